@@ -1,0 +1,24 @@
+# Defines fm_dependencies. A wheel links the libraries in, so that it needs only libc.
+
+find_package(Threads REQUIRED)
+add_library(fm_dependencies INTERFACE)
+target_link_libraries(fm_dependencies INTERFACE Threads::Threads ${CMAKE_DL_LIBS} m)
+
+function(fm_depend package header shared static)
+  if(SKBUILD)
+    set(name lib${static}.a)
+  else()
+    set(name ${shared})
+  endif()
+  find_path(FM_${shared}_INCLUDE ${header})
+  find_library(FM_${shared}_LIBRARY ${name})
+  if(NOT FM_${shared}_INCLUDE OR NOT FM_${shared}_LIBRARY)
+    message(FATAL_ERROR "Floodmark needs ${header} and its library. On Debian: apt-get install ${package}")
+  endif()
+  target_include_directories(fm_dependencies SYSTEM INTERFACE ${FM_${shared}_INCLUDE})
+  target_link_libraries(fm_dependencies INTERFACE ${FM_${shared}_LIBRARY})
+endfunction()
+
+fm_depend(libzstd-dev zstd.h zstd zstd)
+fm_depend(libxxhash-dev xxhash.h xxhash xxhash)
+fm_depend(libyajl-dev yajl/yajl_gen.h yajl yajl_s)

@@ -1,0 +1,28 @@
+/* Text from outside: file names, commands and source lines hold any bytes at all. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define FM_REPLACEMENT 0xfffdU
+
+/* Decodes the character at `*text`, which is not the NUL, and moves past it. A byte that is not
+ * UTF-8 gives FM_REPLACEMENT. */
+uint32_t fm_text_next(const char **text);
+
+/* Copies as much of `text` as fits, with '?' for whatever could act on a terminal: controls,
+ * direction overrides and bytes that are not UTF-8. Tabs and line ends become spaces. */
+void fm_text_printable(char *out, size_t size, const char *text);
+
+/* The number of characters. */
+size_t fm_text_length(const char *text);
+
+bool fm_text_starts(const char *text, const char *prefix);
+bool fm_text_ends(const char *text, const char *suffix);
+
+/* What follows the last slash. */
+const char *fm_text_basename(const char *path);
+
+/* The value of `text` if it is all decimal digits and fits, else FM_UNKNOWN. NULL is unknown. */
+int64_t fm_text_number(const char *text);

@@ -1,0 +1,31 @@
+/* Files and directories. Every descriptor is close-on-exec. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buf.h"
+#include "base/vec.h"
+
+/* Replaces `out` with the file's content. FM_EINPUT if it cannot be read or exceeds `limit`. */
+int fm_file_read(fm_buf *out, const char *path, size_t limit);
+
+/* Writes all of `data`, or returns FM_EOUTPUT with errno set. `path` is for the message. */
+int fm_file_write(int fd, const void *data, size_t size, const char *path);
+
+/* Makes `path` hold `data`, so that a reader sees the old content or the new, never a part. */
+int fm_file_replace(const char *path, const void *data, size_t size);
+
+/* Closes `*fd` unless it is negative, and sets it to -1. Keeps errno. */
+void fm_file_close(int *fd);
+
+/* Creates the directory and its missing parents. */
+int fm_directory_create(const char *path);
+
+typedef FM_VEC(char *) fm_names;
+
+/* Appends the names in a directory, sorted, without those that start with a dot. */
+int fm_directory_list(fm_names *out, const char *path);
+void fm_names_free(fm_names *names);
+
+/* Formats a path into an array of PATH_MAX bytes. FM_EINVALID if it does not fit. */
+FM_PRINTF(2, 3) int fm_path_format(char *out, const char *format, ...);
