@@ -1,0 +1,60 @@
+#include "os/thread.h"
+
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+int fm_thread_start(pthread_t *out, const char *name, void *(*run)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int cause = pthread_create(out, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (cause) {
+        errno = cause;
+        return fm_fail_errno(FM_ENOMEM, "cannot start the thread %s", name);
+    }
+    pthread_setname_np(*out, name);
+    return 0;
+}
+
+void fm_monitor_init(fm_monitor *monitor)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&monitor->changed, &attributes);
+    pthread_condattr_destroy(&attributes);
+    pthread_mutex_init(&monitor->mutex, NULL);
+}
+
+void fm_monitor_lock(fm_monitor *monitor)
+{
+    pthread_mutex_lock(&monitor->mutex);
+}
+
+void fm_monitor_unlock(fm_monitor *monitor)
+{
+    pthread_mutex_unlock(&monitor->mutex);
+}
+
+bool fm_monitor_wait(fm_monitor *monitor, int64_t deadline)
+{
+    if (deadline == FM_NEVER)
+        return pthread_cond_wait(&monitor->changed, &monitor->mutex) == 0;
+    struct timespec until = fm_clock_timespec(deadline);
+    return pthread_cond_timedwait(&monitor->changed, &monitor->mutex, &until) == 0;
+}
+
+void fm_monitor_wake(fm_monitor *monitor)
+{
+    pthread_cond_broadcast(&monitor->changed);
+}
+
+void fm_monitor_free(fm_monitor *monitor)
+{
+    pthread_cond_destroy(&monitor->changed);
+    pthread_mutex_destroy(&monitor->mutex);
+}

@@ -1,0 +1,30 @@
+/* Threads of our own, and a lock with a timed wait on the steady clock. */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Starts a thread with every signal blocked, so that it never takes one meant for the program.
+ * `name` shows in ps and has at most 15 bytes. Join or detach it with the pthread calls. */
+int fm_thread_start(pthread_t *out, const char *name, void *(*run)(void *), void *argument);
+
+/* A deadline that never comes. */
+#define FM_NEVER INT64_MAX
+
+typedef struct fm_monitor {
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+} fm_monitor;
+
+void fm_monitor_init(fm_monitor *monitor);
+void fm_monitor_lock(fm_monitor *monitor);
+void fm_monitor_unlock(fm_monitor *monitor);
+
+/* Call it locked, in a loop: it may return early. False once fm_clock_steady() has reached
+ * `deadline`. */
+bool fm_monitor_wait(fm_monitor *monitor, int64_t deadline);
+
+/* Wakes every waiter. */
+void fm_monitor_wake(fm_monitor *monitor);
+void fm_monitor_free(fm_monitor *monitor);
