@@ -21,7 +21,8 @@ link_libraries(Threads::Threads ${CMAKE_DL_LIBS})
 add_library(gpusim_cards STATIC config.c cards.c)
 
 add_library(gpusim SHARED
-  process.c memory.c runtime_device.c runtime_memory.c runtime_launch.c properties.c cublas.c)
+  process.c memory.c runtime_device.c runtime_memory.c runtime_launch.c properties.c
+  cublas.c cudnn.c)
 target_link_libraries(gpusim PRIVATE gpusim_cards)
 
 add_library(gpusim_cuda SHARED driver.c)

@@ -171,3 +171,6 @@ UNSUPPORTED(cuMemRetainAllocationHandle)
 UNSUPPORTED(cuOccupancyMaxActiveBlocksPerMultiprocessor)
 UNSUPPORTED(cuPointerGetAttribute)
 UNSUPPORTED(cuTensorMapEncodeTiled)
+
+/* NVRTC calls this without checking that it exists. */
+UNSUPPORTED(cuGetExportTable)

@@ -73,7 +73,7 @@ static _Noreturn void help(void)
 static const sim_option *find_option(const char *word)
 {
     size_t length = strcspn(word, "=");
-    for (const sim_option *option = sim_options; option->help; option++)
+    for (const sim_option *option = sim_options; option->flag && option->help; option++)
         if (length == strlen(option->flag) + 2 && strncmp(word, "--", 2) == 0 &&
             strncmp(word + 2, option->flag, length - 2) == 0)
             return option;
@@ -142,6 +142,12 @@ static void export_simulation(const char *driver)
     append("LD_PRELOAD", ':', text("%s/libgpusim.so", home));
     prepend("LD_LIBRARY_PATH", text("%s/nvml-%s:%s", home, driver, home));
     prepend("PATH", text("%s/bin", home));
+
+    /* Keeps PyTorch off cuDNN's graph API and off Triton, neither of which is simulated. */
+    set("TORCH_CUDNN_V8_API_DISABLED", "1");
+    set("TORCH_DISABLE_NATIVE_JIT", "1");
+    /* Or kernels compiled for the simulated card would be left in the user's cache. */
+    set("USE_PYTORCH_KERNEL_CACHE", "0");
 }
 
 int main(int argc, char **argv)
@@ -161,6 +167,7 @@ int main(int argc, char **argv)
         die(EXIT_USAGE, "no command; usage: gpusim [OPTION...] -- COMMAND...");
 
     export_simulation(config.driver);
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): running it is the purpose. */
     execvp(*command, command);
     die(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s", *command,
         strerror(errno));
