@@ -42,6 +42,15 @@ int fm_file_read(fm_buf *out, const char *path, size_t limit)
     return rc;
 }
 
+int fm_file_head(void *out, size_t *size, size_t capacity, const char *path)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    ssize_t got = fd < 0 ? -1 : pread(fd, out, capacity, 0);
+    fm_file_close(&fd);
+    *size = got < 0 ? 0 : (size_t)got;
+    return got < 0 ? fm_fail_errno(FM_EINPUT, "cannot read %s", path) : 0;
+}
+
 int fm_file_write(int fd, const void *data, size_t size, const char *path)
 {
     for (size_t done = 0; done < size;) {
@@ -85,10 +94,9 @@ int fm_directory_create(const char *path)
     FM_TRY(fm_path_format(partial, "%s/", path));
     for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        struct stat status;
         if (mkdir(partial, 0777) < 0) {
             int cause = errno == EEXIST ? ENOTDIR : errno;
-            if (stat(partial, &status) < 0 || !S_ISDIR(status.st_mode)) {
+            if (!fm_path_is_directory(partial)) {
                 errno = cause;
                 return fm_fail_errno(FM_EOUTPUT, "cannot create the directory %s", path);
             }
@@ -139,4 +147,25 @@ int fm_path_format(char *out, const char *format, ...)
     if (length < 0 || length >= PATH_MAX)
         return fm_fail(FM_EINVALID, "the path is too long: %.80s...", out);
     return 0;
+}
+
+bool fm_path_is_directory(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+int64_t fm_path_size(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : FM_UNKNOWN;
+}
+
+int64_t fm_path_modified(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return FM_UNKNOWN;
+    return FM_MIN(status.st_mtim.tv_sec, INT64_MAX / FM_SECOND - 1) * FM_SECOND +
+           status.st_mtim.tv_nsec;
 }

@@ -9,6 +9,9 @@
 /* Replaces `out` with the file's content. FM_EINPUT if it cannot be read or exceeds `limit`. */
 int fm_file_read(fm_buf *out, const char *path, size_t limit);
 
+/* Reads up to `capacity` bytes from the start of a regular file. */
+int fm_file_head(void *out, size_t *size, size_t capacity, const char *path);
+
 /* Writes all of `data`, or returns FM_EOUTPUT with errno set. `path` is for the message. */
 int fm_file_write(int fd, const void *data, size_t size, const char *path);
 
@@ -29,3 +32,8 @@ void fm_names_free(fm_names *names);
 
 /* Formats a path into an array of PATH_MAX bytes. FM_EINVALID if it does not fit. */
 FM_PRINTF(2, 3) int fm_path_format(char *out, const char *format, ...);
+
+bool fm_path_is_directory(const char *path);
+/* A regular file's size, and its last change in Unix nanoseconds; else FM_UNKNOWN. */
+int64_t fm_path_size(const char *path);
+int64_t fm_path_modified(const char *path);

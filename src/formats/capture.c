@@ -1,0 +1,153 @@
+#include "formats/capture.h"
+
+#include <limits.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "formats/blocks.h"
+#include "formats/capture_decoder.h"
+#include "os/presence.h"
+
+typedef struct reading {
+    fm_decoder decoder;
+    fm_depth depth;
+    fm_buf content;
+    fm_buf damage; /* the first harm found, as a sentence */
+    size_t harms;
+    bool cut;         /* the last segment read ends inside a block */
+    int64_t modified; /* of the last segment read, in Unix time */
+} reading;
+
+int fm_capture_segments(fm_names *out, const char *directory)
+{
+    size_t kept = out->count;
+    int rc = fm_directory_list(out, directory);
+    for (size_t i = kept; i < out->count; i++) {
+        if (fm_text_ends(out->items[i], FM_SEGMENT_SUFFIX))
+            out->items[kept++] = out->items[i];
+        else
+            free(out->items[i]);
+    }
+    out->count = kept;
+    return rc;
+}
+
+static int read_segment(reading *state, const char *path)
+{
+    fm_blocks blocks;
+    FM_TRY(fm_file_read(&state->content, path, FM_SEGMENT_LIMIT));
+    FM_TRY(fm_blocks_open(&blocks, &state->content, path));
+    fm_wire batch;
+    int rc;
+    while ((rc = fm_blocks_next(&batch, &blocks)) > 0) {
+        rc = fm_decoder_batch(&state->decoder, batch);
+        if (rc < 0 || (state->depth == FM_DEPTH_IDENTITY && state->decoder.session->id[0]))
+            break;
+    }
+    if (blocks.damaged && !state->harms)
+        fm_buf_printf(&state->damage, "%s is damaged at byte %zu", path, blocks.first_damage);
+    state->harms += blocks.damaged;
+    state->cut = blocks.cut;
+    state->modified = fm_path_modified(path);
+    fm_blocks_close(&blocks);
+    return rc;
+}
+
+static int read_directory(reading *state, const char *directory)
+{
+    fm_names names = {0};
+    int rc = fm_capture_segments(&names, directory);
+    /* Each segment restates the outcome so far. The newest may have only just been begun. */
+    size_t first = state->depth == FM_DEPTH_OUTCOME && names.count > 2 ? names.count - 2 : 0;
+    for (size_t i = first; i < names.count && rc == 0; i++) {
+        char path[PATH_MAX];
+        rc = fm_path_format(path, "%s/%s", directory, names.items[i]);
+        rc = rc < 0 ? rc : read_segment(state, path);
+        if (rc == FM_EINPUT) {
+            /* One that has gone was pruned meanwhile, and an empty one is about to be written. */
+            if (fm_path_size(path) > 0 && !state->harms++)
+                fm_buf_text(&state->damage, fm_error_message());
+            rc = 0;
+        }
+        if (state->depth == FM_DEPTH_IDENTITY && state->decoder.session->id[0])
+            break;
+    }
+    fm_names_free(&names);
+    return rc;
+}
+
+static bool still_recording(const reading *state, const char *directory)
+{
+    const fm_session *session = state->decoder.session;
+    if (fm_presence_held(directory))
+        return true;
+    /* A mark made on another host may not show here, so go by the last write. */
+    int64_t patience = 30 * FM_SECOND + FM_MAX(session->interval, 0);
+    bool elsewhere = session->host && strcmp(session->host, fm_host_name().text) != 0;
+    return elsewhere && fm_clock_wall() - state->modified < patience;
+}
+
+static int state_losses(const reading *state)
+{
+    const fm_decoder *decoder = &state->decoder;
+    fm_session *session = decoder->session;
+    if (state->harms)
+        FM_TRY(fm_session_note(session, true, "%s%s; the rest was read.",
+                               fm_buf_string(&state->damage),
+                               state->harms > 1 ? ", and there is more damage after it" : ""));
+    if (decoder->malformed)
+        FM_TRY(fm_session_note(session, true, "%s has %zu records that make no sense.",
+                               session->path, decoder->malformed));
+    if (decoder->gaps)
+        FM_TRY(fm_session_note(session, true, "%s of the timeline is missing, %s %s in.",
+                               fm_duration_label(decoder->gap_time).text,
+                               decoder->gaps > 1 ? "in several gaps that begin" : "from",
+                               fm_duration_label(decoder->first_gap).text));
+    if (decoder->starts_late && state->depth == FM_DEPTH_ALL && decoder->first_time > FM_SECOND)
+        FM_TRY(fm_session_note(session, false,
+                               "The first %s is kept only as its peaks and a coarse timeline.",
+                               fm_duration_label(decoder->first_time).text));
+    if (session->status == FM_COMPLETED && (state->harms || decoder->malformed || decoder->gaps))
+        session->status = FM_INCOMPLETE;
+    if (session->status == FM_INTERRUPTED)
+        FM_TRY(fm_session_note(session, true,
+                               "The recording stops after %s%s: how the job ended is unknown.",
+                               fm_duration_label(session->duration).text,
+                               state->cut ? ", in a file that is cut short" : ""));
+    return 0;
+}
+
+static int read_session(reading *state, const char *path)
+{
+    fm_session *session = state->decoder.session;
+    bool directory = fm_path_is_directory(path);
+    FM_TRY(fm_pool_keep(&session->path, &session->pool, path));
+    FM_TRY(directory ? read_directory(state, path) : read_segment(state, path));
+    if (!session->id[0] && state->harms)
+        return fm_fail(FM_EINPUT, "%s", fm_buf_string(&state->damage));
+    if (!session->id[0])
+        return fm_fail(FM_EINPUT, "%s ends before its first whole block", path);
+    FM_TRY(fm_decoder_finish(&state->decoder));
+    if (state->depth == FM_DEPTH_IDENTITY)
+        return 0;
+
+    char parent[PATH_MAX];
+    FM_TRY(fm_path_format(parent, "%.*s.", (int)(fm_text_basename(path) - path), path));
+    if (session->status == FM_RUNNING && !still_recording(state, directory ? path : parent))
+        session->status = FM_INTERRUPTED;
+    return state_losses(state);
+}
+
+int fm_capture_read(fm_session **out, const char *path, fm_depth depth, size_t resolution)
+{
+    reading state = {.depth = depth};
+    FM_TRY(fm_session_create(&state.decoder.session, resolution));
+    int rc = read_session(&state, path);
+    *out = rc < 0 ? NULL : state.decoder.session;
+    if (rc < 0)
+        fm_session_free(state.decoder.session);
+    fm_decoder_free(&state.decoder);
+    fm_buf_free(&state.content);
+    fm_buf_free(&state.damage);
+    return rc < 0 ? rc : 0;
+}

@@ -1,0 +1,198 @@
+#include "formats/capture_decoder.h"
+
+struct fm_decoder_base {
+    int64_t value;
+    uint64_t batch;
+};
+
+/* A space's coarse history, from the first restatement that has it. */
+struct fm_decoder_history {
+    uint32_t key;
+    fm_series series;
+};
+
+static bool is_size(int64_t value)
+{
+    return value >= FM_UNKNOWN && value <= FM_BYTES_MAX;
+}
+
+/* Reads microseconds, and returns `base` plus that many in nanoseconds. */
+static int64_t get_time(fm_wire *in, int64_t base)
+{
+    uint64_t microseconds = fm_wire_get(in);
+    in->bad |= microseconds > (uint64_t)(FM_CAPTURE_TIME_MAX - base) / 1000;
+    return in->bad ? base : base + (int64_t)microseconds * 1000;
+}
+
+static int ensure_gauge(fm_decoder *decoder, uint64_t key)
+{
+    fm_session *session = decoder->session;
+    if (key >> 3 >= (key & 4 ? session->shares.count : session->spaces.count))
+        FM_TRY(fm_schema_ensure(session, key & 4 ? FM_RECORD_SHARE : FM_RECORD_SPACE, key >> 3));
+    return FM_EXTEND(&decoder->bases, key + 1);
+}
+
+static int get_levels(fm_decoder *decoder, fm_wire *in)
+{
+    decoder->time = get_time(in, decoder->time);
+    while (fm_wire_left(in)) {
+        uint64_t coded = fm_wire_get(in), key = coded >> 1;
+        FM_TRY(ensure_gauge(decoder, key));
+        struct fm_decoder_base *base = &decoder->bases.items[key];
+        int64_t value = fm_wire_get_bytes(in);
+        value += base->batch == decoder->batch_number ? base->value : 0;
+        int64_t high = value + (coded & 1 ? fm_wire_get_bytes(in) : 0);
+        if (in->bad || !is_size(value) || !is_size(high))
+            return FM_EINPUT;
+        *base = (struct fm_decoder_base){value, decoder->batch_number};
+        FM_TRY((key & 4 ? fm_share_sample : fm_space_sample)(decoder->session, (uint32_t)(key >> 3),
+                                                             key & 3, decoder->time, value, high));
+    }
+    return 0;
+}
+
+static int get_peak(fm_decoder *decoder, fm_wire *in)
+{
+    uint64_t key = fm_wire_get(in);
+    int64_t peak = fm_wire_get_bytes(in), time = get_time(in, 0);
+    if (in->bad || !is_size(peak))
+        return FM_EINPUT;
+    FM_TRY(ensure_gauge(decoder, key));
+    fm_gauge_raise(fm_schema_gauge(decoder->session, (uint32_t)key), time, peak);
+    return 0;
+}
+
+static int get_history(fm_decoder *decoder, fm_wire *in)
+{
+    uint64_t key = fm_wire_get(in);
+    if (!decoder->starts_late || key & 4)
+        return 0;
+    FM_TRY(ensure_gauge(decoder, key));
+    FM_EACH (history, &decoder->histories)
+        if (history->key == key)
+            return 0;
+    FM_TRY(FM_PUSH(&decoder->histories, (struct fm_decoder_history){.key = (uint32_t)key}));
+    fm_series *series = &decoder->histories.items[decoder->histories.count - 1].series;
+    while (fm_wire_left(in)) {
+        fm_point point = {.time = get_time(in, 0)};
+        point.low = fm_wire_get_bytes(in);
+        point.high = fm_wire_get_bytes(in);
+        point.last = fm_wire_get_bytes(in);
+        if (in->bad || !is_size(point.low) || !is_size(point.high) || !is_size(point.last))
+            return FM_EINPUT;
+        if (point.time < decoder->first_time)
+            FM_TRY(fm_series_add_point(series, decoder->session->resolution, point));
+    }
+    return 0;
+}
+
+static int get_holdings(fm_decoder *decoder, fm_wire *in)
+{
+    fm_session *session = decoder->session;
+    decoder->time = get_time(in, decoder->time);
+    uint64_t kind = fm_wire_get(in), index = 0;
+    while (kind < FM_HOLDINGS && fm_wire_left(in)) {
+        uint64_t coded = fm_wire_get(in);
+        int64_t value = fm_wire_get_bytes(in);
+        int64_t high = value + (coded & 1 ? fm_wire_get_bytes(in) : 0);
+        if (in->bad || value < 0 || !is_size(value) || !is_size(high))
+            return FM_EINPUT;
+        index += coded >> 1;
+        if (index >= session->sites.count)
+            FM_TRY(fm_schema_ensure(session, FM_RECORD_SITE, index));
+        fm_site *site = &session->sites.items[index];
+        if (kind == FM_HOLDING_LIVE)
+            FM_TRY(fm_site_sample(session, (uint32_t)index, decoder->time, value, high));
+        else if (kind == FM_HOLDING_HIGH)
+            site->high = FM_MAX(site->high, value);
+        else
+            site->at[kind] = value;
+    }
+    return 0;
+}
+
+static int get_record(fm_decoder *decoder, uint64_t type, fm_wire *in)
+{
+    switch (type) {
+    case FM_RECORD_LEVELS:
+        return get_levels(decoder, in);
+    case FM_RECORD_PEAK:
+        return get_peak(decoder, in);
+    case FM_RECORD_HISTORY:
+        return get_history(decoder, in);
+    case FM_RECORD_HOLDINGS:
+        return get_holdings(decoder, in);
+    default:
+        return type < FM_RECORD_TABLES ? fm_schema_get(decoder->session, type, in) : 0;
+    }
+}
+
+static int note_gap(fm_decoder *decoder, uint64_t missing, int64_t resumed)
+{
+    if (!decoder->gaps++)
+        decoder->first_gap = decoder->time;
+    decoder->gap_time = fm_add_known(decoder->gap_time, FM_MAX(resumed - decoder->time, 0));
+    /* The next batch repeats a single lost one. After more, a level is unknown until it is given.
+     */
+    for (uint32_t space = 0; missing > 1 && space < decoder->session->spaces.count; space++)
+        for (fm_level level = 0; level < FM_LEVELS; level++)
+            FM_TRY(fm_space_sample(decoder->session, space, level, decoder->time, FM_UNKNOWN,
+                                   FM_UNKNOWN));
+    return 0;
+}
+
+int fm_decoder_batch(fm_decoder *decoder, fm_wire batch)
+{
+    uint64_t number = fm_wire_get(&batch);
+    int64_t time = get_time(&batch, 0);
+    if (batch.bad || number <= decoder->batch_number) {
+        decoder->malformed += batch.bad;
+        return 0;
+    }
+    if (!decoder->batch_number) {
+        decoder->first_time = time;
+        decoder->starts_late = number > 1;
+    } else if (number - decoder->batch_number > 1) {
+        FM_TRY(note_gap(decoder, number - decoder->batch_number - 1, time));
+    }
+    decoder->batch_number = number;
+    decoder->time = time;
+
+    while (fm_wire_left(&batch)) {
+        uint64_t type = fm_wire_get(&batch);
+        fm_wire record = fm_wire_get_sized(&batch);
+        int rc = record.bad ? FM_EINPUT : get_record(decoder, type, &record);
+        if (rc == FM_ENOMEM)
+            return rc;
+        decoder->malformed += rc < 0;
+    }
+    decoder->session->duration = FM_MAX(decoder->session->duration, decoder->time);
+    return 0;
+}
+
+int fm_decoder_finish(fm_decoder *decoder)
+{
+    fm_session *session = decoder->session;
+    FM_EACH (history, &decoder->histories) {
+        fm_series *detail = &fm_schema_gauge(session, history->key)->series;
+        FM_EACH (point, &detail->points)
+            FM_TRY(fm_series_add_point(&history->series, session->resolution, *point));
+        fm_series_free(detail);
+        *detail = history->series;
+        history->series = (fm_series){0};
+    }
+    size_t kept = 0;
+    FM_EACH (note, &session->notes)
+        if (note->text[0])
+            session->notes.items[kept++] = *note;
+    session->notes.count = kept;
+    return 0;
+}
+
+void fm_decoder_free(fm_decoder *decoder)
+{
+    FM_EACH (history, &decoder->histories)
+        fm_series_free(&history->series);
+    FM_RELEASE(&decoder->histories);
+    FM_RELEASE(&decoder->bases);
+}

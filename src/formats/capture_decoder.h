@@ -1,0 +1,26 @@
+/* Fills a session from the batches of a capture, given in order. */
+#pragma once
+
+#include "formats/capture_schema.h"
+
+/* Zeroed but for `session` to begin with. */
+typedef struct fm_decoder {
+    fm_session *session;
+    size_t malformed;            /* records that made no sense */
+    size_t gaps;                 /* places where batches are missing, the very start apart */
+    int64_t first_gap, gap_time; /* when the first began, and how long they last together */
+    int64_t first_time;          /* of the first batch */
+    bool starts_late;            /* the first batch is not the recording's first */
+
+    uint64_t batch_number;
+    int64_t time;
+    FM_VEC(struct fm_decoder_base) bases; /* by gauge key */
+    FM_VEC(struct fm_decoder_history) histories;
+} fm_decoder;
+
+/* Fails only for lack of memory. */
+int fm_decoder_batch(fm_decoder *decoder, fm_wire batch);
+
+/* Completes the session after the last batch. */
+int fm_decoder_finish(fm_decoder *decoder);
+void fm_decoder_free(fm_decoder *decoder);

@@ -1,0 +1,210 @@
+#include "model/session.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+int fm_session_create(fm_session **out, size_t resolution)
+{
+    *out = malloc(sizeof **out);
+    if (!*out)
+        return fm_fail_memory();
+    **out = (fm_session){
+        .id = "",
+        .pid = FM_UNKNOWN,
+        .exit_code = FM_UNKNOWN,
+        .signal = FM_UNKNOWN,
+        .start_unix_ns = FM_UNKNOWN,
+        .duration = FM_UNKNOWN,
+        .interval = FM_UNKNOWN,
+        .process_count = FM_UNKNOWN,
+        .most_processes = FM_UNKNOWN,
+        .resolution = resolution,
+    };
+    return 0;
+}
+
+static void free_levels(fm_gauge *levels)
+{
+    for (int level = 0; level < FM_LEVELS; level++)
+        fm_series_free(&levels[level].series);
+}
+
+void fm_session_free(fm_session *session)
+{
+    if (!session)
+        return;
+    FM_EACH (space, &session->spaces)
+        free_levels(space->levels);
+    FM_EACH (share, &session->shares)
+        free_levels(share->levels);
+    FM_EACH (site, &session->sites)
+        fm_series_free(&site->series);
+    FM_RELEASE(&session->spaces);
+    FM_RELEASE(&session->processes);
+    FM_RELEASE(&session->shares);
+    FM_RELEASE(&session->sites);
+    FM_RELEASE(&session->events);
+    FM_RELEASE(&session->notes);
+    fm_stacks_free(&session->stacks);
+    fm_pool_free(&session->pool);
+    fm_map_free(&session->share_index);
+    fm_map_free(&session->site_index);
+    free(session);
+}
+
+const char *fm_status_name(fm_status status)
+{
+    static const char *const names[] = {"running", "completed", "interrupted", "incomplete"};
+    return names[status];
+}
+
+static void blank_levels(fm_gauge *levels)
+{
+    for (int level = 0; level < FM_LEVELS; level++)
+        levels[level] = (fm_gauge){.peak = FM_UNKNOWN, .peak_time = FM_UNKNOWN};
+}
+
+fm_space fm_space_blank(void)
+{
+    fm_space space = {.name = "unknown", .limit = FM_UNKNOWN};
+    blank_levels(space.levels);
+    return space;
+}
+
+fm_process fm_process_blank(void)
+{
+    return (fm_process){.pid = FM_UNKNOWN,
+                        .parent_pid = FM_UNKNOWN,
+                        .rank = FM_UNKNOWN,
+                        .start = FM_UNKNOWN,
+                        .end = FM_UNKNOWN};
+}
+
+fm_share fm_share_blank(void)
+{
+    fm_share share = {.process = FM_NONE, .space = FM_NONE};
+    blank_levels(share.levels);
+    return share;
+}
+
+fm_site fm_site_blank(void)
+{
+    return (fm_site){.space = FM_NONE, .stack = FM_NONE, .rank = FM_UNKNOWN};
+}
+
+fm_event fm_event_blank(fm_event_kind kind)
+{
+    return (fm_event){.kind = kind,
+                      .space = FM_NONE,
+                      .process = FM_NONE,
+                      .stack = FM_NONE,
+                      .time = FM_UNKNOWN,
+                      .bytes = FM_UNKNOWN,
+                      .count = 1,
+                      .levels = {FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN}};
+}
+
+int fm_session_space(uint32_t *out, fm_session *session, fm_space_kind kind, const char *name)
+{
+    for (*out = 0; *out < session->spaces.count; ++*out)
+        if (strcmp(session->spaces.items[*out].name, name) == 0)
+            return 0;
+    fm_space space = fm_space_blank();
+    space.kind = kind;
+    FM_TRY(fm_pool_keep(&space.name, &session->pool, name));
+    return FM_PUSH(&session->spaces, space);
+}
+
+int fm_session_share(uint32_t *out, fm_session *session, uint32_t process, uint32_t space)
+{
+    uint64_t key = fm_map_pair(process, space);
+    *out = fm_map_get(&session->share_index, key);
+    if (*out != FM_NONE)
+        return 0;
+    fm_share share = fm_share_blank();
+    share.process = process;
+    share.space = space;
+    *out = (uint32_t)session->shares.count;
+    FM_TRY(FM_PUSH(&session->shares, share));
+    return fm_map_put(&session->share_index, key, *out);
+}
+
+int fm_session_site(uint32_t *out, fm_session *session, uint32_t space, uint32_t stack, int rank,
+                    uint32_t flags)
+{
+    uint32_t identity[] = {space, stack, (uint32_t)rank, flags};
+    uint64_t key = fm_map_hash(identity, sizeof identity, 0);
+    *out = fm_map_get(&session->site_index, key);
+    if (*out != FM_NONE)
+        return 0;
+    fm_site site = {.space = space, .stack = stack, .rank = rank, .flags = flags};
+    *out = (uint32_t)session->sites.count;
+    FM_TRY(FM_PUSH(&session->sites, site));
+    return fm_map_put(&session->site_index, key, *out);
+}
+
+int fm_session_note(fm_session *session, bool warning, const char *format, ...)
+{
+    if (session->notes.count >= FM_NOTES_MAX)
+        return 0;
+    char text[1536];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fm_note added = {.warning = warning};
+    FM_TRY(fm_pool_keep(&added.text, &session->pool, text));
+    FM_EACH (note, &session->notes)
+        if (note->text == added.text)
+            return 0;
+    return FM_PUSH(&session->notes, added);
+}
+
+void fm_gauge_raise(fm_gauge *gauge, int64_t time, int64_t value)
+{
+    if (value > gauge->peak) {
+        gauge->peak = value;
+        gauge->peak_time = time;
+    }
+}
+
+/* The limit for a series of which a session has many. */
+static size_t coarser(const fm_session *session, size_t divisor)
+{
+    return (session->resolution + divisor - 1) / divisor;
+}
+
+int fm_space_sample(fm_session *session, uint32_t space, fm_level level, int64_t time,
+                    int64_t value, int64_t high)
+{
+    fm_gauge *gauge = &session->spaces.items[space].levels[level];
+    session->duration = FM_MAX(session->duration, time);
+    fm_gauge_raise(gauge, time, FM_MAX(value, high));
+    return fm_series_add(&gauge->series, session->resolution, time, value, high);
+}
+
+int fm_share_sample(fm_session *session, uint32_t share, fm_level level, int64_t time,
+                    int64_t value, int64_t high)
+{
+    fm_gauge *gauge = &session->shares.items[share].levels[level];
+    session->duration = FM_MAX(session->duration, time);
+    fm_gauge_raise(gauge, time, FM_MAX(value, high));
+    return fm_series_add(&gauge->series, coarser(session, 4), time, value, high);
+}
+
+int fm_site_sample(fm_session *session, uint32_t site, int64_t time, int64_t value, int64_t high)
+{
+    fm_site *entry = &session->sites.items[site];
+    session->duration = FM_MAX(session->duration, time);
+    entry->high = FM_MAX(entry->high, FM_MAX(value, high));
+    return fm_series_add(&entry->series, coarser(session, 16), time, value, high);
+}
+
+fm_level fm_space_main_level(const fm_space *space)
+{
+    static const fm_level order[] = {FM_USED, FM_RESERVED, FM_ALLOCATED, FM_EVERYONE};
+    for (size_t i = 0; i < FM_COUNT(order); i++)
+        if (fm_known(space->levels[order[i]].peak))
+            return order[i];
+    return FM_USED;
+}

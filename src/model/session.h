@@ -1,0 +1,184 @@
+/* One recording. Every reader fills this model, and every analysis and view reads only it.
+ *
+ * Sizes are bytes and times are nanoseconds since `start_unix_ns`; either may be FM_UNKNOWN.
+ * Tables refer to each other by index, or FM_NONE. Strings belong to the session's pool.
+ * Captures store the enumerations' values, so they are only ever added to.
+ */
+#pragma once
+
+#include "model/series.h"
+#include "model/stacks.h"
+
+typedef enum fm_level {
+    FM_ALLOCATED, /* what the program holds */
+    FM_RESERVED,  /* its allocator's pool */
+    FM_USED,      /* what the kernel or driver charges the job, shared pages counted once */
+    FM_EVERYONE,  /* what counts against the limit, other jobs included */
+    FM_LEVELS,
+} fm_level;
+
+typedef struct fm_gauge {
+    fm_series series;
+    int64_t peak, peak_time; /* exact, even where the series was thinned or pruned */
+} fm_gauge;
+
+typedef enum fm_moment {
+    FM_AT_PEAK, /* when `allocated` was highest */
+    FM_AT_OOM,  /* at the last refused request or OOM kill */
+    FM_AT_END,
+    FM_MOMENTS,
+} fm_moment;
+
+typedef enum fm_space_kind {
+    FM_SPACE_HOST,
+    FM_SPACE_GPU,
+    FM_SPACE_SHM
+} fm_space_kind;
+
+enum {
+    FM_SPACE_CGROUP_LIMIT = 1 << 0, /* the limit is a cgroup's */
+    FM_SPACE_UNIFIED = 1 << 1,      /* a GPU that shares the host's memory */
+    FM_SPACE_USED_INFERRED = 1 << 2,
+    FM_SPACE_WHOLE_DEVICE = 1 << 3, /* `used` includes other jobs */
+    FM_SPACE_LOST = 1 << 4,         /* the device fell off the bus */
+};
+
+/* A pool with a limit. */
+typedef struct fm_space {
+    fm_space_kind kind;
+    uint32_t flags;
+    const char *name;           /* "host", "gpu0", "shm" */
+    const char *uuid, *product; /* or NULL */
+    int64_t limit;
+    fm_gauge levels[FM_LEVELS];
+} fm_space;
+
+typedef struct fm_process {
+    int pid, parent_pid;
+    int rank;            /* a rank's workers inherit it */
+    bool forked;         /* it never ran exec */
+    const char *command; /* or NULL */
+    int64_t start, end;
+} fm_process;
+
+/* One process's part of one space. FM_EVERYONE stays unknown. */
+typedef struct fm_share {
+    uint32_t process, space;
+    fm_gauge levels[FM_LEVELS];
+} fm_share;
+
+enum {
+    FM_SITE_ESTIMATED = 1 << 0, /* small blocks, sampled */
+    FM_SITE_INFERRED = 1 << 1,  /* the stack is a guess: it never alone supplies a finding's line */
+    FM_SITE_OVERFLOW = 1 << 2,  /* whatever found a table full */
+    FM_SITE_IMPORT = 1 << 3,    /* allocated while importing: never a leak */
+    FM_SITE_MAPPED = 1 << 4,    /* direct mappings: reserved, not allocated; with their own peak */
+};
+
+/* What one call stack holds in one space, summed over the processes of one rank. */
+typedef struct fm_site {
+    uint32_t space, stack;
+    uint32_t flags;
+    int rank;
+    int64_t at[FM_MOMENTS]; /* 0 where it held nothing, or there was no such moment */
+    int64_t high;           /* the most it ever held */
+    fm_series series;       /* empty until it first holds something */
+} fm_site;
+
+typedef enum fm_event_kind {
+    FM_EVENT_LOST,
+    FM_EVENT_REFUSAL,  /* an allocator refused `bytes` */
+    FM_EVENT_OOM_KILL, /* the kernel's counter rose; `process` died then, using `bytes` */
+    FM_EVENT_VANISHED, /* `process` ended without running its exit handlers, using `bytes` */
+} fm_event_kind;
+
+enum {
+    FM_EVENT_RESUMED = 1 << 0,  /* the process allocated in that space again */
+    FM_EVENT_SURVIVED = 1 << 1, /* and it ran on for long */
+    FM_EVENT_INFERRED = 1 << 2, /* the stack is a guess */
+};
+
+typedef struct fm_event {
+    fm_event_kind kind;
+    uint32_t flags;
+    uint32_t space, process, stack;
+    int64_t time;
+    int64_t bytes;
+    int64_t count;             /* how many like it this stands for; the rest describes the last */
+    int64_t levels[FM_LEVELS]; /* then: the process's allocated and reserved, the space's others */
+    const char *text;          /* or NULL */
+} fm_event;
+
+/* A remark about the recording itself. A warning says that something is missing or doubtful. */
+typedef struct fm_note {
+    bool warning;
+    const char *text;
+} fm_note;
+
+typedef enum fm_status {
+    FM_RUNNING,
+    FM_COMPLETED,   /* recorded to its end, however the job fared */
+    FM_INTERRUPTED, /* the recorder was stopped first */
+    FM_INCOMPLETE,  /* recorded to its end, but parts are lost */
+} fm_status;
+
+typedef struct fm_session {
+    const char *id;
+    const char *job_id, *host, *command, *directory; /* each may be NULL */
+    const char *path;                                /* where it was read from, or NULL */
+    fm_status status;
+    int pid;               /* of the job's first process */
+    int exit_code, signal; /* at most one is known */
+    int64_t start_unix_ns;
+    int64_t duration;
+    int64_t interval;
+    int64_t process_count;  /* all that were seen, listed or not */
+    int64_t most_processes; /* alive at one time */
+
+    FM_VEC(fm_space) spaces;
+    FM_VEC(fm_process) processes;
+    FM_VEC(fm_share) shares;
+    FM_VEC(fm_site) sites;
+    FM_VEC(fm_event) events;
+    FM_VEC(fm_note) notes;
+    fm_stacks stacks;
+
+    size_t resolution; /* the most points in a space's series; others get fewer; 0 for no limit */
+    fm_pool pool;
+    fm_map share_index, site_index;
+} fm_session;
+
+/* A session with everything unknown, and an empty id. */
+int fm_session_create(fm_session **out, size_t resolution);
+void fm_session_free(fm_session *session);
+
+const char *fm_status_name(fm_status status);
+
+/* Entries with everything unknown, to start from. */
+fm_space fm_space_blank(void);
+fm_process fm_process_blank(void);
+fm_share fm_share_blank(void);
+fm_site fm_site_blank(void);
+fm_event fm_event_blank(fm_event_kind kind);
+
+/* Each finds or adds. Adding moves the table, so keep indices and not pointers. */
+int fm_session_space(uint32_t *out, fm_session *session, fm_space_kind kind, const char *name);
+int fm_session_share(uint32_t *out, fm_session *session, uint32_t process, uint32_t space);
+int fm_session_site(uint32_t *out, fm_session *session, uint32_t space, uint32_t stack, int rank,
+                    uint32_t flags);
+
+/* Adds a note unless the session has it already, or has FM_NOTES_MAX. */
+#define FM_NOTES_MAX 100
+FM_PRINTF(3, 4) int fm_session_note(fm_session *session, bool warning, const char *format, ...);
+
+/* Each adds a reading, with `high` the most since the last, and extends the duration to it. */
+int fm_space_sample(fm_session *session, uint32_t space, fm_level level, int64_t time,
+                    int64_t value, int64_t high);
+int fm_share_sample(fm_session *session, uint32_t share, fm_level level, int64_t time,
+                    int64_t value, int64_t high);
+int fm_site_sample(fm_session *session, uint32_t site, int64_t time, int64_t value, int64_t high);
+
+void fm_gauge_raise(fm_gauge *gauge, int64_t time, int64_t value);
+
+/* The level that best says how full a space is: used, else reserved, allocated, or everyone's. */
+fm_level fm_space_main_level(const fm_space *space);
