@@ -35,6 +35,8 @@ int fm_ledger_port_fd(const fm_ledger_port *port);
 int fm_ledger_port_receive(fm_ledger **out, fm_ledger_port *port);
 void fm_ledger_port_free(fm_ledger_port *port);
 
+/* Maps the ledger in `fd`, which stays the caller's, as that of process `pid`. */
+int fm_ledger_open(fm_ledger **out, int fd, int pid);
 void fm_ledger_free(fm_ledger *ledger);
 
 /* Why a process's lines may be missing. */
@@ -133,5 +135,6 @@ void fm_ledger_node_get(fm_ledger_node *out, fm_ledger *ledger, uint32_t index);
 /* Asks the writer to freeze `at_peak` again once the space holds more than `bytes`, even if the
  * process has been higher before. A job peaks when the sum does, which need not be when any one
  * process does. The latest request stands until it is met; a process's own record always freezes.
+ * Once it is met, each further rise freezes too, until the next request.
  */
 void fm_ledger_peak_watch(fm_ledger *ledger, uint32_t space, int64_t bytes);
