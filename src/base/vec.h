@@ -42,6 +42,6 @@ int fm_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
 /* Declares `item`, a pointer to each item in turn. The body must not grow the array. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a declarator */
 #define FM_EACH(item, vec)                                                                         \
-    for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; \
-         item++)
+    for (__typeof__(*(vec)->items) *item = (vec)->items;                                           \
+         item && item < (vec)->items + (vec)->count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
