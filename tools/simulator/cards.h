@@ -4,7 +4,8 @@
 
 #include "config.h"
 
-#define SIM_LOCK_FILE "cards.lock"
+/* Named as the real driver's control node, which marks the processes that use it. */
+#define SIM_LOCK_FILE "nvidiactl"
 #define SIM_CARD_NAME "Simulated GPU"
 
 enum {
