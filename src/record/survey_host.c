@@ -1,0 +1,363 @@
+/* Each member is charged for some of the pages that it maps, and no page is charged twice. The
+ * sum is therefore never too high, which matters because one high tick is the peak for ever.
+ *
+ * - Anonymous pages that a member gains are its own. File and shared-memory pages may be
+ *   another's, so they wait for a correction.
+ * - Pages that it loses come off its charge, though another member may still map them.
+ * - Members that can share pages are charged at least what the largest of them maps.
+ * - A correction replaces the charges with proportional set sizes. Only that shows copy-on-write.
+ */
+#include "record/survey_host.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    /* Corrections are this many times their cost apart: the first while they find something,
+     * doubling up to the second while they do not. */
+    SPACING_MIN = 8,
+    SPACING_MAX = 1000,
+    /* A child between vfork and exec touches only a little stack and code. */
+    VFORK_FAULTS_MAX = 64,
+};
+
+int fm_host_open(fm_host *out, const fm_roots *roots)
+{
+    *out = (fm_host){
+        .page_size = sysconf(_SC_PAGESIZE),
+        .spacing = SPACING_MIN,
+        .budget = {.share = 0.004, .burst = 250 * FM_MILLISECOND},
+    };
+    return fm_rollup_open(&out->rollup, roots);
+}
+
+void fm_host_free(fm_host *host)
+{
+    fm_rollup_free(host->rollup);
+}
+
+static bool counts(const fm_member *member)
+{
+    return member->living && member->shown && !member->charge.borrowed;
+}
+
+int64_t fm_host_share(const fm_member *member)
+{
+    const int64_t *pages = member->charge.pages;
+    return counts(member) ? pages[FM_PAGES_ANON] + pages[FM_PAGES_FILE] + pages[FM_PAGES_SHMEM] : 0;
+}
+
+static int64_t total(const fm_tree *tree)
+{
+    int64_t sum = 0;
+    FM_EACH (member, &tree->members)
+        sum = fm_add_known(sum, fm_host_share(member));
+    return sum;
+}
+
+static int64_t clamp(int64_t value, int64_t most)
+{
+    return FM_MAX(FM_MIN(value, most), 0);
+}
+
+/* The most that the member can have touched since the previous tick, huge pages aside. */
+static int64_t faulted(const fm_host *host, const fm_member *member)
+{
+    uint64_t faults = member->stat.faults - member->charge.faults_before;
+    return (int64_t)FM_MIN(faults, (uint64_t)1 << 32) * host->page_size;
+}
+
+/* The parent, if the member still has its image. */
+static const fm_member *forked_from(const fm_tree *tree, const fm_member *member)
+{
+    const fm_member *parent = member->stat.forked ? fm_tree_find(tree, member->stat.parent) : NULL;
+    bool same = parent && parent->living && parent->stat.image == member->stat.image;
+    return same && parent->shown ? parent : NULL;
+}
+
+/* Fork does not copy the mappings of library code, so only a child in its parent's own address
+ * space has the same file pages. The two are read at different moments, hence the tolerance. */
+static bool is_borrowed(const fm_member *member, const fm_member *parent)
+{
+    if (!parent)
+        return false;
+    int64_t slack = 0;
+    if (member->stat.faults < VFORK_FAULTS_MAX)
+        slack = 1;
+    else if (member->stat.mapped != parent->stat.mapped)
+        return false;
+    for (int kind = FM_PAGES_ANON; kind <= FM_PAGES_FILE; kind++) {
+        int64_t theirs = parent->memory.pages[kind];
+        int64_t tolerance = slack * theirs / (kind == FM_PAGES_ANON ? 2 : 16);
+        if (llabs(member->memory.pages[kind] - theirs) > tolerance)
+            return false;
+    }
+    return true;
+}
+
+/* What a forked child has surely added before it was first seen. */
+static int64_t early_growth(const fm_host *host, const fm_member *member, const fm_member *parent)
+{
+    if (!parent || !member->recent)
+        return 0;
+    int64_t inherited =
+        FM_MAX(parent->memory.pages[FM_PAGES_ANON], parent->charge.before.pages[FM_PAGES_ANON]);
+    if (parent->memory.high_water > parent->charge.before.high_water)
+        inherited += parent->memory.high_water - parent->memory.resident;
+    return clamp(member->memory.pages[FM_PAGES_ANON] - inherited, faulted(host, member));
+}
+
+static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
+{
+    fm_charge *charge = &member->charge;
+    const fm_member *parent = forked_from(tree, member);
+    if (member->new_image) {
+        *charge = (fm_charge){0};
+        charge->pages[FM_PAGES_ANON] = member->stat.forked ? early_growth(host, member, parent)
+                                                           : member->memory.pages[FM_PAGES_ANON];
+        /* A forked child starts with its parent's size as its mark; an old mark is history. */
+        if (member->stat.forked || !(member->recent || member->execs))
+            charge->before.high_water = member->memory.high_water;
+        host->doubt = fm_add_known(host->doubt, member->memory.resident);
+        host->spacing = SPACING_MIN;
+    }
+    charge->borrowed = is_borrowed(member, parent);
+    if (charge->borrowed)
+        memset(charge->pages, 0, sizeof charge->pages);
+    if (member->new_image || charge->borrowed)
+        return;
+    int64_t drift = faulted(host, member);
+    for (int kind = 0; kind < FM_PAGE_KINDS; kind++) {
+        int64_t change = member->memory.pages[kind] - charge->before.pages[kind];
+        int64_t *sum = change > 0 ? &charge->risen[kind] : &charge->fallen[kind];
+        *sum = fm_add_known(*sum, llabs(change));
+        if (change < 0 || kind == FM_PAGES_ANON)
+            charge->pages[kind] = clamp(charge->pages[kind] + change, member->memory.pages[kind]);
+        drift += change > 0 && kind == FM_PAGES_ANON ? -change : llabs(change);
+    }
+    host->doubt = fm_add_known(host->doubt, FM_MAX(drift, 0));
+}
+
+/* Raises a group's charges to what its largest member maps. Anonymous pages have a group for each
+ * image, named by `family`; the other kinds have one group. */
+static void raise_to_largest(fm_tree *tree, int kind, const fm_member *family)
+{
+    fm_member *largest = NULL;
+    int64_t sum = 0;
+    FM_EACH (member, &tree->members) {
+        if (!counts(member) || (family && member->stat.image != family->stat.image))
+            continue;
+        sum = fm_add_known(sum, member->charge.pages[kind]);
+        if (!largest || member->memory.pages[kind] > largest->memory.pages[kind])
+            largest = member;
+    }
+    if (largest && sum < largest->memory.pages[kind])
+        largest->charge.pages[kind] += largest->memory.pages[kind] - sum;
+}
+
+static void raise_all(fm_tree *tree)
+{
+    raise_to_largest(tree, FM_PAGES_FILE, NULL);
+    raise_to_largest(tree, FM_PAGES_SHMEM, NULL);
+    const fm_member *done = NULL;
+    FM_EACH (member, &tree->members) {
+        if (counts(member) && (!done || done->stat.image != member->stat.image) &&
+            member->charge.pages[FM_PAGES_ANON] < member->memory.pages[FM_PAGES_ANON]) {
+            raise_to_largest(tree, FM_PAGES_ANON, member);
+            done = member;
+        }
+    }
+}
+
+/* The member that an item was read from, if it is still the same. */
+static fm_member *subject(const fm_tree *tree, const fm_rollup_item *item)
+{
+    fm_member *member = fm_tree_find(tree, item->pid);
+    bool same = member && member->serial == item->serial && member->execs == item->execs;
+    return same && counts(member) ? member : NULL;
+}
+
+/* A round reads one member after another. Pages that one mapped or dropped meanwhile may have
+ * been counted in full for another, so they are left out. */
+static int64_t settled(const fm_member *member, int kind, int64_t bytes)
+{
+    return clamp(bytes - member->charge.risen[kind] - member->charge.fallen[kind],
+                 member->memory.pages[kind]);
+}
+
+/* Pages of a kind that no other process maps. A shared page adds half of itself at most. */
+static int64_t exclusive(const fm_member *member, int kind, const fm_smaps *smaps)
+{
+    int64_t part = smaps->proportional[kind], bytes = 2 * part - member->memory.pages[kind];
+    if (kind == FM_PAGES_FILE)
+        bytes = FM_MAX(bytes, smaps->private_clean);
+    return settled(member, kind, FM_MIN(bytes, part));
+}
+
+/* Proportional sizes give away part of a library to processes outside the job. So where it comes
+ * to more, the largest member is charged in full and the others for what only they map. */
+static void correct_shared(fm_tree *tree, const fm_rollup_round *round, int kind)
+{
+    fm_member *largest = NULL;
+    int64_t proportional = 0, exclusives = 0, largest_exclusive = 0;
+    FM_EACH (member, &tree->members)
+        member->charge.pages[kind] = 0;
+    FM_EACH (item, &round->items) {
+        fm_member *member = item->rc == 0 ? subject(tree, item) : NULL;
+        if (!member)
+            continue;
+        member->charge.pages[kind] = settled(member, kind, item->smaps.proportional[kind]);
+        proportional = fm_add_known(proportional, member->charge.pages[kind]);
+        exclusives = fm_add_known(exclusives, exclusive(member, kind, &item->smaps));
+        if (!largest || member->memory.pages[kind] > largest->memory.pages[kind]) {
+            largest = member;
+            largest_exclusive = exclusive(member, kind, &item->smaps);
+        }
+    }
+    if (!largest)
+        return;
+    int64_t whole = settled(largest, kind, largest->memory.pages[kind]);
+    if (whole + exclusives - largest_exclusive <= proportional)
+        return;
+    FM_EACH (item, &round->items) {
+        fm_member *member = item->rc == 0 ? subject(tree, item) : NULL;
+        if (member)
+            member->charge.pages[kind] =
+                member == largest ? whole : exclusive(member, kind, &item->smaps);
+    }
+}
+
+/* A member that could not be read keeps its charge, which may cover pages that it shares. */
+static bool family_was_read(const fm_tree *tree, const fm_rollup_round *round,
+                            const fm_member *member)
+{
+    FM_EACH (item, &round->items) {
+        const fm_member *other = item->rc < 0 ? subject(tree, item) : NULL;
+        if (other && other->stat.image == member->stat.image)
+            return false;
+    }
+    return true;
+}
+
+static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, int64_t now)
+{
+    int64_t before = total(tree);
+    FM_EACH (item, &round->items) {
+        fm_member *member = subject(tree, item);
+        host->uncorrected |= member && item->rc == FM_EINPUT;
+        if (!member || !family_was_read(tree, round, member))
+            continue;
+        int64_t anon = member->memory.pages[FM_PAGES_ANON];
+        member->charge.pages[FM_PAGES_ANON] =
+            clamp(item->smaps.proportional[FM_PAGES_ANON] + anon - item->smaps.anon, anon);
+    }
+    correct_shared(tree, round, FM_PAGES_FILE);
+    correct_shared(tree, round, FM_PAGES_SHMEM);
+    raise_all(tree);
+
+    bool found_something = llabs(total(tree) - before) > before / 32;
+    host->spacing = found_something ? SPACING_MIN : FM_MIN(2 * host->spacing, SPACING_MAX);
+    host->answered_at = now;
+    host->cost = round->cost;
+    /* A job of many processes has many cores, and more to lose by a stale figure. */
+    host->budget.share = 0.0005 * (double)FM_MIN(FM_MAX(round->items.count, 8), 100);
+    fm_budget_spend(&host->budget, now, round->cost);
+}
+
+static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
+{
+    if (host->asked || tree->members.count < 2 || host->doubt < FM_MAX(FM_MIB, total(tree) / 256) ||
+        now < host->answered_at + host->cost * host->spacing ||
+        !fm_budget_allows(&host->budget, now))
+        return;
+    fm_rollup_round *round = fm_rollup_take(host->rollup);
+    if (!round || FM_RESERVE(&round->items, tree->members.count) < 0)
+        return;
+    round->items.count = 0;
+    FM_EACH (member, &tree->members) {
+        memset(member->charge.risen, 0, sizeof member->charge.risen);
+        memset(member->charge.fallen, 0, sizeof member->charge.fallen);
+        if (counts(member))
+            round->items.items[round->items.count++] = (fm_rollup_item){
+                .pid = member->pid,
+                .reader = member->reader,
+                .serial = member->serial,
+                .execs = member->execs,
+            };
+    }
+    if (round->items.count < 2)
+        return;
+    host->asked = fm_rollup_begin(host->rollup) == 0;
+    host->uncorrected |= !host->asked;
+    host->doubt = 0;
+}
+
+/* The member's charge at the moment its high-water mark rose since the previous tick, or 0. */
+static int64_t spike(const fm_host *host, const fm_member *member, const int64_t *job_pages)
+{
+    const fm_charge *charge = &member->charge;
+    if (member->memory.high_water <= charge->before.high_water)
+        return 0;
+    bool shrank = charge->before.resident > member->memory.resident;
+    const fm_proc_memory *nearest = shrank ? &charge->before : &member->memory;
+    int64_t excess = member->memory.high_water - nearest->resident;
+    /* It may have mapped what another member holds. File pages come many to a fault. */
+    if (faulted(host, member) < excess / 2)
+        excess -= FM_MAX(job_pages[FM_PAGES_FILE] - nearest->pages[FM_PAGES_FILE], 0);
+    excess -= FM_MAX(job_pages[FM_PAGES_SHMEM] - nearest->pages[FM_PAGES_SHMEM], 0);
+    return (shrank ? charge->used_before : fm_host_share(member)) + FM_MAX(excess, 0);
+}
+
+/* Two spikes need not have coincided, so only the largest counts, on top of what the other
+ * members held at both ticks. */
+static int64_t highest(const fm_host *host, const fm_tree *tree)
+{
+    int64_t job_pages[FM_PAGE_KINDS] = {0}, held = 0, most = 0;
+    FM_EACH (member, &tree->members)
+        for (int kind = 0; kind < FM_PAGE_KINDS && counts(member); kind++)
+            job_pages[kind] = fm_add_known(job_pages[kind], member->charge.pages[kind]);
+    FM_EACH (member, &tree->members) {
+        if (!counts(member))
+            continue;
+        int64_t least = FM_MIN(member->charge.used_before, fm_host_share(member));
+        int64_t above = spike(host, member, job_pages) - least;
+        held = fm_add_known(held, least);
+        most = FM_MAX(most, above);
+    }
+    return fm_add_known(held, most);
+}
+
+void fm_host_prepare(fm_host *host)
+{
+    host->answer = host->asked ? fm_rollup_take(host->rollup) : NULL;
+}
+
+void fm_host_update(fm_host *host, fm_tree *tree, int64_t now)
+{
+    bool readable = true;
+    FM_EACH (member, &tree->members) {
+        readable &= !member->living || member->readable;
+        if (member->living && member->shown)
+            follow(host, tree, member);
+    }
+    if (tree->any_ended) {
+        host->doubt = FM_BYTES_MAX;
+        host->spacing = SPACING_MIN;
+    }
+    raise_all(tree);
+    if (host->answer) {
+        correct(host, tree, host->answer, now);
+        host->asked = false;
+    }
+    int64_t used = total(tree), high = highest(host, tree);
+    bool known = readable && tree->options.root_pid;
+    host->used = known ? used : FM_UNKNOWN;
+    host->used_high = known ? FM_MAX(used, high) : FM_UNKNOWN;
+    FM_EACH (member, &tree->members) {
+        member->charge.before = member->memory;
+        member->charge.faults_before = member->stat.faults;
+        member->charge.used_before = fm_host_share(member);
+    }
+    if (readable)
+        ask_for_correction(host, tree, now);
+}

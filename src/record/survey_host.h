@@ -1,0 +1,29 @@
+/* The job's host memory, with every shared page counted once. */
+#pragma once
+
+#include "record/survey_rollup.h"
+#include "record/survey_tree.h"
+
+typedef struct fm_host {
+    int64_t used, used_high;
+    bool uncorrected; /* a member's smaps_rollup cannot be read, so `used` may be too low */
+
+    int64_t page_size;
+    int64_t doubt; /* how far `used` may have drifted since a correction was asked for */
+    fm_rollup *rollup;
+    bool asked;
+    fm_rollup_round *answer;
+    int64_t answered_at, spacing, cost;
+    fm_budget budget;
+} fm_host;
+
+int fm_host_open(fm_host *out, const fm_roots *roots);
+void fm_host_free(fm_host *host);
+
+/* Call these before and after fm_tree_update(): a correction must be older than the readings that
+ * it is applied to. */
+void fm_host_prepare(fm_host *host);
+void fm_host_update(fm_host *host, fm_tree *tree, int64_t now);
+
+/* The member's part of `used`. */
+int64_t fm_host_share(const fm_member *member);
