@@ -1,0 +1,19 @@
+# What records an allocation once told of it. It defines no other library's symbols.
+add_library(fm_tracing OBJECT
+  backward.c c10.c code.c cpython.c cpython_exit.c device.c library.c peek.c ranges.c stack.c
+  tracer.c)
+
+# The preloaded library. It needs only libc and is never sanitised: it runs inside any program.
+add_library(fm_probe MODULE
+  $<TARGET_OBJECTS:fm_tracing> host.c hook_c10.c hook_malloc.c hook_mmap.c hook_new.c process.c
+  ../ledger/pages.c ../ledger/send.c ../ledger/table.c ../ledger/writer.c)
+set_target_properties(fm_probe PROPERTIES
+  OUTPUT_NAME floodmark-probe LIBRARY_OUTPUT_DIRECTORY ${FM_PROBE_DIRECTORY})
+target_link_libraries(fm_probe PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(fm_probe PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:-z,defs)
+
+foreach(target fm_tracing fm_probe)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  # The fast paths need tail calls in every build type, and std::bad_alloc unwinds through them.
+  target_compile_options(${target} PRIVATE -O2 -fno-plt -funwind-tables)
+endforeach()

@@ -1,0 +1,47 @@
+/* Where each version of CPython keeps what a stack walk reads, on 64-bit little-endian machines.
+ * The tests compare every figure with that version's own headers. */
+#pragma once
+
+#include <stdint.h>
+
+/* Offsets that are the same in every supported version. */
+enum {
+    FM_PY_OBJECT_TYPE = 8,
+    FM_PY_OBJECT_SIZE = 16, /* also a string's length */
+    FM_PY_TYPE_NAME = 24,
+    FM_PY_TYPE_BASICSIZE = 32,
+    FM_PY_TYPE_DEALLOC = 48,
+    FM_PY_BYTES_DATA = 32,
+    FM_PY_STRING_STATE = 32,
+    FM_PY_THREAD_NEXT = 8,
+    FM_PY_MODULE_METHODS = 64,
+};
+
+/* The bits of a string's state. */
+enum {
+    FM_PY_STRING_WIDTH_SHIFT = 2,
+    FM_PY_STRING_COMPACT = 1 << 5,
+    FM_PY_STRING_ASCII = 1 << 6,
+};
+
+/* A frame whose owner is this or higher is a shim that marks a call from C. */
+#define FM_PY_FIRST_SHIM_OWNER 3
+
+typedef struct fm_cpython_layout {
+    uint8_t minor;
+    uint8_t thread_frame;
+    int8_t cframe_frame; /* -1 if the thread points at its frame directly */
+    uint8_t frame_caller, frame_code, frame_position;
+    uint8_t frame_owner; /* 0 in 3.10, whose position is an index and not a pointer */
+    uint8_t code_file, code_name, code_first_line, code_lines;
+    uint8_t code_first_traceable, code_instructions; /* 0 in 3.10 */
+    uint8_t ascii_data, compact_data;
+} fm_cpython_layout;
+
+static const fm_cpython_layout fm_cpython_layouts[] = {
+    {10, 24, -1, 24, 32, 96, 0, 104, 112, 40, 120, 0, 0, 48, 72},
+    {11, 56, 8, 48, 32, 56, 69, 112, 120, 72, 136, 168, 184, 48, 72},
+    {12, 56, 0, 8, 0, 56, 70, 112, 120, 68, 136, 176, 192, 40, 56},
+    {13, 72, -1, 8, 0, 56, 70, 112, 120, 68, 136, 184, 200, 40, 56},
+    {14, 72, -1, 8, 0, 56, 74, 112, 120, 68, 136, 192, 208, 40, 56},
+};

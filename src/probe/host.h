@@ -1,0 +1,121 @@
+/* Host blocks: the allocator that comes after us, which blocks to record, and their record. */
+#pragma once
+
+#include "probe/library.h"
+#include "probe/sampling.h"
+
+#define FM_EXPORT __attribute__((visibility("default")))
+
+typedef struct fm_allocator {
+    void *(*malloc)(size_t size);
+    void (*free)(void *block);
+    void *(*calloc)(size_t count, size_t size);
+    void *(*realloc)(void *block, size_t size);
+    int (*posix_memalign)(void **out, size_t alignment, size_t size);
+    void *(*aligned_alloc)(size_t alignment, size_t size);
+    void *(*memalign)(size_t alignment, size_t size);
+    void *(*valloc)(size_t size);
+    void *(*pvalloc)(size_t size);
+} fm_allocator;
+
+typedef struct fm_host_state {
+    /* Smaller requests may go on by a tail call, which cannot see a failure. It is 0 until the
+     * allocator is found, and again once a small request could fail. */
+    size_t unchecked_below;
+    fm_allocator next;
+    bool found;
+    fm_library library; /* the allocator's, whose mappings hold blocks that are counted already */
+} fm_host_state;
+
+extern FM_HIDDEN fm_host_state fm_host;
+
+/* How many recorded blocks may be at an address. Neighbouring addresses share a cache line. A count
+ * that reaches its maximum stays there, and a forked child keeps its parent's. */
+extern FM_HIDDEN uint8_t fm_host_counts[1 << 20];
+
+FM_INLINE uint8_t *fm_host_filter(const void *block)
+{
+    return &fm_host_counts[(uintptr_t)block / 16 % sizeof fm_host_counts];
+}
+
+/* The fast paths. These two say that a call needs nothing but forwarding. */
+FM_INLINE bool fm_host_skips_request(size_t size)
+{
+    return FM_LIKELY(size < fm_host.unchecked_below) &&
+           FM_LIKELY((fm_thread.countdown -= (int64_t)size) >= 0);
+}
+
+FM_INLINE bool fm_host_skips_free(const void *block)
+{
+    return FM_LIKELY(!*fm_host_filter(block));
+}
+
+/* Finds the allocator. False while the calling thread is in the middle of that. */
+bool fm_host_find_allocator(void);
+
+FM_INLINE bool fm_host_ready(void)
+{
+    return FM_LIKELY(__atomic_load_n(&fm_host.found, __ATOMIC_ACQUIRE)) || fm_host_find_allocator();
+}
+
+/* Gives the calling thread a sequence of samples of its own. */
+void fm_host_reseed(void);
+/* Turns the tail calls off if an rlimit could refuse a small request. */
+void fm_host_check_limits(void);
+
+typedef struct fm_request {
+    size_t size;
+    uintptr_t caller;
+    bool recorded;
+} fm_request;
+
+/* Says whether the countdown, which has run out, ended in a sample; and starts the next. */
+bool fm_host_sample(void);
+
+/* Follows a false fm_host_skips_request(), and comes before the call to the allocator. */
+FM_INLINE fm_request fm_host_begin(size_t size, uintptr_t caller)
+{
+    bool picked = size >= FM_EXACT_BYTES;
+    if (!picked) {
+        if (fm_thread.countdown >= 0)
+            fm_thread.countdown -= (int64_t)size;
+        picked = fm_thread.countdown < 0 && fm_host_sample();
+    }
+    /* An allocator may build one call on another, which must not count the block again. */
+    fm_request request = {size, caller, picked && !fm_thread.busy};
+    if (request.recorded)
+        fm_thread.busy = true;
+    return request;
+}
+
+void fm_host_record(void *block, size_t size, uintptr_t caller);
+void fm_host_refuse(size_t size, uintptr_t caller);
+
+/* Comes after that call. `refused` says that it failed for want of memory. */
+FM_INLINE void *fm_host_finish(fm_request request, void *block, bool refused)
+{
+    if (request.recorded)
+        fm_thread.busy = false;
+    if (refused)
+        fm_host_refuse(request.size, request.caller);
+    else if (request.recorded && block)
+        fm_host_record(block, request.size, request.caller);
+    return block;
+}
+
+/* Records a free. It comes first, or another thread could be given the address in between. Returns
+ * what fm_host_restore() needs to undo it, or 0 if the block was not recorded. */
+uint64_t fm_host_retire(void *block);
+void fm_host_restore(void *block, uint64_t retired);
+
+/* malloc, or with an alignment posix_memalign, on behalf of `caller`. The first follows a false
+ * fm_host_skips_request(); the second makes that test itself. */
+void *fm_host_malloc(size_t size, uintptr_t caller);
+int fm_host_aligned(void **out, size_t alignment, size_t size, uintptr_t caller);
+/* Follows a false fm_host_skips_free(). */
+void fm_host_free(void *block);
+
+/* Settles how `new` and `delete` are served, before the program can load more libraries. */
+void fm_operators_init(void);
+/* Finds the next mmap, munmap and mremap. Until then ours call the kernel. */
+void fm_mappings_init(void);
