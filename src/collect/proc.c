@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "os/file.h"
@@ -151,6 +152,21 @@ int fm_proc_descriptors(fm_proc_entries *out, const fm_roots *roots, int pid, co
     }
     out->count = kept;
     return 0;
+}
+
+int64_t fm_proc_cpu_time(int pid)
+{
+    clockid_t clock;
+    int64_t time = clock_getcpuclockid(pid, &clock) == 0 ? fm_clock_read(clock) : 0;
+    return time > 0 ? time : FM_UNKNOWN;
+}
+
+bool fm_proc_is_ours(const fm_roots *roots)
+{
+    char target[16] = "";
+    return strcmp(roots->proc, "/proc") == 0 &&
+           readlink("/proc/self", target, sizeof target - 1) > 0 &&
+           fm_text_number(target) == getpid();
 }
 
 bool fm_proc_has_host_pids(const fm_roots *roots)

@@ -55,5 +55,12 @@ FM_PRINTF(2, 3) int fm_proc_list(fm_proc_entries *out, const char *format, ...);
 /* Replaces `out` with the process's descriptors whose path contains `part`. */
 int fm_proc_descriptors(fm_proc_entries *out, const fm_roots *roots, int pid, const char *part);
 
+/* The CPU time of all the process's threads, or FM_UNKNOWN. It costs a fraction of any file here,
+ * and lags by up to a scheduler tick. It asks the kernel, so check fm_proc_is_ours() first. */
+int64_t fm_proc_cpu_time(int pid);
+
+/* Whether the root is the real /proc of our own pid namespace. */
+bool fm_proc_is_ours(const fm_roots *roots);
+
 /* Whether pids here are those that the kernel's drivers use. */
 bool fm_proc_has_host_pids(const fm_roots *roots);

@@ -6,7 +6,7 @@
 
 #define LIMIT_PERIOD (3 * FM_SECOND)
 #define PRESSURE_PERIOD (500 * FM_MILLISECOND)
-#define SHM_PERIOD (10 * FM_MILLISECOND)
+#define SHM_PERIOD (190 * FM_MILLISECOND)
 
 void fm_limits_count_kills(fm_survey_host *host, fm_limits *limits)
 {
@@ -49,8 +49,11 @@ void fm_limits_open(fm_limits *out, fm_survey_host *host, const fm_roots *roots,
 
 void fm_limits_update(fm_survey_host *host, fm_limits *limits, int pid, int64_t now, bool thorough)
 {
-    if (thorough || now - limits->shm_at >= SHM_PERIOD) {
+    /* While /dev/shm is moving, it may fill and empty within one period. */
+    if (thorough || now - limits->shm_at >= SHM_PERIOD || now < limits->shm_busy_until) {
         fm_capacity shm = fm_machine_shm(limits->roots);
+        if (limits->shm_at && shm.used != host->shm_used)
+            limits->shm_busy_until = now + LIMIT_PERIOD;
         host->shm_used = shm.used;
         host->shm_limit = shm.limit;
         limits->shm_at = now;

@@ -10,7 +10,7 @@ typedef struct fm_limits {
     fm_cgroup cgroup;
     int level;             /* of the cgroup's limit */
     int64_t kills_counter; /* as last read */
-    int64_t limit_at, pressure_at, shm_at;
+    int64_t limit_at, pressure_at, shm_at, shm_busy_until;
     int64_t used_then; /* by the job, at `pressure_at` */
     fm_budget budget;
     fm_buf text;

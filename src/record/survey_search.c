@@ -79,6 +79,8 @@ static int sweep(candidates *out, fm_tree *tree)
     int rc = fm_proc_list(&all, "%s", tree->roots->proc);
     for (size_t i = 0; rc == 0 && i < all.count; i++) {
         int pid = all.items[i].number;
+        if (fm_tree_find(tree, pid))
+            continue;
         uint64_t key = fm_map_pair((uint32_t)pid, (uint32_t)all.items[i].inode);
         uint32_t verdicts = fm_map_get(&tree->strangers, key);
         verdicts = verdicts == FM_NONE ? 0 : verdicts;

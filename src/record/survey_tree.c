@@ -6,8 +6,10 @@
 #include "base/launcher.h"
 #include "os/file.h"
 
-/* The kernel batches its page counts, so a few pages can go with no sign in the stat file. */
+/* The kernel may reclaim pages from a process that neither runs nor faults. */
 #define MEMORY_MAX_AGE (2 * FM_SECOND)
+/* Below this interval, the lag of a process's CPU time would show. */
+#define SKIP_INTERVAL_MIN (20 * FM_MILLISECOND)
 
 static void close_member(fm_member *member)
 {
@@ -92,6 +94,7 @@ int fm_tree_open(fm_tree *out, const fm_roots *roots, const fm_survey_options *o
         .options = *options,
         .keep_open = FM_MIN(allowance.rlim_cur / 8, 256),
         .prompt = options->reaper_pid != 0,
+        .skip_idle = options->interval_ns >= SKIP_INTERVAL_MIN && fm_proc_is_ours(roots),
         .loadavg_fd = -1,
         .sweep_owed = true,
         .budget = {.share = 0.002, .burst = 100 * FM_MILLISECOND},
@@ -145,13 +148,25 @@ static void read_identity(fm_tree *tree, fm_member *member)
         member->rank = fm_launcher_rank(fm_proc_variable, &tree->text);
 }
 
+static bool is_idle(const fm_tree *tree, fm_member *member)
+{
+    int64_t before = member->cpu_time;
+    member->cpu_time = tree->skip_idle ? fm_proc_cpu_time(member->pid) : FM_UNKNOWN;
+    /* When one ends, its children get another parent without running. */
+    return fm_known(before) && member->cpu_time == before && member->living && member->readable &&
+           !member->announced && !tree->any_ended;
+}
+
 /* False once nothing more can come of it. One that is exiting may still be a parent. */
 static bool read_member(fm_tree *tree, fm_member *member, int64_t now, bool thorough)
 {
+    bool due = thorough || now - member->memory_read_at > MEMORY_MAX_AGE;
+    member->new_image = member->changed = false;
+    if (is_idle(tree, member) && !due)
+        return true;
     bool keep = (size_t)(member - tree->members.items) < tree->keep_open;
     fm_proc_stat stat, before = member->stat;
     int rc = fm_tree_stat(&stat, tree, keep ? &member->stat_fd : NULL, member->pid);
-    member->new_image = member->changed = false;
     if (rc < 0 && rc != FM_EABSENT) {
         member->readable = false;
         return true;
@@ -165,8 +180,7 @@ static bool read_member(fm_tree *tree, fm_member *member, int64_t now, bool thor
 
     bool ran_exec = stat.image != before.image || stat.forked != before.forked;
     bool moved = stat.faults != before.faults || stat.rough_size != before.rough_size;
-    if (!member->shown || !member->readable || ran_exec || moved || thorough ||
-        now - member->memory_read_at > MEMORY_MAX_AGE) {
+    if (!member->shown || !member->readable || ran_exec || moved || due) {
         keep = tree->keep_open && keep && member->reader == member->pid;
         rc = read_file(tree, keep ? &member->status_fd : NULL, member->reader, "status");
         if (rc == 0)

@@ -31,6 +31,7 @@ typedef struct fm_member {
     fm_proc_stat stat;
     fm_proc_memory memory;
     int64_t memory_read_at;
+    int64_t cpu_time; /* just before `stat` was read */
     char *command;
     int rank;
     int stat_fd, status_fd;
@@ -46,6 +47,7 @@ typedef struct fm_tree {
     size_t keep_open; /* how many members may keep descriptors */
     bool prompt;      /* a process found now has started since the previous tick */
     bool any_ended;   /* on this tick */
+    bool skip_idle;   /* members that have not run since the previous tick are not read */
     fm_buf text;
 
     /* The search for new members. */
