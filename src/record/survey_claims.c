@@ -44,7 +44,8 @@ typedef struct holder {
 } holder;
 
 typedef struct history {
-    bool seen, was_listed, was_inexact;
+    bool seen, was_listed;
+    fm_survey_basis basis;
     int64_t idle;       /* the device's use without the job */
     uint64_t idle_tick; /* when it was last at that level */
 } history;
@@ -250,12 +251,17 @@ static size_t count_foreign(const fm_gpu_client **largest, const fm_evidence *se
 }
 
 /* The hints for a device whose processes are unmatched: their number, the largest and the least. */
-static size_t count_hints(const fm_job_hint **largest, int64_t *least, const fm_evidence *self,
+static size_t count_hints(const fm_job_hint **largest, int64_t *least, fm_evidence *self,
                           size_t device)
 {
     size_t count = 0;
     FM_EACH (hint, &self->job->hints) {
         if (hint->device != device || is_matched(self, hint->serial, device))
+            continue;
+        /* A hint outlives its process by a tick. */
+        const fm_job_process *process = find_process(self->job, 0, hint->serial);
+        if (!process ||
+            !find_holder(self, process, &self->state->devices.items[device], true).holds)
             continue;
         *least = count ? FM_MIN(*least, hint->bytes) : hint->bytes;
         if (!count++ || hint->bytes > (*largest)->bytes)
@@ -366,9 +372,11 @@ static int decide_device(fm_claim *claim, fm_claims *out, fm_evidence *self, siz
     bool ambiguous = false, foreign_too = false;
     if (!self->translates[device->vendor] && device->node) {
         const fm_gpu_client *largest = NULL;
-        ambiguous = !match_hints(self, index);
-        if (!ambiguous && count_foreign(&largest, self, index, FM_UNKNOWN, FM_BYTES_MAX) &&
-            count_holders(self, device, index, false)) {
+        bool left_over = !match_hints(self, index);
+        bool unmatched = count_foreign(&largest, self, index, FM_UNKNOWN, FM_BYTES_MAX);
+        /* A list that has shown the job, and has nobody left to be it, means that it has left. */
+        ambiguous = left_over && (unmatched || !past->was_listed);
+        if (!left_over && unmatched && count_holders(self, device, index, false)) {
             /* Processes that give hints are matched. One that gives none is not on the card. */
             foreign_too = !self->job->hints.count && are_all_ours(self, device);
             ambiguous = !self->job->hints.count && !foreign_too;
@@ -382,10 +390,10 @@ static int decide_device(fm_claim *claim, fm_claims *out, fm_evidence *self, siz
                             .used = device->unified ? FM_UNKNOWN : device->used,
                             .basis = FM_SURVEY_WHOLE_DEVICE};
     }
-    bool inexact = claim->basis != FM_SURVEY_EXACT;
-    if (inexact && !past->was_inexact && !self->query->thorough)
+    bool weaker = claim->basis > past->basis;
+    past->basis = claim->basis;
+    if (weaker && !self->query->thorough)
         *claim = (fm_claim){.used = FM_UNKNOWN};
-    past->was_inexact = inexact;
     past->was_listed |= device->listed && self->gives_sizes[device->vendor];
     past->seen |= fm_known(device->used);
     return 0;

@@ -42,7 +42,7 @@ typedef struct fm_evidence fm_evidence;
 int fm_evidence_open(fm_evidence **out, const fm_roots *roots);
 void fm_evidence_free(fm_evidence *evidence);
 
-/* A claim that is not exact must hold for two readings, unless the query is thorough; for the
+/* A weaker basis than before must hold for two readings, unless the query is thorough; for the
  * first, `used` is unknown. */
 int fm_claims_decide(fm_claims *out, fm_evidence *evidence, const fm_gpu_state *state,
                      const fm_job *job, const fm_gpu_query *query);

@@ -146,6 +146,21 @@ static void matches_host_pids_by_hints_and_keeps_them(void **state)
     expect(0, 5800, FM_SURVEY_INFERRED);
 }
 
+static void does_not_fall_back_when_a_matched_process_leaves(void **state)
+{
+    (void)state;
+    list(0, 7009, 9000);
+    decide(3);
+    open_driver(10);
+    hint(10, 0, 200);
+    list(0, 7001, 300);
+    decide(2);
+    expect(0, 300, FM_SURVEY_INFERRED);
+    world.state.clients.count--;
+    decide(3);
+    expect(0, NOT_IN_USE, FM_SURVEY_EXACT);
+}
+
 static void falls_back_to_visible_whole_devices(void **state)
 {
     (void)state;
@@ -194,6 +209,7 @@ int main(void)
         world_test(is_not_fooled_by_an_equal_host_pid),
         world_test(doubts_an_equal_pid_beside_a_foreign_one),
         world_test(matches_host_pids_by_hints_and_keeps_them),
+        world_test(does_not_fall_back_when_a_matched_process_leaves),
         world_test(falls_back_to_visible_whole_devices),
         world_test(infers_nothing_from_pids_older_than_the_survey),
         world_test(watches_the_total_where_there_is_no_list),
