@@ -11,20 +11,23 @@
 #include "base/units.h"
 #include "probe/host.h"
 
-/* Each operator's symbol, and which of its arguments is the alignment. */
+/* Each operator's symbol, and which of its arguments is the alignment. Each array form follows its
+ * plain one. */
 #define NEW_OPERATORS(X)                                                                           \
     X(_Znwm, 0)                                                                                    \
-    X(_Znam, 0) X(_ZnwmRKSt9nothrow_t, 0) X(_ZnamRKSt9nothrow_t, 0)                                \
-        X(_ZnwmSt11align_val_t, second) X(_ZnamSt11align_val_t, second)                            \
-            X(_ZnwmSt11align_val_tRKSt9nothrow_t, second)                                          \
-                X(_ZnamSt11align_val_tRKSt9nothrow_t, second)
+    X(_Znam, 0)                                                                                    \
+    X(_ZnwmRKSt9nothrow_t, 0)                                                                      \
+    X(_ZnamRKSt9nothrow_t, 0) X(_ZnwmSt11align_val_t, second) X(_ZnamSt11align_val_t, second)      \
+        X(_ZnwmSt11align_val_tRKSt9nothrow_t, second)                                              \
+            X(_ZnamSt11align_val_tRKSt9nothrow_t, second)
 
 #define DELETE_OPERATORS(X)                                                                        \
     X(_ZdlPv)                                                                                      \
-    X(_ZdaPv) X(_ZdlPvm) X(_ZdaPvm) X(_ZdlPvRKSt9nothrow_t) X(_ZdaPvRKSt9nothrow_t)                \
-        X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t) X(_ZdlPvmSt11align_val_t)                \
-            X(_ZdaPvmSt11align_val_t) X(_ZdlPvSt11align_val_tRKSt9nothrow_t)                       \
-                X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
+    X(_ZdaPv)                                                                                      \
+    X(_ZdlPvm)                                                                                     \
+    X(_ZdaPvm) X(_ZdlPvRKSt9nothrow_t) X(_ZdaPvRKSt9nothrow_t) X(_ZdlPvSt11align_val_t)            \
+        X(_ZdaPvSt11align_val_t) X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t)               \
+            X(_ZdlPvSt11align_val_tRKSt9nothrow_t) X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
 
 #define INDEX(symbol, ...) INDEX##symbol,
 #define NAME(symbol, ...) #symbol,
@@ -96,8 +99,10 @@ static bool goes_through_malloc(void)
 static FM_OUTLINE void *retry_new(size_t size, uintptr_t second, uintptr_t third, int index,
                                   uintptr_t caller)
 {
-    fm_thread.retried_bytes = size;
-    return ((new_operator *)next_operator(index, caller))(size, second, third);
+    /* The runtime's array forms would only jump back to our plain ones. */
+    new_operator *retry = next_operator(index - index % 2, caller);
+    fm_thread.retrier = (uintptr_t)retry;
+    return retry(size, second, third);
 }
 
 static FM_OUTLINE void *watched_new(size_t size, uintptr_t second, uintptr_t third, int index,

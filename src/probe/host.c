@@ -81,13 +81,11 @@ void fm_host_record(void *block, size_t size, uintptr_t caller)
 }
 
 /* Whether this is the C++ runtime asking again for a `new` whose refusal is recorded. */
-static bool is_retry(size_t size, uintptr_t caller)
+static bool is_retry(uintptr_t caller)
 {
-    fm_library library;
-    return fm_thread.retried_bytes && size - fm_thread.retried_bytes < 4096 &&
-           fm_library_at(&library, caller) &&
-           (fm_library_named(library.path, "libstdc++") ||
-            fm_library_named(library.path, "libc++") || fm_library_holds(&fm_host.library, caller));
+    const uintptr_t operator_length = 192; /* each is a short loop around one call */
+    return caller - fm_thread.retrier < operator_length ||
+           fm_library_holds(&fm_host.library, caller);
 }
 
 void fm_host_refuse(size_t size, uintptr_t caller)
@@ -96,7 +94,7 @@ void fm_host_refuse(size_t size, uintptr_t caller)
     if (!fm_tracer_enter(&visit))
         return;
     check_every_request();
-    if (!is_retry(size, caller)) {
+    if (!is_retry(caller)) {
         fm_origin origin = {.space = FM_LEDGER_HOST, .caller = caller};
         fm_writer_refuse(&visit.tracer->writer, fm_tracer_site(&visit, origin), size);
     }

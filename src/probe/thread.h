@@ -20,13 +20,15 @@ typedef enum fm_role {
 } fm_role;
 
 typedef struct fm_thread_state {
-    int64_t countdown;    /* bytes of small blocks until the next sample */
-    uint64_t random;      /* 0 until seeded */
-    size_t retried_bytes; /* a refused `new`, which the C++ runtime will ask for again */
-    volatile bool busy;   /* inside the probe: a hook reached now only forwards */
+    int64_t countdown;  /* bytes of small blocks until the next sample */
+    uint64_t random;    /* 0 until seeded */
+    uintptr_t retrier;  /* the runtime's operator that was last handed a refused `new` */
+    volatile bool busy; /* inside the probe: a hook reached now only forwards */
     uint8_t role;
     uint8_t number; /* picks its cached stack; 0 until given one */
 } fm_thread_state;
 
-/* Any other TLS model may call malloc. */
-extern FM_HIDDEN _Thread_local fm_thread_state fm_thread __attribute__((tls_model("initial-exec")));
+/* Any other model may call malloc. The definition has to repeat it. */
+#define FM_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+extern FM_HIDDEN FM_THREAD_LOCAL fm_thread_state fm_thread;

@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "probe/cpython.h"
 
-_Thread_local fm_thread_state fm_thread;
+FM_THREAD_LOCAL fm_thread_state fm_thread;
 
 static fm_tracer *current;
 static char executable[PATH_MAX];

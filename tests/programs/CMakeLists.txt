@@ -4,3 +4,26 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(dump_ledgers dump_ledgers.c)
 target_link_libraries(dump_ledgers PRIVATE fm_core)
+
+# For the probe's tests. The compiler must not see through their allocations.
+enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+find_package(Threads REQUIRED)
+foreach(name allocations disturbances load_library own_malloc without_vm_readv)
+  add_executable(${name} ${name}.c)
+  target_compile_options(${name} PRIVATE -fno-builtin)
+  target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+set_target_properties(own_malloc PROPERTIES C_VISIBILITY_PRESET default)
+
+add_executable(operators operators.cpp)
+add_executable(operators_replaced operators.cpp)
+target_compile_definitions(operators_replaced PRIVATE REPLACED)
+add_library(operators_local MODULE operators.cpp)
+add_library(operators_static_runtime MODULE operators.cpp)
+target_link_options(operators_static_runtime PRIVATE -static-libstdc++)
+
+add_library(amdhip64 MODULE fake_hip.c)
+add_library(churn MODULE churn.c)
+target_compile_options(churn PRIVATE -fno-builtin)
+set_target_properties(amdhip64 churn PROPERTIES C_VISIBILITY_PRESET default)
