@@ -14,7 +14,7 @@
 
 enum {
     /* Corrections are this many times their cost apart: the first while they find something,
-     * doubling up to the second while they do not. */
+     * growing to the second while they do not. */
     SPACING_MIN = 8,
     SPACING_MAX = 1000,
     /* A child between vfork and exec touches only a little stack and code. */
@@ -26,6 +26,7 @@ int fm_host_open(fm_host *out, const fm_roots *roots)
     *out = (fm_host){
         .page_size = sysconf(_SC_PAGESIZE),
         .spacing = SPACING_MIN,
+        .others = FM_UNKNOWN,
         .budget = {.share = 0.004, .burst = 250 * FM_MILLISECOND},
     };
     return fm_rollup_open(&out->rollup, roots);
@@ -256,8 +257,9 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
     raise_all(tree);
 
     bool found_something = llabs(total(tree) - before) > before / 32;
-    host->spacing = found_something ? SPACING_MIN : FM_MIN(2 * host->spacing, SPACING_MAX);
+    host->spacing = found_something ? SPACING_MIN : FM_MIN(8 * host->spacing, SPACING_MAX);
     host->answered_at = now;
+    host->others = FM_UNKNOWN;
     host->cost = round->cost;
     /* A job of many processes has many cores, and more to lose by a stale figure. */
     host->budget.share = 0.0005 * (double)FM_MIN(FM_MAX(round->items.count, 8), 100);
@@ -325,6 +327,18 @@ static int64_t highest(const fm_host *host, const fm_tree *tree)
         most = FM_MAX(most, above);
     }
     return fm_add_known(held, most);
+}
+
+void fm_host_compare(fm_host *host, int64_t everyone)
+{
+    if (!fm_known(everyone) || !fm_known(host->used))
+        return;
+    /* Mapped files are in `used` alone, so the difference is kept above zero by an offset. */
+    int64_t others = FM_BYTES_MAX + everyone - host->used;
+    if (!fm_known(host->others) || others < host->others)
+        host->others = others;
+    if (FM_MIN(others - host->others, host->doubt) > host->used / 8)
+        host->spacing = SPACING_MIN;
 }
 
 void fm_host_prepare(fm_host *host)

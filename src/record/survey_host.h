@@ -9,7 +9,8 @@ typedef struct fm_host {
     bool uncorrected; /* a member's smaps_rollup cannot be read, so `used` may be too low */
 
     int64_t page_size;
-    int64_t doubt; /* how far `used` may have drifted since a correction was asked for */
+    int64_t doubt;  /* how far `used` may have drifted since a correction was asked for */
+    int64_t others; /* the lowest that everyone else has used since the last correction */
     fm_rollup *rollup;
     bool asked;
     fm_rollup_round *answer;
@@ -24,6 +25,10 @@ void fm_host_free(fm_host *host);
  * it is applied to. */
 void fm_host_prepare(fm_host *host);
 void fm_host_update(fm_host *host, fm_tree *tree, int64_t now);
+
+/* Brings the next correction forward if the use of the whole cgroup or machine has risen by more
+ * than the job's, as it does under copy-on-write. */
+void fm_host_compare(fm_host *host, int64_t everyone);
 
 /* The member's part of `used`. */
 int64_t fm_host_share(const fm_member *member);
