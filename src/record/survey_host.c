@@ -189,7 +189,8 @@ static int64_t settled(const fm_member *member, int kind, int64_t bytes)
 /* Pages of a kind that no other process maps. A shared page adds half of itself at most. */
 static int64_t exclusive(const fm_member *member, int kind, const fm_smaps *smaps)
 {
-    int64_t part = smaps->proportional[kind], bytes = 2 * part - member->memory.pages[kind];
+    int64_t most_resident = member->memory.pages[kind] + member->charge.fallen[kind];
+    int64_t part = smaps->proportional[kind], bytes = 2 * part - most_resident;
     if (kind == FM_PAGES_FILE)
         bytes = FM_MAX(bytes, smaps->private_clean);
     return settled(member, kind, FM_MIN(bytes, part));
@@ -252,6 +253,14 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
         member->charge.pages[FM_PAGES_ANON] =
             clamp(item->smaps.proportional[FM_PAGES_ANON] + anon - item->smaps.anon, anon);
     }
+    /* One forked since may have been raised for pages that the round gives to others. */
+    FM_EACH (member, &tree->members) {
+        fm_charge *charge = &member->charge;
+        if (!charge->in_round && member->stat.forked)
+            charge->pages[FM_PAGES_ANON] =
+                clamp(charge->risen[FM_PAGES_ANON] - charge->fallen[FM_PAGES_ANON],
+                      charge->pages[FM_PAGES_ANON]);
+    }
     correct_shared(tree, round, FM_PAGES_FILE);
     correct_shared(tree, round, FM_PAGES_SHMEM);
     raise_all(tree);
@@ -279,6 +288,7 @@ static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
     FM_EACH (member, &tree->members) {
         memset(member->charge.risen, 0, sizeof member->charge.risen);
         memset(member->charge.fallen, 0, sizeof member->charge.fallen);
+        member->charge.in_round = counts(member);
         if (counts(member))
             round->items.items[round->items.count++] = (fm_rollup_item){
                 .pid = member->pid,

@@ -13,6 +13,7 @@ typedef struct fm_charge {
     fm_proc_memory before;                               /* at the previous tick */
     uint64_t faults_before;
     int64_t used_before;
+    bool in_round; /* the latest correction covers it */
     bool borrowed; /* it runs in its parent's address space, as after vfork */
 } fm_charge;
 

@@ -238,6 +238,28 @@ static void does_not_add_spikes_or_inherited_marks(void **state)
     fm_survey_free(survey);
 }
 
+static void does_not_correct_on_top_of_a_newcomer(void **state)
+{
+    fake_process parent = {.pid = 10, .image = 1, .anon = 100, .faults = 100};
+    fake_process child = parent;
+    child.pid = 11, child.parent = 10, child.forked = true;
+    write_process(*state, parent);
+    write_process(*state, child);
+    write_rollup(*state, parent, (int[]){50 << 10, 0, 0}, 0);
+    write_rollup(*state, child, (int[]){50 << 10, 0, 0}, 0);
+    fm_survey *survey = open_fixture(*state, (fm_survey_options){.root_pid = 10, .no_gpus = true});
+    tick(survey);
+
+    /* While that round is out, the parent forks again and frees everything. */
+    child.pid = 12, child.anon = 101;
+    parent.anon = 0, parent.high_water = 100;
+    write_process(*state, child);
+    write_process(*state, parent);
+    for (int i = 0; i < 20; i++, usleep(2000))
+        assert_int_equal(tick_afresh(survey)->host.used, 101 * FM_MIB);
+    fm_survey_free(survey);
+}
+
 static void says_when_it_cannot_correct(void **state)
 {
     write_process(*state, (fake_process){.pid = 10, .anon = 100});
@@ -328,7 +350,7 @@ static int write_model(model *job_model, const char *root)
 
 static void never_counts_a_page_twice(void **state)
 {
-    for (uint64_t run = 1; run <= 4; run++) {
+    for (uint64_t run = 1; run <= 6; run++) {
         char root[PATH_MAX];
         assert_ok(fm_path_format(root, "%s/%d", (const char *)*state, (int)run));
         model job_model = {.fakes = {{.pid = 10, .image = 1}}, .next_pid = 11, .next_page = 100};
@@ -356,6 +378,7 @@ int main(void)
         cmocka_unit_test(shows_a_spike_between_ticks_once),
         scratch_test(counts_libraries_once_and_in_full),
         scratch_test(does_not_add_spikes_or_inherited_marks),
+        scratch_test(does_not_correct_on_top_of_a_newcomer),
         scratch_test(says_when_it_cannot_correct),
         scratch_test(never_counts_a_page_twice),
     };
