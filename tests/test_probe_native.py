@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from ledgers import HOST, MAPPED, OWN_MALLOC, PROBE, SAMPLED, Traced
+from ledgers import BLOCKS_FULL, HOST, MAPPED, OWN_MALLOC, PROBE, SAMPLED, Traced
 from support import MIB, execute, program
 
 ALLOCATORS = [None, "jemalloc", "tcmalloc_minimal"]
@@ -100,6 +100,10 @@ def test_children_made_without_fork_handlers_leave_the_parent_alone(tmp_path):
 def test_signal_handlers_may_interrupt_the_probe(tmp_path):
     ledger = Traced(tmp_path, program("disturbances"), "signals").main
     assert (ledger["spaces"][MAPPED]["peak"], ledger["spaces"][MAPPED]["allocated"]) == (MIB, 0)
+
+
+def test_a_thread_stuck_in_the_probe_ends_the_recording_and_not_the_job(tmp_path):
+    assert Traced(tmp_path, program("disturbances"), "stuck_thread").main["flags"] == BLOCKS_FULL
 
 
 def test_it_leaves_no_descriptor_thread_or_dlerror(tmp_path):

@@ -92,13 +92,13 @@ static fm_stack search_threads(fm_backward *backward, fm_stacks *stacks, fm_writ
 
 fm_stack fm_backward_stack(fm_backward *backward, fm_stacks *stacks, fm_writer *writer, int pass)
 {
-    size_t slot = (size_t)pass % FM_COUNT(backward->passes);
-    if (pass && backward->passes[slot].pass == pass)
-        return backward->passes[slot].stack;
-    fm_stack stack = search_threads(backward, stacks, writer);
-    if (pass) {
-        backward->passes[slot].pass = pass;
-        backward->passes[slot].stack = stack;
-    }
-    return stack;
+    if (!pass)
+        return search_threads(backward, stacks, writer);
+    struct fm_pass *known = &backward->passes[(size_t)pass % FM_COUNT(backward->passes)];
+    if (known->pass != pass)
+        *known = (struct fm_pass){pass, 0, FM_NO_STACK};
+    /* The thread may be running a hook of its own just now. Look again, ever less often. */
+    if (known->stack.node == FM_NONE && __builtin_popcount(++known->misses) == 1)
+        known->stack = search_threads(backward, stacks, writer);
+    return known->stack;
 }

@@ -6,8 +6,9 @@
 
 typedef struct fm_backward {
     /* The waiting thread's stack for the latest passes: it is read once for each. */
-    struct {
+    struct fm_pass {
         int pass;
+        uint32_t misses;
         fm_stack stack;
     } passes[8];
     fm_frames frames, again;

@@ -85,7 +85,8 @@ static bool is_retry(uintptr_t caller)
 {
     const uintptr_t operator_length = 192; /* each is a short loop around one call */
     return caller - fm_thread.retrier < operator_length ||
-           fm_library_holds(&fm_host.library, caller);
+           (fm_library_holds(&fm_host.library, fm_thread.retrier) &&
+            fm_library_holds(&fm_host.library, caller));
 }
 
 void fm_host_refuse(size_t size, uintptr_t caller)

@@ -35,7 +35,7 @@ extern FM_HIDDEN uint8_t fm_host_counts[1 << 20];
 
 FM_INLINE uint8_t *fm_host_filter(const void *block)
 {
-    return &fm_host_counts[(uintptr_t)block / 16 % sizeof fm_host_counts];
+    return &fm_host_counts[(uintptr_t)block / 32 % sizeof fm_host_counts];
 }
 
 /* The fast paths. These two say that a call needs nothing but forwarding. */

@@ -54,7 +54,9 @@ static void refusals(void)
 static void exhaustion(void)
 {
     CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){256 * MIB, 256 * MIB}) == 0);
-    while (malloc(1000))
+    static char text[1000];
+    memset(text, 'x', sizeof text - 1);
+    while (strdup(text))
         continue;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -27,6 +28,14 @@ static void *churn(void *unused)
 {
     while (!stop)
         free(malloc(100000));
+    return unused;
+}
+
+/* Takes the probe's lock and none of libc's. */
+static void *churn_mappings(void *unused)
+{
+    while (!stop)
+        munmap((void *)4096, 4096);
     return unused;
 }
 
@@ -105,6 +114,32 @@ static void signals(void)
     churn(NULL);
 }
 
+static void park(int number)
+{
+    (void)number;
+    signals_seen = 1;
+    for (;;)
+        pause();
+}
+
+/* Stops threads for good, as a garbage collector might, until one is caught holding the lock. */
+static void stuck_thread(void)
+{
+    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = park}, NULL) == 0);
+    for (time_t waited = 0; waited < 9;) {
+        pthread_t thread;
+        signals_seen = 0;
+        CHECK(pthread_create(&thread, NULL, churn_mappings, NULL) == 0);
+        usleep(2000);
+        pthread_kill(thread, SIGUSR1);
+        while (!signals_seen)
+            usleep(100);
+        time_t start = time(NULL);
+        map_and_unmap(MIB);
+        waited = time(NULL) - start;
+    }
+}
+
 static void list(const char *path)
 {
     DIR *directory = opendir(path);
@@ -133,10 +168,8 @@ static void traces(void)
 int main(int count, char **arguments)
 {
     (void)count;
-    static const scenario all[] = {{"forks", forks},
-                                   {"bare_children", bare_children},
-                                   {"signals", signals},
-                                   {"traces", traces},
-                                   {0}};
+    static const scenario all[] = {{"forks", forks},     {"bare_children", bare_children},
+                                   {"signals", signals}, {"stuck_thread", stuck_thread},
+                                   {"traces", traces},   {0}};
     return run_scenario(all, arguments);
 }
