@@ -126,6 +126,16 @@ def test_a_second_copy_counts_nothing_twice(tmp_path):
         assert ledger.exact() == kept * MIB
 
 
+@pytest.mark.parametrize("sanitizer", ["address", "leak", "thread"])
+def test_a_sanitised_program_runs_as_it_would_alone(tmp_path, sanitizer):
+    source, built = tmp_path / "job.cpp", tmp_path / "job"
+    source.write_text("int main() { delete[] new char[1 << 20]; return 3; }")
+    execute("c++", f"-fsanitize={sanitizer}", source, "-o", built)
+    if not built.exists() or execute(built).returncode != 3:
+        pytest.skip(f"the {sanitizer} sanitiser does not work here")
+    assert Traced(tmp_path, built, status=3).done.stderr == ""
+
+
 def test_a_program_with_its_own_malloc_is_flagged(tmp_path):
     assert Traced(tmp_path, program("own_malloc")).main["flags"] == OWN_MALLOC
 
@@ -158,3 +168,8 @@ def test_it_needs_only_libc_and_exports_only_hooks():
     assert " malloc\n" in symbols
     assert " fm_" not in symbols
     assert "__tls_get_addr" not in symbols, "dynamic TLS may call malloc"
+
+
+def test_libraries_are_found_with_and_without_glibcs_help():
+    done = execute(program("find_libraries"), program("libchurn.so"))
+    assert done.returncode == 0, done.stderr

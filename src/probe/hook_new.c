@@ -18,18 +18,19 @@
     X(_Znam, 0)                                                                                    \
     X(_ZnwmRKSt9nothrow_t, 0)                                                                      \
     X(_ZnamRKSt9nothrow_t, 0)                                                                      \
-    X(_ZnwmSt11align_val_t, second) X(_ZnamSt11align_val_t, second)                                \
-        X(_ZnwmSt11align_val_tRKSt9nothrow_t, second)                                              \
-            X(_ZnamSt11align_val_tRKSt9nothrow_t, second)
+    X(_ZnwmSt11align_val_t, second)                                                                \
+    X(_ZnamSt11align_val_t, second) X(_ZnwmSt11align_val_tRKSt9nothrow_t, second)                  \
+        X(_ZnamSt11align_val_tRKSt9nothrow_t, second)
 
 #define DELETE_OPERATORS(X)                                                                        \
     X(_ZdlPv)                                                                                      \
     X(_ZdaPv)                                                                                      \
     X(_ZdlPvm)                                                                                     \
     X(_ZdaPvm)                                                                                     \
-    X(_ZdlPvRKSt9nothrow_t) X(_ZdaPvRKSt9nothrow_t) X(_ZdlPvSt11align_val_t)                       \
-        X(_ZdaPvSt11align_val_t) X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t)               \
-            X(_ZdlPvSt11align_val_tRKSt9nothrow_t) X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
+    X(_ZdlPvRKSt9nothrow_t)                                                                        \
+    X(_ZdaPvRKSt9nothrow_t) X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t)                      \
+        X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t) X(_ZdlPvSt11align_val_tRKSt9nothrow_t) \
+            X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
 
 #define INDEX(symbol, ...) INDEX##symbol,
 #define NAME(symbol, ...) #symbol,
@@ -64,7 +65,8 @@ void fm_operators_init(void)
         return;
     fm_library allocator = {0};
     fm_library_at(&allocator, (uintptr_t)fm_host.next.malloc);
-    bool replaced = fm_library_function("malloc", NULL, FM_SEARCH_BEFORE_US) != NULL;
+    bool replaced =
+        fm_library_function("malloc", NULL, FM_SEARCH_BEFORE_US) || fm_host_is_sanitized();
     for (int i = 0; i < OPERATOR_COUNT; i++) {
         void *next = next_operators[i] = fm_library_function(names[i], NULL, FM_SEARCH_AFTER_US);
         replaced = replaced || fm_library_function(names[i], NULL, FM_SEARCH_BEFORE_US) ||

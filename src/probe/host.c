@@ -32,6 +32,10 @@ void fm_host_reseed(void)
 
 bool fm_host_sample(void)
 {
+    if (!fm_host.sampling) {
+        fm_thread.countdown = FM_SAMPLE_MEAN_BYTES;
+        return false;
+    }
     if (!fm_thread.random) {
         /* A new thread's countdown began at zero, not at a gap. */
         int64_t spent = fm_thread.countdown;

@@ -24,6 +24,8 @@ typedef struct fm_host_state {
     size_t unchecked_below;
     fm_allocator next;
     bool found;
+    /* Until it is set we call nothing of libc's: another interposer may be half started. */
+    bool sampling;
     fm_library library; /* the allocator's, whose mappings hold blocks that are counted already */
 } fm_host_state;
 
@@ -56,6 +58,12 @@ bool fm_host_find_allocator(void);
 FM_INLINE bool fm_host_ready(void)
 {
     return FM_LIKELY(__atomic_load_n(&fm_host.found, __ATOMIC_ACQUIRE)) || fm_host_find_allocator();
+}
+
+/* A sanitiser must see each call as it was made, and would take our lock's work for a race. */
+static inline bool fm_host_is_sanitized(void)
+{
+    return fm_library_function("__sanitizer_print_stack_trace", NULL, FM_SEARCH_ALL) != NULL;
 }
 
 /* Gives the calling thread a sequence of samples of its own. */

@@ -22,6 +22,13 @@ FM_EXPORT void floodmark_probe_present(void)
 {
 }
 
+/* AddressSanitizer would refuse to start a program behind a preloaded library. It may, because we
+ * pass every allocation on to it. */
+FM_EXPORT const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}
+
 static bool deliver(int fd)
 {
     return fm_writer_send(fd, port_name);
@@ -118,11 +125,13 @@ __attribute__((constructor)) static void load(int count, char **arguments)
     next_exit = dlsym(RTLD_NEXT, "_exit");
 
     const char *name = getenv(FM_LEDGER_SOCKET_VARIABLE);
-    if (name && name[0] && strlen(name) < sizeof port_name &&
+    if (name && name[0] && strlen(name) < sizeof port_name && !fm_host_is_sanitized() &&
         !fm_library_function("floodmark_probe_present", NULL, FM_SEARCH_BEFORE_US)) {
         memcpy(port_name, name, strlen(name) + 1);
         fm_library_at(&fm_host.library, (uintptr_t)fm_host.next.malloc);
         fm_host_check_limits();
+        fm_host_reseed();
+        fm_host.sampling = true;
         describe_process(arguments);
         if (fm_cpython_attach(RTLD_DEFAULT))
             keep_command_source(arguments);

@@ -27,3 +27,8 @@ add_library(amdhip64 MODULE fake_hip.c)
 add_library(churn MODULE churn.c)
 target_compile_options(churn PRIVATE -fno-builtin)
 set_target_properties(amdhip64 churn PROPERTIES C_VISIBILITY_PRESET default)
+target_link_options(churn PRIVATE LINKER:--hash-style=sysv) # the rarer of the two kinds
+
+add_executable(find_libraries find_libraries.c ../../src/probe/library.c ../../src/probe/peek.c)
+target_include_directories(find_libraries PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(find_libraries PRIVATE ${CMAKE_DL_LIBS})

@@ -123,7 +123,7 @@ static void mappings(void)
     char *grown = mremap(map(NULL, 2, writable), 2 * MIB, 16 * MIB, MREMAP_MAYMOVE);
     CHECK(mremap(grown, 16 * MIB, 11 * MIB, 0) == grown);
     CHECK(mremap(grown, 11 * MIB, too_much, MREMAP_MAYMOVE) == MAP_FAILED);
-    CHECK(mmap(NULL, 8 * MIB, PROT_READ, MAP_PRIVATE, fileno(tmpfile()), 0) != MAP_FAILED);
+    CHECK(mmap(NULL, 8 * MIB, PROT_READ, MAP_PRIVATE, memfd_create("file", 0), 0) != MAP_FAILED);
 }
 
 /* NOLINTEND(clang-analyzer-unix.Malloc) */

@@ -87,7 +87,7 @@ static void bare_children(void)
         }
         wait_for(child);
     }
-    pid_t child = vfork(); /* NOLINT(*vfork) */
+    pid_t child = vfork(); /* NOLINT(*vfork, *unsafe-functions) */
     if (child == 0)
         _exit(0);
     wait_for(child);

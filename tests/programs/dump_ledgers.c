@@ -97,6 +97,7 @@ int main(int count, char **arguments)
     if (job == 0) {
         setenv(FM_LEDGER_SOCKET_VARIABLE, fm_ledger_port_name(port), 1);
         setenv("LD_PRELOAD", arguments[1], 1);
+        /* NOLINTNEXTLINE(*.GenericTaint): the test names it */
         execvp(arguments[3], arguments + 3);
         _exit(127);
     }

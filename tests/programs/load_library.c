@@ -9,6 +9,7 @@
 int main(int count, char **arguments)
 {
     CHECK(count >= 3);
+    /* NOLINTNEXTLINE(*.GenericTaint): the test names it */
     void *library = dlopen(arguments[1], RTLD_NOW | RTLD_LOCAL);
     CHECK(library);
     int (*function)(int, char **) = dlsym(library, arguments[2]);

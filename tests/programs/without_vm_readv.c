@@ -21,6 +21,7 @@ int main(int count, char **arguments)
     struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
     CHECK(count > 1 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+    /* NOLINTNEXTLINE(*.GenericTaint): the test names it */
     execvp(arguments[1], arguments + 1);
     return 127;
 }
