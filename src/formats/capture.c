@@ -117,6 +117,12 @@ static int state_losses(const reading *state)
     return 0;
 }
 
+static void hold_last_as_end(fm_session *session)
+{
+    FM_EACH (site, &session->sites)
+        site->at[FM_AT_END] = FM_MAX(fm_series_at(&site->series, session->duration), 0);
+}
+
 static int read_session(reading *state, const char *path)
 {
     fm_session *session = state->decoder.session;
@@ -135,6 +141,10 @@ static int read_session(reading *state, const char *path)
     FM_TRY(fm_path_format(parent, "%.*s.", (int)(fm_text_basename(path) - path), path));
     if (session->status == FM_RUNNING && !still_recording(state, directory ? path : parent))
         session->status = FM_INTERRUPTED;
+    /* With no end on record, the last that is known stands for it. */
+    if (!fm_known(session->exit_code) && !fm_known(session->signal) &&
+        session->status != FM_COMPLETED)
+        hold_last_as_end(session);
     return state_losses(state);
 }
 

@@ -375,3 +375,8 @@ void fm_ledger_peak_watch(fm_ledger *ledger, uint32_t space, int64_t bytes)
     if (space < FM_LEDGER_SPACES)
         FM_SHARED_STORE(ledger->header->spaces[space].watch, size_in_range(bytes) + 1);
 }
+
+int fm_ledger_pid(const fm_ledger *ledger)
+{
+    return ledger->view.process.pid;
+}

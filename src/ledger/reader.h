@@ -37,6 +37,7 @@ void fm_ledger_port_free(fm_ledger_port *port);
 
 /* Maps the ledger in `fd`, which stays the caller's, as that of process `pid`. */
 int fm_ledger_open(fm_ledger **out, int fd, int pid);
+int fm_ledger_pid(const fm_ledger *ledger);
 void fm_ledger_free(fm_ledger *ledger);
 
 /* Why a process's lines may be missing. */

@@ -169,3 +169,10 @@ int64_t fm_path_modified(const char *path)
     return FM_MIN(status.st_mtim.tv_sec, INT64_MAX / FM_SECOND - 1) * FM_SECOND +
            status.st_mtim.tv_nsec;
 }
+
+bool fm_path_same(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}

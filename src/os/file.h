@@ -37,3 +37,4 @@ bool fm_path_is_directory(const char *path);
 /* A regular file's size, and its last change in Unix nanoseconds; else FM_UNKNOWN. */
 int64_t fm_path_size(const char *path);
 int64_t fm_path_modified(const char *path);
+bool fm_path_same(const char *a, const char *b);

@@ -1,0 +1,60 @@
+/* What the analyses conclude about a job. */
+#pragma once
+
+#include "base/buf.h"
+#include "model/job.h"
+#include "model/lines.h"
+
+typedef enum fm_severity {
+    FM_INFO,
+    FM_WARNING,
+    FM_CRITICAL
+} fm_severity;
+
+typedef struct fm_finding {
+    const char *kind;  /* as in the JSON report: "oom" */
+    const char *title; /* for people: "out of memory" */
+    fm_severity severity;
+    const fm_session *session;
+    uint32_t space; /* or FM_NONE */
+    int rank;
+    int64_t time;
+    fm_frame place; /* its `file` is NULL if there is none */
+    int64_t bytes;
+    const char *phase, *holder; /* or NULL */
+    const char *message, *advice;
+} fm_finding;
+
+/* A zeroed one is empty. It must not outlive the job. */
+typedef struct fm_findings {
+    FM_VEC(fm_finding) list; /* the most severe first */
+    fm_pool pool;
+} fm_findings;
+
+int fm_analyze(fm_findings *out, const fm_job *job);
+void fm_findings_free(fm_findings *findings);
+
+const char *fm_severity_name(fm_severity severity);
+
+/* For the analyses: */
+
+/* A finding with everything else unknown. */
+fm_finding fm_finding_blank(const char *kind, const char *title, const fm_session *session,
+                            uint32_t space);
+
+/* Adds a finding with the text of `message`, which it frees. `advice` is copied. */
+int fm_findings_add(fm_findings *findings, fm_finding finding, fm_buf *message);
+
+/* Appends "train.py:58", or a library's name. */
+void fm_place_describe(fm_buf *out, const fm_frame *place);
+
+/* Whether the job is known to have ended well, and known to have ended badly. */
+bool fm_session_succeeded(const fm_session *session);
+bool fm_session_failed(const fm_session *session);
+
+/* The rank of an event's process, or FM_UNKNOWN. */
+int fm_event_rank(const fm_session *session, const fm_event *event);
+
+/* One analysis to a file. */
+int fm_find_oom(fm_findings *findings, const fm_session *session);
+int fm_find_killed(fm_findings *findings, const fm_session *session);

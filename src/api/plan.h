@@ -1,0 +1,34 @@
+/* What fm_run() and fm_attach() share: checking options, naming the session, and the result. */
+#pragma once
+
+#include <limits.h>
+
+#include "os/descriptors.h"
+#include "os/presence.h"
+#include "record/recorder.h"
+
+/* Tells a job's processes which session is recording them. */
+#define FM_SESSION_VARIABLE "FLOODMARK_SESSION"
+
+struct fm_result {
+    int exit_code, signal;
+    char path[PATH_MAX];
+    char problem[1024];
+};
+
+typedef struct fm_plan {
+    fm_record_options options; /* with the defaults filled in */
+    fm_recorder_options recorder;
+    fm_name id;
+    fm_descriptors inherited; /* by the job, under fm_run() */
+    fm_result *result;        /* the caller's to hand on or free */
+} fm_plan;
+
+/* Checks the options and creates the session's directory. A full disk is no reason to fail. */
+int fm_plan_make(fm_plan *out, const fm_record_options *options);
+
+/* Undoes fm_plan_make(). */
+void fm_plan_abandon(fm_plan *plan);
+
+/* Keeps the error message as the result's problem, if `rc` is a failure and the first. */
+void fm_result_note(fm_result *result, int rc);

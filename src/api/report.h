@@ -1,0 +1,15 @@
+/* What stands behind the public fm_report. */
+#pragma once
+
+#include "analyze/findings.h"
+#include "formats/load.h"
+
+struct fm_report {
+    fm_job job;
+    fm_findings findings;
+};
+
+fm_load_options fm_load_options_from(const fm_read_options *given);
+
+/* Writes and frees the text. */
+int fm_stream_write(FILE *out, fm_buf *text);

@@ -1,0 +1,39 @@
+#include <string.h>
+
+#include "cli/cli.h"
+
+static const cli_command *const commands[] = {
+    &cli_run, &cli_attach, &cli_report, &cli_sessions, &cli_info, NULL,
+};
+
+static void overview(FILE *out)
+{
+    fputs("usage: floodmark COMMAND [OPTIONS]\n\n"
+          "Floodmark names the lines that hold a job's GPU and host memory.\n\n",
+          out);
+    for (const cli_command *const *command = commands; *command; command++)
+        fprintf(out, "  %-10s%s\n", (*command)->name, (*command)->summary);
+    fputs("\nStart with:  floodmark run -- python train.py\n"
+          "`floodmark COMMAND --help` lists a command's options.\n",
+          out);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+        overview(stdout);
+        return 0;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("floodmark " FM_VERSION);
+        return 0;
+    }
+    for (const cli_command *const *command = commands; *command; command++)
+        if (strcmp(argv[1], (*command)->name) == 0)
+            return cli_dispatch(*command, argc - 1, argv + 1);
+    return cli_usage_error("there is no command \"%s\"; see --help", argv[1]);
+}

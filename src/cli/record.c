@@ -1,0 +1,119 @@
+/* `run` and `attach`. */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+
+static fm_record_options options = {.size = sizeof options};
+static bool no_probe, no_agent, quiet;
+
+#define RECORD_FLAGS                                                                                 \
+    {'o', "output", CLI_TEXT, &options.directory, "DIR", "where to record (./floodmark-runs)"},      \
+        {'i', "interval", CLI_SECONDS, &options.interval, "SECONDS", "time between samples (0.05)"}, \
+        {0,        "max-size",                                                                       \
+         CLI_SIZE, &options.max_bytes,                                                               \
+         "SIZE",   "disk budget for this session (256MiB)"},                                         \
+        {0, "no-probe", CLI_SWITCH, &no_probe, NULL, "record levels only, without lines"},           \
+        {0, "no-agent", CLI_SWITCH, &no_agent, NULL, "start no thread inside the job"},              \
+        {'q', "quiet", CLI_SWITCH, &quiet, NULL, "print no summary"}
+
+static unsigned record_flags(void)
+{
+    return (no_probe ? FM_RECORD_NO_PROBE : 0) | (no_agent ? FM_RECORD_NO_AGENT : 0);
+}
+
+static void summarise(const fm_result *result)
+{
+    const char *path = fm_result_path(result), *problem = fm_result_problem(result);
+    fm_read_options from = {.size = sizeof from, .paths = &path, .path_count = 1};
+    fm_report *report = NULL;
+    if (!quiet && fm_report_open(&report, &from) == 0)
+        fm_report_write(stderr, report, NULL);
+    else if (!quiet && !problem)
+        problem = fm_error_message();
+    if (problem)
+        fprintf(stderr, "floodmark: the recording is incomplete: %s\n", problem);
+    fm_report_free(report);
+}
+
+/* A shell acts on how its child died: it leaves a loop after Ctrl+C, say. So we die the same way,
+ * but with no core of our own to overwrite the job's. */
+static int die_of(int number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    prctl(PR_SET_DUMPABLE, 0);
+    signal(number, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    kill(getpid(), number);
+    return 128 + number; /* a container's first process cannot signal itself */
+}
+
+static int refused(int rc)
+{
+    int code = cli_failure(rc);
+    return rc == FM_EOUTPUT ? EXIT_USAGE : code;
+}
+
+static int run(int count, char **arguments)
+{
+    if (!count)
+        return cli_usage_error("run needs a command: floodmark run -- python train.py");
+    options.flags = record_flags() | FM_RECORD_HAND_OVER;
+    fm_result *result;
+    int rc = fm_run(&result, arguments, &options);
+    if (rc < 0)
+        return refused(rc);
+    summarise(result);
+    int code = fm_result_exit_code(result), number = fm_result_signal(result);
+    fm_result_free(result);
+    if (number > 0)
+        return die_of(number);
+    return code < 0 ? EXIT_UNEXPECTED : code;
+}
+
+static int attach(int count, char **arguments)
+{
+    int pid;
+    if (count != 1 || !cli_parse_count(&pid, arguments[0]))
+        return cli_usage_error("attach needs one process id");
+    options.flags = record_flags();
+    fm_result *result;
+    int rc = fm_attach(&result, pid, &options);
+    if (rc < 0)
+        return refused(rc);
+    summarise(result);
+    int code = fm_result_problem(result) ? EXIT_UNEXPECTED : 0;
+    fm_result_free(result);
+    return code;
+}
+
+const cli_command cli_run = {
+    .name = "run",
+    .arguments = "-- COMMAND...",
+    .summary = "Run a command, and record it and every process that it starts.",
+    .examples = "  floodmark run -- python train.py\n"
+                "  floodmark run -o /shared/runs -- torchrun --nproc-per-node 8 train.py\n",
+    .flags = (const cli_flag[]){RECORD_FLAGS, {0}},
+    .takes_command = true,
+    .run = run,
+};
+
+const cli_command cli_attach = {
+    .name = "attach",
+    .arguments = "PID",
+    .summary = "Record a running process until it ends, or until Ctrl+C.",
+    .examples = "  floodmark attach 4242\n"
+                "  floodmark attach --duration 60 4242\n",
+    .flags =
+        (const cli_flag[]){
+            RECORD_FLAGS,
+            {'d', "duration", CLI_SECONDS, &options.duration, "SECONDS", "stop after this long"},
+            {0},
+        },
+    .run = attach,
+};

@@ -1,0 +1,77 @@
+/* `report`, `sessions` and `info`. */
+#include "cli/cli.h"
+
+static fm_read_options from = {.size = sizeof from};
+static fm_write_options how = {.size = sizeof how};
+static bool json;
+
+#define JSON_FLAG {0, "json", CLI_SWITCH, &json, NULL, "write JSON"}
+
+static void settle(int count, char **arguments)
+{
+    from.paths = (const char *const *)arguments;
+    from.path_count = (size_t)count;
+    how.format = json ? FM_FORMAT_JSON : FM_FORMAT_TEXT;
+}
+
+static int report(int count, char **arguments)
+{
+    settle(count, arguments);
+    fm_report *opened;
+    int rc = fm_report_open(&opened, &from);
+    rc = rc < 0 ? rc : fm_report_write(stdout, opened, &how);
+    fm_report_free(opened);
+    return rc < 0 ? cli_failure(rc) : 0;
+}
+
+static int sessions(int count, char **arguments)
+{
+    settle(count, arguments);
+    int rc = fm_sessions_write(stdout, &from, &how);
+    return rc < 0 ? cli_failure(rc) : 0;
+}
+
+static int info(int count, char **arguments)
+{
+    if (count)
+        return cli_usage_error("info takes no argument");
+    settle(count, arguments);
+    int rc = fm_info_write(stdout, &how);
+    return rc < 0 ? cli_failure(rc) : 0;
+}
+
+const cli_command cli_report = {
+    .name = "report",
+    .arguments = "[PATH...]",
+    .summary = "Show the peaks, lines and findings of the newest recorded job.",
+    .examples = "  floodmark report\n"
+                "  floodmark report /shared/runs --session 3f2a --json\n",
+    .flags =
+        (const cli_flag[]){
+            JSON_FLAG,
+            {0, "session", CLI_TEXT, &from.session, "ID",
+             "this session; the start of its id will do"},
+            {0, "lines", CLI_COUNT, &how.lines, "N", "N rows for each space, and every finding"},
+            {0},
+        },
+    .run = report,
+};
+
+const cli_command cli_sessions = {
+    .name = "sessions",
+    .arguments = "[PATH...]",
+    .summary = "List the recorded sessions.",
+    .examples = "  floodmark sessions\n"
+                "  floodmark sessions /shared/runs --json\n",
+    .flags = (const cli_flag[]){JSON_FLAG, {0}},
+    .run = sessions,
+};
+
+const cli_command cli_info = {
+    .name = "info",
+    .arguments = "",
+    .summary = "Show this machine's memory limits and GPUs.",
+    .examples = "  floodmark info\n",
+    .flags = (const cli_flag[]){JSON_FLAG, {0}},
+    .run = info,
+};

@@ -1,0 +1,242 @@
+#include "record/incidents.h"
+
+/* A process that goes on allocating this long after a refusal has survived it. */
+#define SURVIVAL (5 * FM_SECOND)
+/* The kernel counts a kill before the victim has finished dying. */
+#define DYING (5 * FM_SECOND)
+/* A small process that ends this soon after a large one was only its helper. */
+#define AFTERMATH (5 * FM_SECOND)
+/* Even dying of a MemoryError allocates on the host. */
+#define HOST_TRICKLE (64 * FM_MIB)
+
+static int ensure_process(fm_tenant *tenant, fm_recording *recording)
+{
+    const fm_ledger_process *source = &tenant->view->process;
+    if (tenant->process != FM_NONE)
+        return 0;
+    fm_process process = {.pid = tenant->pid,
+                          .parent_pid = source->parent,
+                          .rank = source->rank,
+                          .forked = source->forked,
+                          .command = source->command,
+                          .start = fm_recording_time(recording, source->created_ns),
+                          .end = tenant->gone ? recording->now : FM_UNKNOWN};
+    return fm_roster_enter(&tenant->process, recording, process);
+}
+
+static int record_refusal(fm_books *books, fm_recording *recording, fm_tenant *tenant,
+                          uint32_t slot)
+{
+    const fm_ledger_space *space = &tenant->view->spaces[slot];
+    fm_slot *state = &tenant->slots[slot];
+    FM_TRY(ensure_process(tenant, recording));
+    fm_event event = fm_event_blank(FM_EVENT_REFUSAL);
+    event.space = books->accounts.items[state->account].space;
+    event.process = tenant->process;
+    event.time = fm_recording_time(recording, space->refused_ns);
+    event.bytes = space->refused_bytes;
+    event.count = (uint32_t)(space->refusals - state->refusals);
+    event.levels[FM_ALLOCATED] = space->refused_allocated;
+    event.levels[FM_RESERVED] = space->refused_reserved;
+    if (space->refused_site < tenant->view->site_count) {
+        fm_ledger_site site;
+        fm_ledger_site_get(&site, tenant->ledger, space->refused_site);
+        FM_TRY(fm_tenant_stack(&event.stack, tenant, recording, site.stack));
+        event.flags = site.flags & FM_LEDGER_SITE_INFERRED ? FM_EVENT_INFERRED : 0;
+    }
+    state->refusals = space->refusals;
+    state->measured = false;
+
+    /* A line that is refused again and again stays one event. */
+    fm_event *last =
+        state->event == FM_NONE ? NULL : &recording->session->events.items[state->event];
+    if (last && last->kind == event.kind && last->process == event.process &&
+        last->stack == event.stack) {
+        event.count = fm_add_known(event.count, last->count);
+        *last = event;
+        FM_TRY(fm_encoder_touch(recording->encoder, FM_RECORD_EVENT, state->event));
+    } else {
+        FM_TRY(fm_recording_event(&state->event, recording, event));
+    }
+    return fm_books_freeze(books, recording, state->account, FM_AT_OOM, tenant);
+}
+
+/* The drivers are read after the refusal, so their figures count only while the pool is as it was.
+ */
+static bool measure(fm_event *event, const fm_recording *recording, const fm_tenant *tenant,
+                    uint32_t slot)
+{
+    int gpu = tenant->slots[slot].gpu;
+    if (tenant->gone)
+        return false;
+    if (slot == FM_LEDGER_HOST) {
+        event->levels[FM_USED] = recording->view->host.used;
+        event->levels[FM_EVERYONE] = recording->view->host.everyone;
+        return true;
+    }
+    int64_t reserved = event->levels[FM_RESERVED];
+    if (gpu < 0 || tenant->view->spaces[slot].reserved != reserved ||
+        recording->view->gpus[gpu].everyone < reserved)
+        return false;
+    int64_t used = recording->view->gpus[gpu].used;
+    event->levels[FM_USED] = used >= reserved ? used : FM_UNKNOWN;
+    event->levels[FM_EVERYONE] = recording->view->gpus[gpu].everyone;
+    return true;
+}
+
+static int follow_refusal(fm_recording *recording, fm_tenant *tenant, uint32_t slot, bool fresh)
+{
+    fm_slot *state = &tenant->slots[slot];
+    fm_event *event = &recording->session->events.items[state->event];
+    if (event->kind != FM_EVENT_REFUSAL || event->process != tenant->process)
+        return 0;
+    bool changed = false;
+    if (!state->measured && (fresh || slot == FM_LEDGER_HOST))
+        changed = state->measured = measure(event, recording, tenant, slot);
+
+    uint32_t flags = event->flags;
+    int64_t since = tenant->view->spaces[slot].allocated_since_refusal;
+    if (since > (slot == FM_LEDGER_HOST ? HOST_TRICKLE : 0))
+        flags |= FM_EVENT_RESUMED;
+    if ((flags & FM_EVENT_RESUMED) && since > state->since_refusal && !tenant->ended &&
+        recording->now - event->time > SURVIVAL)
+        flags |= FM_EVENT_SURVIVED;
+    state->since_refusal = since;
+    changed |= flags != event->flags;
+    event->flags = flags;
+    return changed ? fm_encoder_touch(recording->encoder, FM_RECORD_EVENT, state->event) : 0;
+}
+
+static int refusals(fm_incidents *incidents, fm_books *books, fm_recording *recording, bool fresh)
+{
+    FM_EACH (entry, &books->tenants) {
+        fm_tenant *tenant = *entry;
+        for (uint32_t slot = 0; slot < tenant->slot_count; slot++) {
+            const fm_slot *state = &tenant->slots[slot];
+            if (state->account == FM_NONE || slot == FM_LEDGER_MAPPED)
+                continue;
+            bool refused = tenant->view->spaces[slot].refusals != state->refusals;
+            if (refused) {
+                FM_TRY(record_refusal(books, recording, tenant, slot));
+                incidents->wants_refresh |= state->gpu >= 0;
+            }
+            if (state->event != FM_NONE)
+                FM_TRY(follow_refusal(recording, tenant, slot, fresh && !refused));
+        }
+    }
+    return 0;
+}
+
+/* The largest process that has just gone without running its exit handlers. */
+static const fm_member *vanished_member(const fm_roster *roster)
+{
+    const fm_member *largest = NULL;
+    FM_EACH (member, &roster->members)
+        if (member->gone && !member->exited && (!largest || member->used > largest->used))
+            largest = member;
+    return largest;
+}
+
+static int record_kill(fm_incidents *incidents, fm_books *books, fm_recording *recording)
+{
+    const fm_survey_host *host = &recording->view->host;
+    fm_event event = fm_event_blank(FM_EVENT_OOM_KILL);
+    event.space = recording->host;
+    event.time = recording->now;
+    event.count = host->oom_kills - incidents->oom_kills;
+    incidents->oom_kills = host->oom_kills;
+    FM_TRY(fm_recording_event(&incidents->kill, recording, event));
+    incidents->kill++;
+    for (uint32_t i = 0; i < books->accounts.count; i++)
+        if (books->accounts.items[i].space == recording->host)
+            FM_TRY(fm_books_freeze(books, recording, i, FM_AT_OOM, NULL));
+    return 0;
+}
+
+static int deaths(fm_incidents *incidents, fm_books *books, const fm_roster *roster,
+                  fm_recording *recording)
+{
+    if (recording->view->host.oom_kills > incidents->oom_kills)
+        FM_TRY(record_kill(incidents, books, recording));
+    const fm_member *member = vanished_member(roster);
+    if (!member || member->process == FM_NONE)
+        return 0;
+
+    fm_event *events = recording->session->events.items;
+    fm_event *kill = incidents->kill ? &events[incidents->kill - 1] : NULL;
+    if (kill && kill->kind == FM_EVENT_OOM_KILL && kill->process == FM_NONE &&
+        recording->now - kill->time <= DYING) {
+        kill->process = member->process;
+        kill->bytes = member->used;
+        FM_TRY(fm_encoder_touch(recording->encoder, FM_RECORD_EVENT, incidents->kill - 1));
+    }
+    /* Forked workers end with _exit as a rule, and without a ledger every end looks abrupt. */
+    if (!member->probed || recording->session->processes.items[member->process].forked)
+        return 0;
+    fm_event event = fm_event_blank(FM_EVENT_VANISHED);
+    event.space = recording->host;
+    event.process = member->process;
+    event.time = recording->now;
+    event.bytes = member->used;
+    if (!incidents->vanished) {
+        FM_TRY(fm_recording_event(&incidents->vanished, recording, event));
+        incidents->vanished++;
+        return 0;
+    }
+    fm_event *last = &events[incidents->vanished - 1];
+    if (event.time - last->time <= AFTERMATH && event.bytes < last->bytes)
+        return 0;
+    *last = event;
+    return fm_encoder_touch(recording->encoder, FM_RECORD_EVENT, incidents->vanished - 1);
+}
+
+/* Whether this process's end is the job's, as far as can be told yet. Shells, resource trackers and
+ * the like outlive the work, and their ends must not replace its lines. */
+static bool end_matters(const fm_account *account, const fm_tenant *tenant, uint32_t slot,
+                        const fm_recording *recording)
+{
+    bool python = tenant->view->process.python_version != 0;
+    if (account->end_final || (account->python_seen && !python))
+        return false;
+    return !account->end_taken || (python && tenant->pid == recording->session->pid) ||
+           tenant->view->spaces[slot].peak >= account->end_peak / 2 ||
+           recording->now - account->end_time > AFTERMATH;
+}
+
+static int ends(fm_books *books, fm_recording *recording, uint32_t index, bool last)
+{
+    fm_account *account = &books->accounts.items[index];
+    const fm_tenant *star = NULL;
+    bool first_lives = false;
+    FM_EACH (entry, &books->tenants) {
+        const fm_tenant *tenant = *entry;
+        for (uint32_t slot = 0; slot < tenant->slot_count; slot++) {
+            if (tenant->slots[slot].account != index)
+                continue;
+            bool python = tenant->view->process.python_version != 0;
+            bool first = tenant->pid == recording->session->pid;
+            account->python_seen |= python;
+            first_lives |= first && !tenant->ended && !tenant->gone;
+            if (!tenant->ending || !end_matters(account, tenant, slot, recording))
+                continue;
+            star = tenant;
+            account->end_taken = true;
+            account->end_final = python && first;
+            account->end_time = recording->now;
+            account->end_peak = tenant->view->spaces[slot].peak;
+        }
+    }
+    if (star || (last && (first_lives || !account->end_taken)))
+        return fm_books_freeze(books, recording, index, FM_AT_END, star);
+    return 0;
+}
+
+int fm_incidents_update(fm_incidents *incidents, fm_books *books, fm_roster *roster,
+                        fm_recording *recording, bool last)
+{
+    FM_TRY(refusals(incidents, books, recording, incidents->refreshed == recording->now));
+    FM_TRY(deaths(incidents, books, roster, recording));
+    for (uint32_t i = 0; i < books->accounts.count; i++)
+        FM_TRY(ends(books, recording, i, last));
+    return 0;
+}

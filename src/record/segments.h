@@ -1,0 +1,28 @@
+/* A session's segment files: appending, rolling over, compressing and pruning. Every call may wait
+ * on the disk. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/buf.h"
+#include "base/vec.h"
+
+typedef struct fm_segments {
+    char directory[PATH_MAX];
+    int64_t max_bytes;
+    int fd, presence;
+    unsigned number; /* of the open segment, or of the last */
+    int64_t size;
+    FM_VEC(unsigned) closed;
+    FM_VEC(int64_t) closed_sizes;
+} fm_segments;
+
+int fm_segments_init(fm_segments *out, const char *directory, int64_t max_bytes);
+
+/* Closes the open segment, and starts the next with these blocks. */
+int fm_segments_begin(fm_segments *segments, const void *blocks, size_t size);
+
+/* After a failure nothing can be appended until fm_segments_begin() has succeeded. */
+int fm_segments_append(fm_segments *segments, const void *blocks, size_t size);
+
+void fm_segments_free(fm_segments *segments);

@@ -1,0 +1,54 @@
+/* One ledger, and what its indices mean in the session. */
+#pragma once
+
+#include "ledger/reader.h"
+#include "record/recording.h"
+
+/* A ledger's space. */
+typedef struct fm_slot {
+    uint32_t account;            /* FM_NONE until the space is active */
+    int64_t allocated, reserved; /* at the previous tick */
+    int gpu;                     /* in the survey, or -1 */
+    uint32_t refusals;
+    int64_t since_refusal; /* allocated after the last, as of the previous tick */
+    bool measured;         /* the last refusal's event has the space's levels */
+    uint32_t event;        /* of the last refusal, or FM_NONE */
+} fm_slot;
+
+/* A ledger's site. */
+typedef struct fm_tenant_site {
+    uint32_t site; /* in the session, plus one; 0 until it is needed */
+    int64_t live;  /* as counted in the job's totals */
+} fm_tenant_site;
+
+typedef struct fm_tenant {
+    fm_ledger *ledger;
+    const fm_ledger_view *view;
+    int pid;
+    uint32_t flags;   /* of its process, so far explained */
+    bool successor;   /* it follows another by exec */
+    uint64_t serial;  /* its process in the survey, or 0 if that never saw it */
+    uint32_t process; /* in the session, or FM_NONE */
+    bool fresh;       /* it arrived since the previous tick */
+    bool gone;        /* this tick is its last */
+    bool replaced;    /* it has gone by exec */
+    bool ending;      /* it ended, or vanished, on this tick */
+    bool ended;       /* on this tick or before */
+    fm_slot slots[FM_LEDGER_SPACES];
+    uint32_t slot_count; /* those from here on have no account */
+    FM_VEC(fm_tenant_site) sites;
+    FM_VEC(uint32_t) stacks; /* by ledger node: the session's stack plus one, or 0 */
+} fm_tenant;
+
+/* Takes the ledger, and frees it on failure. */
+int fm_tenant_create(fm_tenant **out, fm_ledger *ledger);
+void fm_tenant_free(fm_tenant *tenant);
+
+int fm_tenant_poll(fm_tenant *tenant);
+
+/* The session's stack for a ledger's node, or FM_NONE. */
+int fm_tenant_stack(uint32_t *out, fm_tenant *tenant, fm_recording *recording, uint32_t node);
+
+/* The session's site, in `space`, for a ledger's site. */
+int fm_tenant_site_of(uint32_t *out, fm_tenant *tenant, fm_recording *recording, uint32_t index,
+                      uint32_t space);

@@ -1,0 +1,15 @@
+/* The views of a job. Each appends to its output, which keeps any failure. */
+#pragma once
+
+#include "analyze/findings.h"
+#include "render/screen.h"
+
+/* `lines` is how many to show for each space, or 0 for as many as fit one screen. */
+void fm_render_text(fm_screen *screen, const fm_job *job, const fm_findings *findings, int lines);
+void fm_render_json(fm_buf *out, const fm_job *job, const fm_findings *findings);
+
+void fm_render_sessions_text(fm_screen *screen, const fm_job *job);
+void fm_render_sessions_json(fm_buf *out, const fm_job *job);
+
+/* "exit 1", "SIGKILL", or the status of a session whose end is unknown. */
+fm_label fm_outcome_label(const fm_session *session);

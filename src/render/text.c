@@ -1,0 +1,241 @@
+/* The one-screen report. */
+#include <string.h>
+
+#include "base/text.h"
+#include "render/remarks.h"
+#include "render/render.h"
+#include "render/text_space.h"
+
+enum {
+    SCREEN_ROWS = 23, /* of 24: the prompt takes one */
+    MOST_LINES = 6,
+    MOST_SPACES = 10,
+    MOST_FINDINGS = 4,
+    MOST_REMARKS = 4,
+    TITLE_WIDTH = 15,
+};
+
+typedef struct entry {
+    const fm_session *session;
+    uint32_t space;
+    double urgency; /* how full it got, and more for each finding */
+    int rows;       /* for its lines */
+    char name[96];
+} entry;
+
+typedef FM_VEC(entry) entries;
+
+fm_label fm_outcome_label(const fm_session *session)
+{
+    fm_label label;
+    if (fm_known(session->signal))
+        return fm_signal_label(session->signal);
+    if (fm_known(session->exit_code))
+        snprintf(label.text, sizeof label.text, "exit %d", session->exit_code);
+    else
+        snprintf(label.text, sizeof label.text, "%s", fm_status_name(session->status));
+    return label;
+}
+
+static void describe_outcome(fm_buf *out, const fm_session *session, const fm_finding *worst)
+{
+    fm_label time = fm_duration_label(session->duration), outcome = fm_outcome_label(session);
+    const char *text = time.text;
+    if (worst && fm_session_failed(session) && strcmp(worst->kind, "oom") == 0) {
+        const fm_space *space = &session->spaces.items[worst->space];
+        fm_buf_printf(out, " ran out of memory on %s after %s (%s)",
+                      space->kind == FM_SPACE_HOST ? "the host" : space->name, text, outcome.text);
+    } else if (fm_known(session->signal)) {
+        fm_buf_printf(out, " was killed after %s (%s)", text, outcome.text);
+    } else if (fm_known(session->exit_code)) {
+        fm_buf_printf(out, " %s after %s (%s)", session->exit_code ? "failed" : "finished", text,
+                      outcome.text);
+    } else if (session->status == FM_RUNNING) {
+        fm_buf_printf(out, " is running, %s so far", text);
+    } else {
+        fm_buf_printf(out, " was recorded for %s", text);
+    }
+}
+
+static void put_headline(fm_screen *screen, const fm_job *job, const fm_findings *findings)
+{
+    const fm_finding *worst = findings->list.count ? findings->list.items : NULL;
+    worst = worst && worst->severity == FM_CRITICAL ? worst : NULL;
+    const fm_session *session = job->sessions.items[0];
+    FM_EACH (other, &job->sessions)
+        if (fm_session_failed(*other) && !fm_session_failed(session))
+            session = *other;
+    session = worst ? worst->session : session;
+
+    fm_buf outcome = {0};
+    describe_outcome(&outcome, session, worst);
+    if (job->sessions.count > 1)
+        fm_buf_printf(&outcome, ", %zu sessions", job->sessions.count);
+    fm_screen_put(screen, FM_DIM, "floodmark: ");
+    /* The program's directory says least, so it goes first when the command is long. */
+    const char *command = session->command ? session->command : "the job";
+    int room = FM_MAX(screen->width - screen->column - (int)outcome.size, 20);
+    for (size_t i = strcspn(command, " "); i > 0 && (int)fm_text_length(command) > room; i--) {
+        if (command[i - 1] == '/') {
+            command += i;
+            break;
+        }
+    }
+    fm_screen_clip(screen, FM_BOLD, room, command);
+    fm_screen_put(screen, worst ? FM_RED : FM_PLAIN, "%s", fm_buf_string(&outcome));
+    fm_screen_newline(screen);
+    fm_screen_newline(screen);
+    screen->out->failed |= outcome.failed;
+    fm_buf_free(&outcome);
+}
+
+static void put_more(fm_screen *screen, size_t count, const char *things)
+{
+    if (!count)
+        return;
+    fm_screen_put(screen, FM_DIM, "and %zu more %s: floodmark report --lines 10 shows all", count,
+                  things);
+    fm_screen_newline(screen);
+}
+
+static void put_findings(fm_screen *screen, const fm_findings *findings, bool all)
+{
+    static const fm_ink inks[] = {FM_BOLD, FM_YELLOW, FM_RED};
+    size_t count = all ? findings->list.count : FM_MIN(findings->list.count, MOST_FINDINGS);
+    if (count)
+        fm_screen_newline(screen);
+    for (size_t i = 0; i < count; i++) {
+        const fm_finding *finding = &findings->list.items[i];
+        fm_screen_put(screen, inks[finding->severity], "%s", finding->title);
+        fm_screen_pad(screen, FM_MAX(TITLE_WIDTH, screen->column + 1));
+        if (fm_known(finding->rank))
+            fm_screen_put(screen, FM_PLAIN, "Rank %d: ", finding->rank);
+        fm_screen_wrap(screen, FM_PLAIN, TITLE_WIDTH, finding->message);
+        fm_screen_newline(screen);
+        /* The same advice for each of eight cards would fill the screen. */
+        if (!finding->advice || (i && finding[-1].advice == finding->advice))
+            continue;
+        fm_screen_pad(screen, TITLE_WIDTH);
+        fm_screen_wrap(screen, FM_PLAIN, TITLE_WIDTH, finding->advice);
+        fm_screen_newline(screen);
+    }
+    put_more(screen, findings->list.count - count, "findings");
+}
+
+static void put_remarks(fm_screen *screen, const fm_job *job, bool all)
+{
+    fm_remarks remarks = {0};
+    screen->out->failed |= fm_remarks_gather(&remarks, job) < 0;
+    size_t count = all ? remarks.list.count : FM_MIN(remarks.list.count, MOST_REMARKS);
+    if (count)
+        fm_screen_newline(screen);
+    for (size_t i = 0; i < count; i++) {
+        const fm_note *note = &remarks.list.items[i];
+        fm_screen_put(screen, note->warning ? FM_YELLOW : FM_DIM, "note: ");
+        fm_screen_wrap(screen, note->warning ? FM_PLAIN : FM_DIM, screen->column, note->text);
+        fm_screen_newline(screen);
+    }
+    put_more(screen, remarks.list.count - count, "notes");
+    fm_remarks_free(&remarks);
+}
+
+static int list_spaces(entries *out, const fm_job *job, const fm_findings *findings)
+{
+    FM_EACH (each, &job->sessions) {
+        const fm_session *session = *each;
+        for (uint32_t i = 0; i < session->spaces.count; i++) {
+            const fm_space *space = &session->spaces.items[i];
+            entry added = {.session = session, .space = i};
+            int64_t peak = space->levels[fm_space_main_level(space)].peak;
+            added.urgency = space->limit > 0 ? (double)peak / (double)space->limit : 0;
+            FM_EACH (finding, &findings->list)
+                if (finding->session == session && finding->space == i)
+                    added.urgency += 1 + 10 * finding->severity;
+            if (space->kind == FM_SPACE_SHM && added.urgency < 0.5)
+                continue;
+            bool named = job->sessions.count > 1 && session->host;
+            snprintf(added.name, sizeof added.name, "%.*s%s%s",
+                     named ? (int)strcspn(session->host, ".") : 0, named ? session->host : "",
+                     named ? " " : "", space->name);
+            FM_TRY(FM_PUSH(out, added));
+        }
+    }
+    return 0;
+}
+
+static int by_urgency(const void *left, const void *right)
+{
+    const entry *a = left, *b = right;
+    return (a->urgency < b->urgency) - (a->urgency > b->urgency);
+}
+
+static int by_name(const void *left, const void *right)
+{
+    return strverscmp(((const entry *)left)->name, ((const entry *)right)->name);
+}
+
+/* Shares out rows in turn. Cards of one job mostly repeat each other, so when rows are short only
+ * the most urgent of each kind gets any. */
+static void allot(entries *spaces, int rows)
+{
+    bool scarce = rows < 3 * (int)spaces->count;
+    for (bool given = true; given && rows > 0;) {
+        given = false;
+        unsigned kinds = 0;
+        FM_EACH (each, spaces) {
+            const fm_space *space = &each->session->spaces.items[each->space];
+            bool first = !(kinds & 1U << space->kind);
+            if (!fm_known(space->levels[FM_ALLOCATED].peak) || (scarce && !first))
+                continue;
+            kinds |= 1U << space->kind;
+            int turn = each->urgency > 10 ? 2 : 1;
+            int added = FM_MIN(FM_MIN(turn, rows), turn * MOST_LINES - each->rows);
+            each->rows += added;
+            rows -= added;
+            given |= added > 0;
+        }
+    }
+}
+
+static void put_spaces(fm_screen *screen, entries *spaces, int rows, int lines)
+{
+    FM_SORT(spaces, by_urgency);
+    size_t hidden = lines || spaces->count <= MOST_SPACES ? 0 : spaces->count - (MOST_SPACES - 1);
+    spaces->count -= hidden;
+    int width = 4;
+    FM_EACH (each, spaces) {
+        each->rows = lines;
+        width = FM_MAX(width, (int)fm_text_length(each->name));
+    }
+    if (!lines) {
+        /* The rows of peaks may wrap, so they are measured first. */
+        fm_buf scratch = {0};
+        fm_screen trial = {.out = &scratch, .width = screen->width, .rows = hidden > 0};
+        FM_EACH (each, spaces)
+            fm_render_space(&trial, each->session, each->space, each->name, width, 0);
+        fm_buf_free(&scratch);
+        allot(spaces, FM_MAX(rows - trial.rows, 3));
+    }
+    FM_SORT(spaces, by_name);
+    FM_EACH (each, spaces)
+        fm_render_space(screen, each->session, each->space, each->name, width, each->rows);
+    put_more(screen, hidden, "spaces");
+}
+
+void fm_render_text(fm_screen *screen, const fm_job *job, const fm_findings *findings, int lines)
+{
+    put_headline(screen, job, findings);
+
+    fm_buf ending = {0};
+    fm_screen below = *screen;
+    below.out = &ending;
+    put_findings(&below, findings, lines > 0);
+    put_remarks(&below, job, lines > 0);
+
+    entries spaces = {0};
+    screen->out->failed |= list_spaces(&spaces, job, findings) < 0 || ending.failed;
+    put_spaces(screen, &spaces, SCREEN_ROWS - below.rows, lines);
+    fm_buf_add(screen->out, ending.data, ending.size);
+    FM_RELEASE(&spaces);
+    fm_buf_free(&ending);
+}
