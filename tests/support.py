@@ -21,6 +21,10 @@ MIB = 1 << 20
 GIB = 1 << 30
 
 
+# The package under test, for the Pythons that the tests start.
+PACKAGE_ENV = {"PYTHONPATH": str(ROOT / "python")}
+
+
 def program(name):
     """A helper built from tests/programs."""
     return BUILD / "tests" / "programs" / name

@@ -45,10 +45,15 @@ void fm_session_free(fm_session *session)
     FM_RELEASE(&session->sites);
     FM_RELEASE(&session->events);
     FM_RELEASE(&session->notes);
+    FM_RELEASE(&session->phases);
+    FM_RELEASE(&session->spans);
+    FM_RELEASE(&session->settings);
+    FM_RELEASE(&session->holders);
     fm_stacks_free(&session->stacks);
     fm_pool_free(&session->pool);
     fm_map_free(&session->share_index);
     fm_map_free(&session->site_index);
+    fm_map_free(&session->phase_index);
     free(session);
 }
 

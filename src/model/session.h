@@ -109,6 +109,41 @@ typedef struct fm_event {
     const char *text;          /* or NULL */
 } fm_event;
 
+/* A named part of the job. Every entry by the same path is the same phase. */
+typedef struct fm_phase {
+    const char *name;
+    uint32_t parent; /* a lower index, or FM_NONE */
+    int64_t count;   /* how often it was entered, with a span or without */
+} fm_phase;
+
+/* One stay in a phase. */
+typedef struct fm_span {
+    uint32_t phase, process;
+    int64_t thread;
+    int64_t start, end; /* `end` is unknown while it is open */
+} fm_span;
+
+/* A variable that bears on advice, such as PYTORCH_CUDA_ALLOC_CONF, as the job had it. */
+typedef struct fm_setting {
+    const char *name, *value;
+} fm_setting;
+
+enum {
+    FM_HOLDER_GRAPH = 1 << 0, /* what it keeps has an autograd graph attached */
+    FM_HOLDER_CYCLE = 1 << 1, /* nothing but a reference cycle keeps it */
+};
+
+/* What one census found a variable or attribute to keep alive. */
+typedef struct fm_holder {
+    uint32_t space, process;
+    uint32_t stack; /* where what it keeps was allocated, or FM_NONE */
+    uint32_t flags;
+    int64_t time;
+    int64_t bytes, items;
+    const char *name;        /* "self.outputs" */
+    const char *description; /* "list of 412 tensors" */
+} fm_holder;
+
 /* A remark about the recording itself. A warning says that something is missing or doubtful. */
 typedef struct fm_note {
     bool warning;
@@ -141,11 +176,15 @@ typedef struct fm_session {
     FM_VEC(fm_site) sites;
     FM_VEC(fm_event) events;
     FM_VEC(fm_note) notes;
+    FM_VEC(fm_phase) phases;
+    FM_VEC(fm_span) spans; /* by start */
+    FM_VEC(fm_setting) settings;
+    FM_VEC(fm_holder) holders; /* by time */
     fm_stacks stacks;
 
     size_t resolution; /* the most points in a space's series; others get fewer; 0 for no limit */
     fm_pool pool;
-    fm_map share_index, site_index;
+    fm_map share_index, site_index, phase_index;
 } fm_session;
 
 /* A session with everything unknown, and an empty id. */

@@ -1,0 +1,15 @@
+/* The extension floodmark._native. Each of its files adds its own functions and types. */
+#pragma once
+
+#include <Python.h>
+
+#include "base/units.h"
+
+/* Raises the exception for a negative fm_error, with its message. Returns NULL. */
+PyObject *fm_py_raise(int rc);
+
+/* An int, or None for FM_UNKNOWN. */
+PyObject *fm_py_known(int64_t value);
+
+/* A str, or None for NULL. Bytes that are not UTF-8 are replaced. */
+PyObject *fm_py_text(const char *text);
