@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from ledgers import BLOCKS_FULL, HOST, MAPPED, OWN_MALLOC, PROBE, SAMPLED, Traced
+
 from support import MIB, execute, program
 
 ALLOCATORS = [None, "jemalloc", "tcmalloc_minimal"]

@@ -16,6 +16,7 @@ from ledgers import (
     Traced,
     trace_script,
 )
+
 from support import MIB, ROOT, execute, program, python, write_script
 
 

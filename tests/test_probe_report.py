@@ -2,6 +2,7 @@
 
 import pytest
 from ledgers import VERSIONS
+
 from support import FLOODMARK, MIB, Recording, program, python, record_script, report, write_script
 
 

@@ -5,6 +5,7 @@ import importlib.util
 
 import pytest
 from ledgers import GPU, INFERRED, PROBE, trace_script
+
 from support import GPUSIM, MIB, program
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
