@@ -13,3 +13,5 @@ PyObject *fm_py_known(int64_t value);
 
 /* A str, or None for NULL. Bytes that are not UTF-8 are replaced. */
 PyObject *fm_py_text(const char *text);
+
+int fm_py_add_torch(PyObject *module);

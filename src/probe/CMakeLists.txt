@@ -1,6 +1,6 @@
 # What records an allocation once told of it. It defines no other library's symbols.
 add_library(fm_tracing OBJECT
-  backward.c c10.c code.c cpython.c cpython_exit.c device.c library.c peek.c ranges.c stack.c
+  access.c backward.c c10.c code.c cpython.c cpython_exit.c device.c library.c peek.c ranges.c stack.c
   tracer.c)
 
 # The preloaded library. It needs only libc and is never sanitised: it runs inside any program.
@@ -17,3 +17,10 @@ foreach(target fm_tracing fm_probe)
   # The fast paths need tail calls in every build type, and std::bad_alloc unwinds through them.
   target_compile_options(${target} PRIVATE -O2 -fno-plt -funwind-tables)
 endforeach()
+
+# The same for the Python extension. It hooks no malloc, so it can do without static thread-local
+# storage, for lack of which a late dlopen may fail.
+get_target_property(tracing_sources fm_tracing SOURCES)
+add_library(fm_late_tracing STATIC EXCLUDE_FROM_ALL ${tracing_sources} imports.c)
+target_compile_definitions(fm_late_tracing PUBLIC FM_THREAD_LOCAL=_Thread_local)
+target_link_libraries(fm_late_tracing PRIVATE fm_core ${CMAKE_DL_LIBS})

@@ -1,5 +1,6 @@
 #include "probe/c10.h"
 
+#include "probe/access.h"
 #include "probe/device.h"
 #include "probe/tracer.h"
 
@@ -116,6 +117,8 @@ void fm_c10_change(void *block, int64_t bytes, fm_totals totals, fm_c10_device d
 {
     if (!is_gpu(device))
         return;
+    if (device.type != XPU)
+        fm_access_note(device, totals);
     if (bytes > 0)
         record_allocation(block, bytes, totals, device, caller);
     else
@@ -126,6 +129,8 @@ void fm_c10_refuse(int64_t bytes, fm_totals totals, fm_c10_device device, uintpt
 {
     if (!is_gpu(device))
         return;
+    if (device.type != XPU)
+        fm_access_note(device, totals);
     fm_visit visit;
     fm_origin origin = {.caller = caller, .pass = fm_backward_pass()};
     if ((origin.space = enter_space(&visit, device)) == FM_NONE)

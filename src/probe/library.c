@@ -70,7 +70,7 @@ bool fm_library_named(const char *path, const char *prefix)
     return strncmp(slash ? slash + 1 : path, prefix, strlen(prefix)) == 0;
 }
 
-static const void *dynamic_table(const struct link_map *map, ElfW(Sxword) tag)
+const void *fm_library_table(const struct link_map *map, int64_t tag)
 {
     for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
         /* The loader relocates these in place, unless the section is read-only. */
@@ -89,13 +89,13 @@ static bool defines(const ElfW(Sym) * symbol, const char *strings, const char *n
 
 static const ElfW(Sym) * find_symbol(const struct link_map *map, const char *name)
 {
-    const ElfW(Sym) *symbols = dynamic_table(map, DT_SYMTAB);
-    const char *strings = dynamic_table(map, DT_STRTAB);
-    const uint32_t *gnu = dynamic_table(map, DT_GNU_HASH);
+    const ElfW(Sym) *symbols = fm_library_table(map, DT_SYMTAB);
+    const char *strings = fm_library_table(map, DT_STRTAB);
+    const uint32_t *gnu = fm_library_table(map, DT_GNU_HASH);
     if (!symbols || !strings)
         return NULL;
     if (!gnu) {
-        const uint32_t *sysv = dynamic_table(map, DT_HASH);
+        const uint32_t *sysv = fm_library_table(map, DT_HASH);
         for (uint32_t i = 0; sysv && i < sysv[1]; i++)
             if (defines(&symbols[i], strings, name))
                 return &symbols[i];

@@ -40,3 +40,7 @@ typedef enum fm_search {
 /* The first definition of a function, or NULL. A `prefix` other than NULL limits the search to
  * the libraries so named. */
 void *fm_library_function(const char *name, const char *prefix, fm_search search);
+
+/* The table that an entry of a library's dynamic section points to, or NULL. */
+struct link_map;
+const void *fm_library_table(const struct link_map *map, int64_t tag);

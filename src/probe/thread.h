@@ -29,6 +29,8 @@ typedef struct fm_thread_state {
 } fm_thread_state;
 
 /* Any other model may call malloc. The definition has to repeat it. */
+#ifndef FM_THREAD_LOCAL
 #define FM_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#endif
 
 extern FM_HIDDEN FM_THREAD_LOCAL fm_thread_state fm_thread;
