@@ -1,0 +1,68 @@
+"""Each way of installing gives a native command that works outside the checkout."""
+
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from support import BUILD, MIB, ROOT, execute, report
+
+JOB = "x = bytes(70 << 20)"
+
+
+def check(*command, **options):
+    done = execute(*command, timeout=1200, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def assert_profiles(command, directory):
+    assert command.read_bytes()[:4] == b"\x7fELF"
+    check(command, "run", "--", sys.executable, "-c", JOB, cwd=directory)
+    top = report(directory / "floodmark-runs")["spaces"][0]["at_peak"][0]
+    assert (top["line"], top["bytes"] // MIB) == (1, 70)
+
+
+def assert_pip_installs(source, directory):
+    environment = directory / "environment"
+    check(sys.executable, "-m", "venv", "--without-pip", environment)
+    python = environment / "bin" / "python"
+    check(sys.executable, "-m", "pip", "--python", python, "install", source, cwd=directory)
+    command = environment / "bin" / "floodmark"
+    assert_profiles(command, directory)
+    assert str(environment) in check(command, "info").replace("\n", "")
+    version = check(python, "-I", "-c", "import floodmark; print(floodmark.__version__)")
+    assert check(command, "--version") == f"floodmark {version}"
+    return command
+
+
+def test_a_wheel_built_from_the_sdist(tmp_path):
+    check(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
+    (wheel,) = tmp_path.glob("*-cp310-abi3-*.whl")
+    assert not [name for name in zipfile.ZipFile(wheel).namelist() if "gpusim" in name]
+    needed = check("readelf", "--dynamic", assert_pip_installs(wheel, tmp_path))
+    libraries = {
+        line.split("[")[1].split(".")[0] for line in needed.splitlines() if "NEEDED" in line
+    }
+    assert {name for name in libraries if not name.startswith("ld-")} <= {"libc", "libm"}
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("source", [str(ROOT), f"git+file://{ROOT}"], ids=["folder", "git"])
+def test_pip_builds_from_source(tmp_path, source):
+    assert_pip_installs(source, tmp_path)
+
+
+def test_cmake_installs_the_command_and_the_library(tmp_path):
+    prefix = tmp_path / "prefix"
+    check("cmake", "--install", BUILD, "--prefix", prefix)
+    assert not [path for path in prefix.rglob("*") if path.suffix == ".py" or "abi3" in path.name]
+    assert_profiles(prefix / "bin" / "floodmark", tmp_path)
+
+    (description,) = prefix.rglob("floodmark.pc")
+    flags = check("pkg-config", "--cflags", "--libs", description).split()
+    program = tmp_path / "profile"
+    subprocess.run(["cc", ROOT / "examples" / "profile.c", "-o", program, *flags], check=True)
+    libraries = {"LD_LIBRARY_PATH": str(description.parent.parent)}
+    assert "70.0 MiB" in check(program, sys.executable, "-c", JOB, cwd=tmp_path, env=libraries)
