@@ -1,0 +1,7 @@
+# Native jobs for the benchmarks. The compiler must not see through their allocations.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+find_package(Threads REQUIRED)
+
+add_executable(malloc_threads jobs/malloc_threads.c)
+target_compile_options(malloc_threads PRIVATE -fno-builtin-malloc -fno-builtin-free)
+target_link_libraries(malloc_threads PRIVATE Threads::Threads)
