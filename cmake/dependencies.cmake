@@ -20,5 +20,6 @@ function(fm_depend package header shared static)
 endfunction()
 
 fm_depend(libzstd-dev zstd.h zstd zstd)
+fm_depend(zlib1g-dev zlib.h z z)
 fm_depend(libxxhash-dev xxhash.h xxhash xxhash)
 fm_depend(libyajl-dev yajl/yajl_gen.h yajl yajl_s)

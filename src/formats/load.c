@@ -6,6 +6,12 @@
 #include "base/text.h"
 #include "formats/blocks.h"
 #include "formats/capture.h"
+#include "formats/format.h"
+
+/* Every format but Floodmark's own. The first that recognises a file or a directory reads it. */
+static const fm_file_format *const formats[] = {
+    NULL,
+};
 
 /* The points in each of a space's series: at most, and summed over a job's sessions. */
 enum {
@@ -14,17 +20,121 @@ enum {
     LEAST_RESOLUTION = 256
 };
 
-static int identify(fm_job *found, const char *path)
+typedef struct candidate {
+    fm_session *session; /* of a capture, only its identity; NULL once handed on */
+    size_t argument;     /* the path that led to it */
+    size_t file;         /* shared by sessions that are only ever shown together */
+    bool capture, wanted;
+} candidate;
+
+typedef struct search {
+    const fm_load_options *options;
+    fm_job *out;
+    FM_VEC(candidate) found;
+    size_t argument, files;
+} search;
+
+/* Whether two sessions belong in one report. */
+static bool same_job(const fm_session *a, const fm_session *b)
+{
+    if (a->job_id || b->job_id)
+        return a->job_id && b->job_id && strcmp(a->job_id, b->job_id) == 0;
+    if (!a->origin || !b->origin)
+        return false;
+    /* Other tools' files name no job, so those that cover the same time are taken for one. */
+    if (!fm_known(a->start_unix_ns) || !fm_known(b->start_unix_ns))
+        return strcmp(a->origin, b->origin) == 0;
+    return a->start_unix_ns - b->start_unix_ns <= FM_MAX(b->duration, 0) &&
+           b->start_unix_ns - a->start_unix_ns <= FM_MAX(a->duration, 0);
+}
+
+/* Takes the session. One that is found twice, as in two exports of it, counts once. */
+static int keep(search *state, fm_session *session, bool capture)
+{
+    bool again = false;
+    FM_EACH (other, &state->found)
+        again |= strcmp(other->session->id, session->id) == 0 &&
+                 other->session->pid == session->pid &&
+                 (capture || other->session->start_unix_ns == session->start_unix_ns);
+    candidate added = {session, state->argument, state->files, capture, false};
+    int rc = again ? 0 : FM_PUSH(&state->found, added);
+    if (again || rc < 0)
+        fm_session_free(session);
+    return rc;
+}
+
+static int identify(search *state, const char *path)
 {
     fm_session *session;
     FM_TRY(fm_capture_read(&session, path, FM_DEPTH_IDENTITY, LEAST_RESOLUTION));
-    FM_EACH (other, &found->sessions) {
-        if (strcmp((*other)->id, session->id) == 0) {
-            fm_session_free(session);
-            return 0;
-        }
+    state->files++;
+    return keep(state, session, true);
+}
+
+static int fill_in(fm_session *session, const fm_file_format *format, const char *path,
+                   size_t number)
+{
+    char id[PATH_MAX + 24];
+    snprintf(id, sizeof id, number ? "%s#%zu" : "%s", path, number);
+    session->origin = session->origin ? session->origin : format->name;
+    if (!session->path)
+        FM_TRY(fm_pool_keep(&session->path, &session->pool, path));
+    return session->id[0] ? 0 : fm_pool_keep(&session->id, &session->pool, id);
+}
+
+/* Reads `input`, or the directory if there is none. */
+static int read_as(search *state, const fm_file_format *format, const char *path, fm_input *input)
+{
+    const fm_load_options *options = state->options;
+    size_t resolution = options->list ? LEAST_RESOLUTION : options->every_reading ? 0 : RESOLUTION;
+    fm_job read = {0};
+    int rc = input ? format->read(&read, input, resolution)
+                   : format->read_directory(&read, path, resolution);
+    if (rc == FM_EINPUT && input && fm_input_first_warning(input))
+        fm_error_set(0, "%s. %s", fm_error_message(), fm_input_first_warning(input));
+    rc = rc < 0 || !input ? rc : fm_input_warn(&read, input);
+    FM_EACH (warning, &read.warnings)
+        rc = rc < 0 ? rc : fm_job_warn(state->out, *warning);
+    for (size_t i = 0; i < read.sessions.count && rc >= 0; i++) {
+        fm_session *session = read.sessions.items[i];
+        rc = fill_in(session, format, path, read.sessions.count > 1 ? i + 1 : 0);
+        if (rc < 0)
+            break;
+        state->files += i == 0 || !format->whole;
+        read.sessions.items[i] = NULL;
+        rc = keep(state, session, false);
     }
-    return fm_job_add(found, session);
+    fm_job_free(&read);
+    return rc;
+}
+
+static int read_input(search *state, fm_input *input, const char *path)
+{
+    const char *name = fm_input_name(input);
+    fm_slice head = fm_input_head(input);
+    if (!head.size && fm_input_first_warning(input))
+        return fm_fail(FM_EINPUT, "%s", fm_input_first_warning(input));
+    if (!head.size)
+        return fm_fail(FM_EABSENT, "%s is empty", name);
+    if (fm_blocks_recognise(head.data, FM_MIN(head.size, 64)))
+        return fm_known(fm_path_size(path))
+                   ? identify(state, path)
+                   : fm_fail(FM_EINPUT, "%s is a capture, which cannot be read from a pipe", name);
+    for (const fm_file_format *const *format = formats; *format; format++)
+        if ((*format)->recognise && (*format)->recognise(head))
+            return read_as(state, *format, name, input);
+    return fm_fail(FM_EABSENT, "%s is not a Floodmark capture, nor in another format that it reads",
+                   name);
+}
+
+/* FM_EABSENT for a file that has nothing to do with memory. */
+static int read_file(search *state, const char *path)
+{
+    fm_input *input;
+    FM_TRY(fm_input_open(&input, path));
+    int rc = read_input(state, input, path);
+    fm_input_free(input);
+    return rc;
 }
 
 static bool is_session_directory(const char *path)
@@ -35,100 +145,148 @@ static bool is_session_directory(const char *path)
     return any;
 }
 
-static int search_directory(fm_job *found, const char *directory)
+static int read_capture(search *state, const char *path)
 {
+    return is_session_directory(path) ? identify(state, path) : FM_EABSENT;
+}
+
+/* A file, or a directory that is one thing, such as a sink. */
+static int read_other(search *state, const char *path)
+{
+    if (fm_known(fm_path_size(path)))
+        return read_file(state, path);
+    for (const fm_file_format *const *format = formats; *format; format++)
+        if ((*format)->recognise_directory && fm_path_is_directory(path) &&
+            (*format)->recognise_directory(path))
+            return read_as(state, *format, path, NULL);
+    return FM_EABSENT;
+}
+
+/* Reads the directory if `reader` knows it, else each of its entries that it knows. */
+static int read_within(search *state, const char *directory, int (*reader)(search *, const char *))
+{
+    int rc = reader(state, directory);
+    if (rc != FM_EABSENT)
+        return rc;
     fm_names names = {0};
-    int rc = fm_directory_list(&names, directory);
-    size_t candidates = 0;
+    bool any = false;
+    rc = fm_directory_list(&names, directory);
     for (size_t i = 0; i < names.count && rc == 0; i++) {
         char path[PATH_MAX];
-        rc = fm_path_format(path, "%s/%s", directory, names.items[i]);
-        if (rc < 0 || !is_session_directory(path))
-            continue;
-        candidates++;
-        rc = identify(found, path);
-        if (rc == FM_EINPUT)
-            rc = fm_job_warn(found, fm_error_message());
+        rc = fm_path_format(path, "%s%s%s", directory, fm_text_ends(directory, "/") ? "" : "/",
+                            names.items[i]);
+        rc = rc < 0 ? rc : reader(state, path);
+        any |= rc != FM_EABSENT;
+        rc = rc == FM_EINPUT ? fm_job_warn(state->out, fm_error_message()) : rc;
+        rc = rc == FM_EABSENT ? 0 : rc;
     }
     fm_names_free(&names);
-    return rc < 0 || candidates ? rc : fm_fail(FM_EINPUT, "%s holds no capture", directory);
+    return rc < 0 || any ? rc : FM_EABSENT;
 }
 
-static int search(fm_job *found, const char *path)
+static int search_path(search *state, const char *path)
 {
-    if (fm_path_is_directory(path))
-        return is_session_directory(path) ? identify(found, path) : search_directory(found, path);
-    char head[64];
-    size_t size;
-    FM_TRY(fm_file_head(head, &size, sizeof head, path));
-    if (!fm_blocks_recognise(head, size))
-        return fm_fail(FM_EINPUT, "%s is %s", path, size ? "not a Floodmark capture" : "empty");
-    return identify(found, path);
-}
-
-static int choose(const fm_session **out, const fm_job *found, const char *id)
-{
-    *out = id ? NULL : found->sessions.items[found->sessions.count - 1];
-    if (!id)
-        return 0;
-    FM_EACH (session, &found->sessions) {
-        if (!fm_text_starts((*session)->id, id))
-            continue;
-        if (*out)
-            return fm_fail(FM_EINPUT, "more than one session's id starts with \"%s\"", id);
-        *out = *session;
+    if (strcmp(path, "-") == 0 || !fm_path_is_directory(path)) {
+        int rc = read_file(state, path);
+        return rc == FM_EABSENT ? FM_EINPUT : rc;
     }
-    return *out ? 0 : fm_fail(FM_EINPUT, "no session has the id \"%s\"", id);
+    /* Files that lie beside captures are most likely exports of them. */
+    int rc = read_within(state, path, read_capture);
+    rc = rc == FM_EABSENT ? read_within(state, path, read_other) : rc;
+    if (rc == FM_EABSENT)
+        return fm_fail(FM_EINPUT, "%s holds no capture, nor any file that Floodmark reads", path);
+    return rc;
 }
 
-static bool wanted(const fm_session *session, const fm_session *chosen,
-                   const fm_load_options *options)
+static int choose_by_id(search *state, const char *id)
 {
-    if (options->list || session == chosen)
-        return true;
-    return !options->session && session->job_id && chosen->job_id &&
-           strcmp(session->job_id, chosen->job_id) == 0;
+    size_t exact = 0, count = 0;
+    FM_EACH (each, &state->found)
+        exact += strcmp(each->session->id, id) == 0;
+    FM_EACH (each, &state->found) {
+        const char *own = each->session->id;
+        each->wanted = exact ? strcmp(own, id) == 0
+                             : fm_text_starts(own, id) || strcmp(fm_text_basename(own), id) == 0;
+        count += each->wanted;
+    }
+    if (!exact && count > 1)
+        return fm_fail(FM_EINPUT, "more than one session's id starts with \"%s\"", id);
+    return count ? 0 : fm_fail(FM_EINPUT, "no session has the id \"%s\"", id);
 }
 
-static int read_wanted(fm_job *out, const fm_job *found, const fm_load_options *options)
+/* Each path contributes its newest job, with that job's sessions under the other paths. */
+static void choose_newest(search *state, size_t argument)
 {
-    if (!found->sessions.count)
-        return fm_fail(FM_EINPUT, "%s",
-                       found->warnings.count ? found->warnings.items[0] : "there is no capture");
-    FM_EACH (warning, &found->warnings)
-        FM_TRY(fm_job_warn(out, *warning));
-    const fm_session *chosen;
-    FM_TRY(choose(&chosen, found, options->session));
-    size_t count = 0;
-    FM_EACH (session, &found->sessions)
-        count += wanted(*session, chosen, options);
+    const candidate *newest = NULL;
+    FM_EACH (each, &state->found)
+        if (each->argument == argument &&
+            (!newest || each->session->start_unix_ns >= newest->session->start_unix_ns))
+            newest = each;
+    FM_EACH (each, &state->found)
+        each->wanted |=
+            newest && (each->file == newest->file || same_job(each->session, newest->session));
+}
+
+static int hand_on(search *state, candidate *chosen, size_t count)
+{
+    const fm_load_options *options = state->options;
+    fm_session *session = chosen->session;
+    if (!chosen->capture) {
+        chosen->session = NULL;
+        return fm_job_add(state->out, session);
+    }
     size_t resolution = FM_MIN(RESOLUTION, JOB_RESOLUTION / FM_MAX(count, 1));
     if (options->list || resolution < LEAST_RESOLUTION)
         resolution = LEAST_RESOLUTION;
+    int rc =
+        fm_capture_read(&session, session->path, options->list ? FM_DEPTH_OUTCOME : FM_DEPTH_ALL,
+                        options->every_reading ? 0 : resolution);
+    if (rc == FM_EINPUT && count > 1)
+        return fm_job_warn(state->out, fm_error_message());
+    return rc < 0 ? rc : fm_job_add(state->out, session);
+}
 
-    FM_EACH (session, &found->sessions) {
-        if (!wanted(*session, chosen, options))
-            continue;
-        fm_session *whole;
-        int rc = fm_capture_read(&whole, (*session)->path,
-                                 options->list ? FM_DEPTH_OUTCOME : FM_DEPTH_ALL,
-                                 options->every_reading ? 0 : resolution);
-        if (rc == FM_EINPUT && count > 1)
-            FM_TRY(fm_job_warn(out, fm_error_message()));
-        else
-            FM_TRY(rc < 0 ? rc : fm_job_add(out, whole));
+static int read_wanted(search *state)
+{
+    const fm_load_options *options = state->options;
+    fm_job *out = state->out;
+    if (!state->found.count)
+        return fm_fail(FM_EINPUT, "%s",
+                       out->warnings.count ? out->warnings.items[0] : "there is no session");
+    if (options->session)
+        FM_TRY(choose_by_id(state, options->session));
+    for (size_t i = 0; i < state->argument && !options->session; i++)
+        choose_newest(state, i);
+
+    size_t count = 0, others = 0;
+    FM_EACH (each, &state->found) {
+        each->wanted |= options->list;
+        count += each->wanted;
+        others += !each->wanted && !each->capture;
     }
-    return out->sessions.count ? 0 : FM_EINPUT;
+    FM_EACH (each, &state->found)
+        if (each->wanted)
+            FM_TRY(hand_on(state, each, count));
+    if (!out->sessions.count)
+        return FM_EINPUT;
+    if (others && !options->session)
+        return fm_session_note(out->sessions.items[0], false,
+                               "Only the newest job is shown. floodmark sessions lists %zu more "
+                               "session%s, for --session.",
+                               others, others > 1 ? "s" : "");
+    return 0;
 }
 
 int fm_load(fm_job *out, const fm_load_options *options)
 {
-    fm_job found = {0};
-    int rc = options->path_count ? 0 : search(&found, FM_DEFAULT_DIRECTORY);
-    for (size_t i = 0; i < options->path_count && rc == 0; i++)
-        rc = search(&found, options->paths[i]);
-    if (rc == 0)
-        rc = read_wanted(out, &found, options);
-    fm_job_free(&found);
+    search state = {.options = options, .out = out};
+    int rc = 0;
+    for (; state.argument < FM_MAX(options->path_count, 1) && rc == 0; state.argument++)
+        rc = search_path(&state, options->path_count ? options->paths[state.argument]
+                                                     : FM_DEFAULT_DIRECTORY);
+    rc = rc < 0 ? rc : read_wanted(&state);
+    FM_EACH (each, &state.found)
+        fm_session_free(each->session);
+    FM_RELEASE(&state.found);
     return rc;
 }

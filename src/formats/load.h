@@ -6,7 +6,7 @@
 #define FM_DEFAULT_DIRECTORY "floodmark-runs"
 
 typedef struct fm_load_options {
-    const char *const *paths; /* none means FM_DEFAULT_DIRECTORY */
+    const char *const *paths; /* none means FM_DEFAULT_DIRECTORY; "-" is stdin */
     size_t path_count;
     const char *session; /* an id or a unique start of one; NULL for the newest job */
     bool list;           /* every session, each without its full series */

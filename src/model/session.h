@@ -157,10 +157,18 @@ typedef enum fm_status {
     FM_INCOMPLETE,  /* recorded to its end, but parts are lost */
 } fm_status;
 
+typedef enum fm_timeline {
+    FM_TIMELINE_CLOCK,
+    FM_TIMELINE_ORDER, /* the file has no clock: times only count its readings */
+    FM_TIMELINE_NONE,  /* the file shows one moment, time 0, which need not be the job's peak */
+} fm_timeline;
+
 typedef struct fm_session {
     const char *id;
     const char *job_id, *host, *command, *directory; /* each may be NULL */
     const char *path;                                /* where it was read from, or NULL */
+    const char *origin; /* what another tool's file is, such as "nvidia-smi log"; else NULL */
+    fm_timeline timeline;
     fm_status status;
     int pid;               /* of the job's first process */
     int exit_code, signal; /* at most one is known */
