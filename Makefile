@@ -3,13 +3,14 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/floodmark
 TOOLS := $(CACHE)/job/bin
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 60
 PREFIX ?= /usr/local
 
 C_FOLDERS := $(wildcard include src python tests tools bench examples)
 C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]' -o -name '*.cpp')
 DEVELOP := -G Ninja -DFM_DEVELOP=ON -DPython_EXECUTABLE=$(TOOLS)/python
 
-.PHONY: all demo install develop lint format test-c test-python test test-gpu soak bench clean
+.PHONY: all demo install develop lint format test-c test-python test test-gpu soak fuzz bench clean
 .NOTPARALLEL:
 
 all:
@@ -58,6 +59,12 @@ test-gpu: develop
 soak: develop
 	@tools/setup peers
 	$(TOOLS)/pytest -m soak
+
+fuzz:
+	@tools/setup fuzz
+	cmake -S . -B build/fuzz $(DEVELOP) -DCMAKE_C_COMPILER=clang -DFM_SANITIZE=ON -DFM_FUZZ=ON
+	cmake --build build/fuzz -j $(JOBS) --target fuzzers
+	tools/fuzz $(FUZZ_SECONDS)
 
 bench: develop
 	@tools/setup peers
