@@ -73,6 +73,9 @@ fm_space fm_space_blank(void)
 {
     fm_space space = {.name = "unknown", .limit = FM_UNKNOWN};
     blank_levels(space.levels);
+    for (int moment = 0; moment < FM_MOMENTS; moment++)
+        space.layouts[moment] =
+            (fm_layout){FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN};
     return space;
 }
 
@@ -103,6 +106,8 @@ fm_event fm_event_blank(fm_event_kind kind)
                       .space = FM_NONE,
                       .process = FM_NONE,
                       .stack = FM_NONE,
+                      .free = FM_UNKNOWN,
+                      .cap = FM_UNKNOWN,
                       .time = FM_UNKNOWN,
                       .bytes = FM_UNKNOWN,
                       .count = 1,

@@ -41,7 +41,17 @@ enum {
     FM_SPACE_USED_INFERRED = 1 << 2,
     FM_SPACE_WHOLE_DEVICE = 1 << 3, /* `used` includes other jobs */
     FM_SPACE_LOST = 1 << 4,         /* the device fell off the bus */
+    FM_SPACE_EXPANDABLE = 1 << 8,   /* its allocator has expandable segments */
 };
+
+/* How an allocator's pool lay at one moment, as a PyTorch snapshot shows it. Private pools, such as
+ * those of CUDA graphs, cannot lend to the rest, so they count only in the last two fields. */
+typedef struct fm_layout {
+    int64_t stranded;     /* free, in segments that a live block keeps from being released */
+    int64_t cached;       /* in segments that are wholly free */
+    int64_t largest_free; /* block */
+    int64_t private_reserved, private_free;
+} fm_layout;
 
 /* A pool with a limit. */
 typedef struct fm_space {
@@ -51,6 +61,7 @@ typedef struct fm_space {
     const char *uuid, *product; /* or NULL */
     int64_t limit;
     fm_gauge levels[FM_LEVELS];
+    fm_layout layouts[FM_MOMENTS]; /* known at most at the OOM and at the end */
 } fm_space;
 
 typedef struct fm_process {
@@ -80,9 +91,10 @@ typedef struct fm_site {
     uint32_t space, stack;
     uint32_t flags;
     int rank;
-    int64_t at[FM_MOMENTS]; /* 0 where it held nothing, or there was no such moment */
-    int64_t high;           /* the most it ever held */
-    fm_series series;       /* empty until it first holds something */
+    int64_t at[FM_MOMENTS];     /* 0 where it held nothing, or there was no such moment */
+    int64_t high;               /* the most it ever held */
+    fm_series series;           /* empty until it first holds something */
+    int64_t pinned[FM_MOMENTS]; /* its blocks' part of the layout's `stranded` */
 } fm_site;
 
 typedef enum fm_event_kind {
@@ -104,6 +116,7 @@ typedef struct fm_event {
     uint32_t space, process, stack;
     int64_t time;
     int64_t bytes;
+    int64_t free, cap;         /* as a refusing allocator gave them: on the device; its own limit */
     int64_t count;             /* how many like it this stands for; the rest describes the last */
     int64_t levels[FM_LEVELS]; /* then: the process's allocated and reserved, the space's others */
     const char *text;          /* or NULL */
