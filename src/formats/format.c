@@ -1,5 +1,7 @@
 #include "formats/format.h"
 
+#include <inttypes.h>
+
 int fm_format_session(fm_session **out, fm_job *job, size_t resolution)
 {
     FM_TRY(fm_session_create(out, resolution));
@@ -8,4 +10,22 @@ int fm_format_session(fm_session **out, fm_job *job, size_t resolution)
         return 0;
     fm_session_free(*out);
     return FM_ENOMEM;
+}
+
+fm_label fm_format_gpu_name(int64_t index)
+{
+    fm_label name = {"gpu"};
+    if (fm_known(index))
+        snprintf(name.text, sizeof name.text, "gpu%" PRId64, index);
+    return name;
+}
+
+int fm_format_sample(fm_session *session, uint32_t space, int64_t time, int64_t bytes)
+{
+    int64_t latest = FM_MAX(session->duration, 0);
+    if (time < latest - FM_SECOND)
+        FM_TRY(fm_session_note(session, true,
+                               "The times run backwards in places, because rows were sorted or the "
+                               "clock was set back. Peaks are right, but the timeline is not."));
+    return fm_space_sample(session, space, FM_USED, FM_MAX(time, latest), bytes, bytes);
 }

@@ -23,3 +23,9 @@ typedef struct fm_file_format {
 /* Adds a session that is FM_COMPLETED and otherwise blank. The job owns it. Its start may be set
  * later: the loader puts sessions in order. */
 int fm_format_session(fm_session **out, fm_job *job, size_t resolution);
+
+/* "gpu3", or "gpu" for an unknown index. */
+fm_label fm_format_gpu_name(int64_t index);
+
+/* Adds a reading of `used`. One that is out of order counts for the peak, with a warning. */
+int fm_format_sample(fm_session *session, uint32_t space, int64_t time, int64_t bytes);

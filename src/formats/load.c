@@ -6,10 +6,13 @@
 #include "base/text.h"
 #include "formats/blocks.h"
 #include "formats/capture.h"
-#include "formats/format.h"
+#include "formats/gmprof.h"
+#include "formats/readers.h"
 
 /* Every format but Floodmark's own. The first that recognises a file or a directory reads it. */
 static const fm_file_format *const formats[] = {
+    &fm_gmprof_format,
+    &fm_mprof_format,
     NULL,
 };
 
