@@ -35,6 +35,7 @@ struct fm_encoder {
     fm_buf record, batch, blocks;
     uint64_t batch_number; /* of the open batch, from 1 */
     int64_t time, batch_time;
+    uint64_t sites_batch; /* the last that had the sites' live bytes */
 };
 
 static int make_due(dues *due, uint32_t index, uint8_t times)
@@ -323,8 +324,17 @@ static int put_holdings(fm_encoder *encoder, int kind, bool all)
         if (i + 1 == due->list.count || (i + 1) % SITES_PER_RECORD == 0)
             close_record(encoder, FM_RECORD_HOLDINGS);
     }
-    count_down(due);
+    /* A repeat within the same batch would be lost with it. */
+    if (kind != FM_HOLDING_LIVE || encoder->sites_batch != encoder->batch_number)
+        count_down(due);
+    if (kind == FM_HOLDING_LIVE)
+        encoder->sites_batch = encoder->batch_number;
     return 0;
+}
+
+int fm_encoder_sites(fm_encoder *encoder)
+{
+    return put_holdings(encoder, FM_HOLDING_LIVE, false);
 }
 
 int fm_encoder_flush(fm_buf *out, fm_encoder *encoder, unsigned flags)

@@ -22,6 +22,8 @@ int fm_encoder_tick(fm_encoder *encoder, int64_t time);
 
 /* Sets what a site holds now, and the most that it has held since the last call. */
 int fm_encoder_site(fm_encoder *encoder, uint32_t site, int64_t live, int64_t high);
+/* Puts the sites that have changed into the open batch, as of the last tick. */
+int fm_encoder_sites(fm_encoder *encoder);
 /* Sets what a site held at a moment. */
 int fm_encoder_moment(fm_encoder *encoder, uint32_t site, fm_moment moment, int64_t bytes);
 

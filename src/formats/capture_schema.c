@@ -65,6 +65,7 @@ static const field *const fields[FM_RECORD_TABLES] = {
             FIELD(fm_process, TEXT, command, 0),
             FIELD(fm_process, AMOUNT, start, 0),
             FIELD(fm_process, AMOUNT, end, 0),
+            FIELD(fm_process, AMOUNT, done, 0),
             {END, 0, 0},
         },
     [FM_RECORD_SHARE] =
@@ -98,7 +99,7 @@ static const field *const fields[FM_RECORD_TABLES] = {
         },
     [FM_RECORD_EVENT] =
         (const field[]){
-            FIELD(fm_event, CHOICE, kind, FM_EVENT_VANISHED),
+            FIELD(fm_event, CHOICE, kind, FM_EVENT_SPIKE),
             FIELD(fm_event, BITS, flags, 0),
             FIELD(fm_event, INDEX, space, FM_RECORD_SPACE),
             FIELD(fm_event, INDEX, process, FM_RECORD_PROCESS),
@@ -111,6 +112,7 @@ static const field *const fields[FM_RECORD_TABLES] = {
             FIELD(fm_event, AMOUNT, levels[FM_USED], 0),
             FIELD(fm_event, AMOUNT, levels[FM_EVERYONE], 0),
             FIELD(fm_event, TEXT, text, 0),
+            FIELD(fm_event, AMOUNT, duration, 0),
             {END, 0, 0},
         },
     [FM_RECORD_NOTE] =

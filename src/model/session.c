@@ -85,7 +85,8 @@ fm_process fm_process_blank(void)
                         .parent_pid = FM_UNKNOWN,
                         .rank = FM_UNKNOWN,
                         .start = FM_UNKNOWN,
-                        .end = FM_UNKNOWN};
+                        .end = FM_UNKNOWN,
+                        .done = FM_UNKNOWN};
 }
 
 fm_share fm_share_blank(void)
@@ -111,6 +112,7 @@ fm_event fm_event_blank(fm_event_kind kind)
                       .time = FM_UNKNOWN,
                       .bytes = FM_UNKNOWN,
                       .count = 1,
+                      .duration = FM_UNKNOWN,
                       .levels = {FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN}};
 }
 

@@ -70,6 +70,7 @@ typedef struct fm_process {
     bool forked;         /* it never ran exec */
     const char *command; /* or NULL */
     int64_t start, end;
+    int64_t done; /* when its program ended and only the runtime's teardown was left */
 } fm_process;
 
 /* One process's part of one space. FM_EVERYONE stays unknown. */
@@ -102,6 +103,7 @@ typedef enum fm_event_kind {
     FM_EVENT_REFUSAL,  /* an allocator refused `bytes` */
     FM_EVENT_OOM_KILL, /* the kernel's counter rose; `process` died then, using `bytes` */
     FM_EVENT_VANISHED, /* `process` ended without running its exit handlers, using `bytes` */
+    FM_EVENT_SPIKE,    /* the largest passing block of a peak: `bytes`, for `duration` */
 } fm_event_kind;
 
 enum {
@@ -120,6 +122,7 @@ typedef struct fm_event {
     int64_t count;             /* how many like it this stands for; the rest describes the last */
     int64_t levels[FM_LEVELS]; /* then: the process's allocated and reserved, the space's others */
     const char *text;          /* or NULL */
+    int64_t duration;
 } fm_event;
 
 /* A named part of the job. Every entry by the same path is the same phase. */

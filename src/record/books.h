@@ -15,6 +15,8 @@ typedef struct fm_account {
     fm_reading allocated, reserved; /* on this tick */
     int64_t least;                  /* allocated all through it */
 
+    uint32_t spike; /* its FM_EVENT_SPIKE plus one, or 0 */
+
     /* Whose end `at_end` shows. */
     bool end_taken, end_final, python_seen;
     int64_t end_time, end_peak;

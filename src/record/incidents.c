@@ -20,7 +20,8 @@ static int ensure_process(fm_tenant *tenant, fm_recording *recording)
                           .forked = source->forked,
                           .command = source->command,
                           .start = fm_recording_time(recording, source->created_ns),
-                          .end = tenant->gone ? recording->now : FM_UNKNOWN};
+                          .end = tenant->gone ? recording->now : FM_UNKNOWN,
+                          .done = FM_UNKNOWN};
     return fm_roster_enter(&tenant->process, recording, process);
 }
 
@@ -231,11 +232,24 @@ static int ends(fm_books *books, fm_recording *recording, uint32_t index, bool l
     return 0;
 }
 
+static int note_the_done(const fm_books *books, fm_recording *recording)
+{
+    FM_EACH (tenant, &books->tenants) {
+        uint32_t process = (*tenant)->process;
+        if (!(*tenant)->ending || !(*tenant)->view->process.ended || process == FM_NONE)
+            continue;
+        recording->session->processes.items[process].done = recording->now;
+        FM_TRY(fm_encoder_touch(recording->encoder, FM_RECORD_PROCESS, process));
+    }
+    return 0;
+}
+
 int fm_incidents_update(fm_incidents *incidents, fm_books *books, fm_roster *roster,
                         fm_recording *recording, bool last)
 {
     FM_TRY(refusals(incidents, books, recording, incidents->refreshed == recording->now));
     FM_TRY(deaths(incidents, books, roster, recording));
+    FM_TRY(note_the_done(books, recording));
     for (uint32_t i = 0; i < books->accounts.count; i++)
         FM_TRY(ends(books, recording, i, last));
     return 0;

@@ -7,11 +7,13 @@
 #include "os/presence.h"
 #include "record/incidents.h"
 #include "record/levels.h"
+#include "record/spikes.h"
 #include "record/store.h"
 #include "record/tenancy.h"
 
 #define FLUSH_EVERY (250 * FM_MILLISECOND)
 #define SITES_EVERY FM_SECOND
+#define SITES_LEAST (50 * FM_MILLISECOND)
 #define DRIVER_START (3 * FM_SECOND) /* the longest that a last tick waits for a driver */
 #define DRIVER_READ (100 * FM_MILLISECOND)
 #define DISK_PATIENCE (10 * FM_SECOND)
@@ -132,6 +134,7 @@ static int tick(fm_recorder *recorder, bool last)
     FM_TRY(fm_books_open(&recorder->books, recording));
     FM_TRY(fm_incidents_update(&recorder->incidents, &recorder->books, &recorder->roster, recording,
                                last));
+    FM_TRY(fm_spikes_update(&recorder->books, recording));
     FM_TRY(fm_levels_update(&recorder->levels, &recorder->books, &recorder->roster, recording));
     FM_TRY(fm_books_close(&recorder->books, recording));
     if (!session->command && session->processes.count) { /* attached: the survey knows it */
@@ -157,17 +160,23 @@ static int flush(fm_recorder *recorder, unsigned flags, bool begins)
 {
     fm_recording *recording = &recorder->recording;
     FM_TRY(note_store_failure(recorder));
-    if (recording->now - recorder->sites_flushed >=
-        SITES_EVERY - recording->session->interval / 2) {
-        flags |= FM_FLUSH_SITES;
-        recorder->sites_flushed = recording->now;
-    }
     recorder->flushed = recording->now;
     fm_buf_clear(&recorder->blocks);
     FM_TRY(fm_encoder_flush(&recorder->blocks, recording->encoder,
                             flags | (begins ? FM_FLUSH_RESTATE : 0)));
     fm_store_put(recorder->store, &recorder->blocks, begins);
     return 0;
+}
+
+/* A young job's sites are written more often, or a leak of a few seconds would be a few points. */
+static int write_sites(fm_recorder *recorder)
+{
+    const fm_recording *recording = &recorder->recording;
+    int64_t every = FM_MIN(FM_MAX(recording->now / 256, SITES_LEAST), SITES_EVERY);
+    if (recording->now - recorder->sites_flushed < every - recording->session->interval / 2)
+        return 0;
+    recorder->sites_flushed = recording->now;
+    return fm_encoder_sites(recording->encoder);
 }
 
 int64_t fm_recorder_due(const fm_recorder *recorder)
@@ -185,6 +194,7 @@ int fm_recorder_step(fm_recorder *recorder)
     if (fm_clock_steady() < fm_recorder_due(recorder) && !crowded)
         return 0;
     FM_TRY(tick(recorder, false));
+    FM_TRY(write_sites(recorder));
     /* Deadlines are absolute, so the rate does not drift, and missed ones are not made up. */
     recorder->next_tick = (recording->now / interval + 1) * interval;
     if (recorder->incidents.wants_refresh && !recorder->incidents.refreshed)

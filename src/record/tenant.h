@@ -13,6 +13,7 @@ typedef struct fm_slot {
     int64_t since_refusal; /* allocated after the last, as of the previous tick */
     bool measured;         /* the last refusal's event has the space's levels */
     uint32_t event;        /* of the last refusal, or FM_NONE */
+    fm_ledger_event crest; /* the block of the latest peak, until it is freed */
 } fm_slot;
 
 /* A ledger's site. */
