@@ -1,17 +1,28 @@
 #include "analyze/findings.h"
 
-#include "base/text.h"
+#include <string.h>
 
+#include "base/text.h"
+#include "model/phases.h"
+
+/* An analysis may consult the findings of those before it. */
 static int (*const analyses[])(fm_findings *, const fm_session *) = {
     fm_find_oom,
     fm_find_killed,
+    fm_find_leak,
+    fm_find_spike,
 };
 
 int fm_analyze(fm_findings *out, const fm_job *job)
 {
-    for (size_t i = 0; i < FM_COUNT(analyses); i++)
-        FM_EACH (session, &job->sessions)
+    for (size_t i = 0; i < FM_COUNT(analyses); i++) {
+        FM_EACH (session, &job->sessions) {
+            out->too_short = false;
             FM_TRY(analyses[i](out, *session));
+            if (out->too_short)
+                FM_TRY(fm_session_note(*session, false, "Too short to judge whether it leaks."));
+        }
+    }
     return 0;
 }
 
@@ -36,8 +47,73 @@ fm_finding fm_finding_blank(const char *kind, const char *title, const fm_sessio
                         .space = space,
                         .rank = FM_UNKNOWN,
                         .time = FM_UNKNOWN,
+                        .from = FM_UNKNOWN,
+                        .to = FM_UNKNOWN,
                         .place = {.line = FM_UNKNOWN},
                         .bytes = FM_UNKNOWN};
+}
+
+void fm_finding_cite(fm_finding *finding, const char *key, int64_t value)
+{
+    size_t i = 0;
+    while (i < FM_EVIDENCE_MAX && finding->evidence[i].key)
+        i++;
+    if (i < FM_EVIDENCE_MAX && fm_known(value))
+        finding->evidence[i] = (fm_evidence){key, value};
+}
+
+/* The innermost phase that is open for most of the stretch, or FM_NONE. */
+static uint32_t prevailing_phase(const fm_finding *finding)
+{
+    const fm_session *session = finding->session;
+    uint32_t seen[15], best = FM_NONE;
+    int64_t step = (finding->to - finding->from) / (int64_t)(FM_COUNT(seen) + 1);
+    for (size_t i = 0; i < FM_COUNT(seen); i++)
+        seen[i] = fm_phase_at(session, finding->rank, finding->from + (int64_t)(i + 1) * step);
+    for (size_t i = 0; i < FM_COUNT(seen); i++) {
+        for (uint32_t phase = seen[i]; phase != FM_NONE;
+             phase = session->phases.items[phase].parent) {
+            size_t votes = 0;
+            for (size_t j = 0; j < FM_COUNT(seen); j++) {
+                uint32_t other = seen[j];
+                while (other != FM_NONE && other > phase)
+                    other = session->phases.items[other].parent;
+                votes += other == phase;
+            }
+            if (3 * votes >= 2 * FM_COUNT(seen) && (best == FM_NONE || phase > best))
+                best = phase;
+        }
+    }
+    return best;
+}
+
+static int name_phase(fm_findings *findings, fm_finding *finding)
+{
+    uint32_t phase = FM_NONE;
+    if (finding->phase)
+        return 0;
+    if (fm_known(finding->from))
+        phase = prevailing_phase(finding);
+    else if (fm_known(finding->time))
+        phase = fm_phase_at(finding->session, finding->rank, finding->time);
+    if (phase == FM_NONE)
+        return 0;
+    fm_buf path = {0};
+    fm_phase_path(&path, finding->session, phase);
+    int rc = fm_buf_status(&path);
+    rc = rc < 0 ? rc : fm_pool_keep(&finding->phase, &findings->pool, fm_buf_string(&path));
+    fm_buf_free(&path);
+    return rc;
+}
+
+const fm_finding *fm_findings_about(const fm_findings *findings, const char *kind,
+                                    const fm_session *session, uint32_t space)
+{
+    FM_EACH (finding, &findings->list)
+        if (finding->session == session && finding->space == space &&
+            strcmp(finding->kind, kind) == 0)
+            return finding;
+    return NULL;
 }
 
 int fm_findings_add(fm_findings *findings, fm_finding finding, fm_buf *message)
@@ -48,6 +124,7 @@ int fm_findings_add(fm_findings *findings, fm_finding finding, fm_buf *message)
     fm_buf_free(message);
     FM_TRY(rc);
     FM_TRY(fm_pool_keep(&finding.advice, &findings->pool, finding.advice));
+    FM_TRY(name_phase(findings, &finding));
     FM_TRY(FM_PUSH(&findings->list, finding));
     fm_finding *all = findings->list.items;
     size_t i = findings->list.count - 1;

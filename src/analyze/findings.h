@@ -11,6 +11,14 @@ typedef enum fm_severity {
     FM_CRITICAL
 } fm_severity;
 
+/* A figure behind a finding. If its key ends in "_seconds", the value is in nanoseconds. */
+typedef struct fm_evidence {
+    const char *key;
+    int64_t value;
+} fm_evidence;
+
+#define FM_EVIDENCE_MAX 12
+
 typedef struct fm_finding {
     const char *kind;  /* as in the JSON report: "oom" */
     const char *title; /* for people: "out of memory" */
@@ -19,18 +27,22 @@ typedef struct fm_finding {
     uint32_t space; /* or FM_NONE */
     int rank;
     int64_t time;
-    fm_frame place; /* its `file` is NULL if there is none */
+    int64_t from, to; /* the stretch that it is about, or FM_UNKNOWN */
+    fm_frame place;   /* its `file` is NULL if there is none */
     int64_t bytes;
     const char *phase, *holder; /* or NULL */
     const char *message, *advice;
+    fm_evidence evidence[FM_EVIDENCE_MAX]; /* until the first without a key */
 } fm_finding;
 
 /* A zeroed one is empty. It must not outlive the job. */
 typedef struct fm_findings {
     FM_VEC(fm_finding) list; /* the most severe first */
     fm_pool pool;
+    bool too_short; /* the session in hand gave too little data to judge its growth */
 } fm_findings;
 
+/* Also gives a note to each session that was too short to judge. */
 int fm_analyze(fm_findings *out, const fm_job *job);
 void fm_findings_free(fm_findings *findings);
 
@@ -42,8 +54,16 @@ const char *fm_severity_name(fm_severity severity);
 fm_finding fm_finding_blank(const char *kind, const char *title, const fm_session *session,
                             uint32_t space);
 
-/* Adds a finding with the text of `message`, which it frees. `advice` is copied. */
+/* Adds a figure, if it is known. `key` is a literal. */
+void fm_finding_cite(fm_finding *finding, const char *key, int64_t value);
+
+/* Adds a finding with the text of `message`, which it frees. `advice` is copied. Without a phase,
+ * it gets the one that its stretch, or else its moment, lies in. */
 int fm_findings_add(fm_findings *findings, fm_finding finding, fm_buf *message);
+
+/* The first finding of a kind about a space, or NULL. It lasts until another is added. */
+const fm_finding *fm_findings_about(const fm_findings *findings, const char *kind,
+                                    const fm_session *session, uint32_t space);
 
 /* Appends "train.py:58", or a library's name. */
 void fm_place_describe(fm_buf *out, const fm_frame *place);
@@ -58,3 +78,5 @@ int fm_event_rank(const fm_session *session, const fm_event *event);
 /* One analysis to a file. */
 int fm_find_oom(fm_findings *findings, const fm_session *session);
 int fm_find_killed(fm_findings *findings, const fm_session *session);
+int fm_find_leak(fm_findings *findings, const fm_session *session);
+int fm_find_spike(fm_findings *findings, const fm_session *session);

@@ -1,4 +1,5 @@
 /* The JSON report. docs/report.md describes the keys, none of which may ever be dropped. */
+#include "base/text.h"
 #include "formats/json_writer.h"
 #include "render/remarks.h"
 #include "render/render.h"
@@ -116,6 +117,15 @@ static void put_finding(fm_json *json, const fm_finding *finding)
     fm_json_text(json, "holder", finding->holder);
     fm_json_text(json, "message", finding->message);
     fm_json_text(json, "advice", finding->advice);
+    fm_json_seconds(json, "from_seconds", finding->from);
+    fm_json_seconds(json, "to_seconds", finding->to);
+    fm_json_object(json, "evidence");
+    for (size_t i = 0; i < FM_EVIDENCE_MAX && finding->evidence[i].key; i++) {
+        fm_evidence item = finding->evidence[i];
+        (fm_text_ends(item.key, "_seconds") ? fm_json_seconds : fm_json_known)(json, item.key,
+                                                                               item.value);
+    }
+    fm_json_object_end(json);
     fm_json_object_end(json);
 }
 

@@ -110,6 +110,11 @@ static void put_findings(fm_screen *screen, const fm_findings *findings, bool al
         fm_screen_pad(screen, FM_MAX(TITLE_WIDTH, screen->column + 1));
         if (fm_known(finding->rank))
             fm_screen_put(screen, FM_PLAIN, "Rank %d: ", finding->rank);
+        if (finding->phase) {
+            fm_screen_put(screen, FM_PLAIN, "In ");
+            fm_screen_clip(screen, FM_PLAIN, screen->width / 3, finding->phase);
+            fm_screen_put(screen, FM_PLAIN, ": ");
+        }
         fm_screen_wrap(screen, FM_PLAIN, TITLE_WIDTH, finding->message);
         fm_screen_newline(screen);
         /* The same advice for each of eight cards would fill the screen. */

@@ -1,0 +1,174 @@
+#include "analyze/context.h"
+
+#include <string.h>
+
+/* When the largest pile of imports had all but reached its size. */
+static int64_t imports_end(const fm_session *session)
+{
+    const fm_site *largest = NULL;
+    FM_EACH (site, &session->sites)
+        if ((site->flags & FM_SITE_IMPORT) && !(site->flags & FM_SITE_MAPPED) &&
+            (!largest || site->high > largest->high))
+            largest = site;
+    if (largest)
+        FM_EACH (point, &largest->series.points)
+            if (point->high >= largest->high - largest->high / 10)
+                return point->time;
+    return 0;
+}
+
+/* Shells and launchers outlast the work, so it ends with the last of the large processes. */
+static const fm_process *last_worker(const fm_session *session, uint32_t space)
+{
+    int64_t most = 0, latest = FM_UNKNOWN;
+    const fm_process *found = NULL;
+    FM_EACH (share, &session->shares)
+        if (share->space == space)
+            most = FM_MAX(most, share->levels[FM_ALLOCATED].peak);
+    FM_EACH (share, &session->shares) {
+        if (share->space != space || share->process == FM_NONE ||
+            share->levels[FM_ALLOCATED].peak < most / 16)
+            continue;
+        const fm_process *process = &session->processes.items[share->process];
+        int64_t end = fm_known(process->done) ? process->done : process->end;
+        end = fm_known(end) ? end : session->duration;
+        if (end > latest) {
+            latest = end;
+            found = process;
+        }
+    }
+    return found;
+}
+
+fm_work fm_work_of(const fm_session *session, uint32_t space)
+{
+    fm_work work = {.to = FM_MAX(session->duration, 0)};
+    const fm_process *process = last_worker(session, space);
+    if (process && fm_known(process->done)) {
+        work.to = FM_MIN(work.to, process->done);
+        work.exact = true;
+    }
+    const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, space);
+    if (refusal && fm_known(refusal->time) && fm_session_failed(session) &&
+        !fm_refusal_was_caught(session, refusal)) {
+        work.to = FM_MIN(work.to, refusal->time);
+        work.exact = true;
+    }
+    work.from = FM_MIN(imports_end(session), work.to);
+    return work;
+}
+
+uint32_t fm_space_of_kind(const fm_session *session, fm_space_kind kind)
+{
+    for (uint32_t i = 0; i < session->spaces.count; i++)
+        if (session->spaces.items[i].kind == kind)
+            return i;
+    return FM_NONE;
+}
+
+const char *fm_space_title(const fm_space *space)
+{
+    return space->kind == FM_SPACE_HOST ? "the host" : space->name;
+}
+
+bool fm_space_has_sites(const fm_session *session, uint32_t space)
+{
+    FM_EACH (site, &session->sites)
+        if (site->space == space && site->series.points.count)
+            return true;
+    return false;
+}
+
+fm_level fm_space_own_level(const fm_space *space)
+{
+    for (fm_level level = 0; level < FM_LEVELS; level++)
+        if (fm_known(space->levels[level].peak))
+            return level;
+    return FM_USED;
+}
+
+static int64_t highest(const fm_gauge *gauge, int64_t from, int64_t to)
+{
+    fm_point whole;
+    fm_series_resample(&whole, 1, &gauge->series, from, FM_MAX(from, to));
+    bool within = gauge->peak_time >= from && gauge->peak_time <= to;
+    return within ? FM_MAX(whole.high, gauge->peak) : whole.high;
+}
+
+int64_t fm_space_fill(const fm_space *space, int64_t from, int64_t to)
+{
+    return FM_MAX(highest(&space->levels[fm_space_main_level(space)], from, to),
+                  highest(&space->levels[FM_EVERYONE], from, to));
+}
+
+bool fm_space_is_tight(const fm_space *space, int64_t from, int64_t to)
+{
+    int64_t fill = fm_space_fill(space, from, to);
+    int64_t own = highest(&space->levels[fm_space_main_level(space)], from, to);
+    if (space->kind == FM_SPACE_GPU) {
+        int64_t allocated = highest(&space->levels[FM_ALLOCATED], from, to);
+        int64_t reserved = highest(&space->levels[FM_RESERVED], from, to);
+        int64_t cache = fm_known(allocated) ? FM_MAX(reserved - allocated, 0) : 0;
+        fill -= cache;
+        own -= cache;
+    }
+    /* A small job on a machine that others have filled has nothing to change. */
+    return space->limit > 0 && (double)fill >= FM_NEARLY_FULL * (double)space->limit &&
+           own >= space->limit / 5;
+}
+
+const fm_event *fm_event_latest(const fm_session *session, fm_event_kind kind, uint32_t space)
+{
+    const fm_event *found = NULL;
+    FM_EACH (event, &session->events)
+        if (event->kind == kind && (space == FM_NONE || event->space == space) &&
+            (!found || event->time >= found->time))
+            found = event;
+    return found;
+}
+
+bool fm_refusal_was_caught(const fm_session *session, const fm_event *refusal)
+{
+    return fm_session_succeeded(session) || (refusal->flags & FM_EVENT_SURVIVED);
+}
+
+bool fm_space_ran_out(const fm_session *session, uint32_t space)
+{
+    const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, space);
+    return (refusal && !fm_refusal_was_caught(session, refusal)) ||
+           (fm_event_latest(session, FM_EVENT_OOM_KILL, space) && fm_session_failed(session));
+}
+
+const char *fm_setting_of(const fm_session *session, const char *name)
+{
+    FM_EACH (setting, &session->settings)
+        if (strcmp(setting->name, name) == 0)
+            return setting->value;
+    return NULL;
+}
+
+/* PyTorch allows spaces around an option's colon. */
+static bool starts_but_for_spaces(const char *text, const char *option)
+{
+    for (; *option; text++)
+        if (*text != ' ' && *text != *option++)
+            return false;
+    return true;
+}
+
+bool fm_allocator_has(const fm_session *session, const char *option)
+{
+    static const char *const names[] = {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF",
+                                        "PYTORCH_ALLOC_CONF"};
+    for (size_t i = 0; i < FM_COUNT(names); i++)
+        for (const char *at = fm_setting_of(session, names[i]); at && *at; at++)
+            if (starts_but_for_spaces(at, option))
+                return true;
+    return false;
+}
+
+bool fm_place_same(const fm_frame *a, const fm_frame *b)
+{
+    return a && b && a->file && b->file && fm_known(a->line) && a->line == b->line &&
+           strcmp(a->file, b->file) == 0;
+}

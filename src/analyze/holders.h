@@ -1,0 +1,15 @@
+/* Which of the holders that the censuses saw explains a finding. */
+#pragma once
+
+#include "analyze/findings.h"
+
+/* The holder of a good part of `bytes`, which `place` allocated (NULL or no line if unknown) and
+ * which were there by `time`, having grown evenly since `since`. NULL if none fits. */
+const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const fm_frame *place,
+                                int64_t bytes, int64_t since, int64_t time);
+
+/* Appends ", kept by self.outputs (list of 412 tensors)". */
+void fm_holder_describe(fm_buf *out, const fm_holder *holder);
+
+/* What to change so that it lets go. */
+const char *fm_holder_advice(const fm_holder *holder);

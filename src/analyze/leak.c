@@ -1,0 +1,232 @@
+/* `leak`: memory that keeps growing for as long as the job works. */
+#include "analyze/context.h"
+#include "analyze/growth.h"
+#include "analyze/holders.h"
+
+enum {
+    MOST_LEAKS = 3 /* in one space */
+};
+
+/* Without lines, a young process's growth may be its imports, unless it is even. */
+#define START_UP (60 * FM_SECOND)
+#define START_UP_BYTES (2 * FM_GIB)
+#define BARE_PROCESS (128 * FM_MIB)
+#define EVEN 0.08
+
+typedef struct inquiry {
+    fm_findings *findings;
+    const fm_session *session;
+    const fm_space *space;
+    uint32_t index;
+    fm_work work;
+    bool ran_out;
+} inquiry;
+
+/* Whether a level rose with a line. One that was not measured cannot object. */
+static bool agrees(const inquiry *q, fm_level level, const fm_trend *trend)
+{
+    int64_t rise = fm_trend_rise(&q->space->levels[level].series, trend->from, trend->to);
+    return !fm_known(rise) || rise >= trend->growth / 4;
+}
+
+/* Pieces that were gathered and then joined: the line let go, but the job holds as much. */
+static bool was_consumed(const inquiry *q, const fm_trend *trend)
+{
+    const fm_series *total = &q->space->levels[FM_ALLOCATED].series;
+    if (!trend->released || q->work.to - trend->to < (trend->to - trend->from) / 8)
+        return false;
+    return fm_trend_usual(total, trend->to, q->work.to, 0.5) >
+           fm_trend_usual(total, trend->from, trend->from, 0.5) + trend->growth / 4 * 3;
+}
+
+static bool is_leak(const inquiry *q, const fm_trend *trend)
+{
+    /* Memory may only have changed lines, or on the host never have been touched. */
+    bool host = q->space->kind == FM_SPACE_HOST;
+    if (host && !agrees(q, FM_USED, trend))
+        return false;
+    if (!agrees(q, FM_ALLOCATED, trend) && !(host && agrees(q, FM_RESERVED, trend)))
+        return false;
+    /* Gathering results at the end of a long job is its last step, and no trend. */
+    return q->ran_out ||
+           (trend->to - trend->from >= (q->work.to - q->work.from) / 10 && !was_consumed(q, trend));
+}
+
+/* "1.3 GiB/s", or by the minute or hour where a second would show too little. */
+static void describe_rate(fm_buf *out, double rate)
+{
+    int seconds = rate >= (double)FM_MIB ? 1 : rate * 60 >= (double)FM_MIB ? 60 : 3600;
+    fm_buf_printf(out, "%s/%s",
+                  fm_bytes_label((int64_t)FM_MIN(rate * seconds, (double)FM_BYTES_MAX)).text,
+                  seconds == 1    ? "s"
+                  : seconds == 60 ? "min"
+                                  : "h");
+}
+
+/* How long the room that was left would have lasted, or FM_UNKNOWN. */
+static int64_t time_to_limit(const inquiry *q, const fm_trend *trend, double rate)
+{
+    int64_t fill = fm_space_fill(q->space, trend->to - (trend->to - trend->from) / 8, trend->to);
+    if (q->ran_out || q->space->limit <= 0 || !fm_known(fill) || rate <= 0)
+        return FM_UNKNOWN;
+    if (q->space->kind == FM_SPACE_GPU) { /* the pool's idle part is room too */
+        fm_point held;
+        fm_series_resample(&held, 1, &q->space->levels[FM_ALLOCATED].series, trend->from,
+                           trend->to);
+        int64_t pool = fm_series_at(&q->space->levels[FM_RESERVED].series, trend->to);
+        fill -= fm_known(held.high) ? FM_MAX(pool - held.high, 0) : 0;
+    }
+    double time = (double)FM_MAX(q->space->limit - fill, 0) / rate * FM_SECOND;
+    return time < (double)FM_BYTES_MAX ? (int64_t)time : FM_UNKNOWN;
+}
+
+static void describe_subject(fm_buf *out, const inquiry *q, const fm_finding *finding,
+                             const fm_grower *grower)
+{
+    bool host = q->space->kind == FM_SPACE_HOST;
+    if (finding->place.file)
+        fm_place_describe(out, &finding->place);
+    else if (fm_space_own_level(q->space) >= FM_USED && (q->space->flags & FM_SPACE_WHOLE_DEVICE))
+        fm_buf_printf(out, "Memory of all jobs on %s", q->space->name);
+    else
+        fm_buf_printf(out, "Memory on %s", fm_space_title(q->space));
+    fm_buf_text(out, grower->estimated ? " grows about " : " grows ");
+    describe_rate(out, grower->trend.rate);
+    if (finding->place.file && !host)
+        fm_buf_printf(out, " on %s", q->space->name);
+}
+
+static const char *advise(const inquiry *q, const fm_finding *finding, const fm_holder *holder)
+{
+    if (holder)
+        return fm_holder_advice(holder);
+    if (fm_known(finding->place.line) && q->space->kind == FM_SPACE_GPU)
+        return "Find what keeps its result from step to step: store .item(), not the tensor.";
+    if (fm_known(finding->place.line))
+        return "Find the list, dict or cache that keeps its result, and bound it.";
+    if (fm_space_has_sites(q->session, fm_space_of_kind(q->session, FM_SPACE_HOST)))
+        return "Look for a list, dict or cache that gains an item at each step.";
+    return "Record the job with floodmark run to see the line and what keeps it.";
+}
+
+static int report(const inquiry *q, const fm_grower *grower, const fm_holder *holder, double rate)
+{
+    const fm_trend *trend = &grower->trend;
+    fm_finding finding = fm_finding_blank("leak", "leak", q->session, q->index);
+    finding.severity = q->ran_out ? FM_CRITICAL : FM_WARNING;
+    finding.rank = grower->rank;
+    finding.from = trend->from;
+    finding.time = finding.to = trend->to;
+    finding.bytes = trend->growth;
+    finding.holder = holder ? holder->name : NULL;
+    const fm_frame *origin =
+        holder ? fm_stacks_user_frame(&q->session->stacks, holder->stack) : NULL;
+    bool named = grower->frame.file && grower->frame.file[0] != '<';
+    if (!grower->inferred && fm_known(grower->frame.line))
+        finding.place = grower->frame;
+    else if (origin)
+        finding.place = *origin;
+    else if (!grower->inferred && named)
+        finding.place = grower->frame;
+
+    int64_t left = time_to_limit(q, trend, rate);
+    fm_finding_cite(&finding, "bytes_per_second",
+                    (int64_t)FM_MIN(trend->rate, (double)FM_BYTES_MAX));
+    fm_finding_cite(&finding, "start_bytes", trend->start);
+    fm_finding_cite(&finding, "growth_bytes", trend->growth);
+    fm_finding_cite(&finding, "until_limit_seconds", left);
+    fm_finding_cite(&finding, "holder_bytes", holder ? holder->bytes : FM_UNKNOWN);
+    fm_finding_cite(&finding, "holder_items", holder ? holder->items : FM_UNKNOWN);
+
+    fm_buf message = {0};
+    describe_subject(&message, q, &finding, grower);
+    if (holder)
+        fm_holder_describe(&message, holder);
+    fm_buf_printf(&message, ": %s in %s.", fm_bytes_label(trend->growth).text,
+                  fm_duration_label(trend->to - trend->from).text);
+    if (fm_known(left))
+        fm_buf_printf(&message, " The limit is about %s away.", fm_duration_label(left).text);
+    finding.advice = advise(q, &finding, holder);
+    return fm_findings_add(q->findings, finding, &message);
+}
+
+static const fm_holder *holder_of(const inquiry *q, const fm_grower *grower)
+{
+    return fm_holder_find(q->session, q->index, grower->inferred ? NULL : &grower->frame,
+                          grower->trend.growth, grower->trend.from, grower->trend.to);
+}
+
+static int report_lines(const inquiry *q, fm_growers *growers)
+{
+    size_t kept = 0;
+    double rate = 0;
+    FM_EACH (grower, growers) {
+        q->findings->too_short |= grower->trend.verdict == FM_TREND_TOO_SHORT;
+        if (grower->trend.verdict != FM_TREND_GROWING || !is_leak(q, &grower->trend))
+            continue;
+        growers->items[kept++] = *grower;
+        rate += grower->trend.rate;
+    }
+    const fm_holder *first = NULL;
+    for (size_t i = 0; i < FM_MIN(kept, MOST_LEAKS); i++) {
+        const fm_grower *grower = &growers->items[i];
+        const fm_holder *holder = holder_of(q, grower);
+        /* One kept graph grows every line of the forward pass. */
+        bool told =
+            first && (holder ? holder->name == first->name : first->flags & FM_HOLDER_GRAPH);
+        if (!told && grower->trend.growth >= growers->items[0].trend.growth / 10)
+            FM_TRY(report(q, grower, holder, rate));
+        first = i ? first : holder;
+    }
+    return 0;
+}
+
+static int judge_lines(const inquiry *q, fm_trend_rules rules)
+{
+    fm_growers growers = {0};
+    rules.least_bytes = FM_MAX(16 * FM_MIB, rules.least_bytes / 2);
+    int rc = fm_growers_of(&growers, q->session, q->index, rules);
+    rc = rc < 0 ? rc : report_lines(q, &growers);
+    FM_RELEASE(&growers);
+    return rc;
+}
+
+static int judge_level(const inquiry *q, fm_trend_rules rules)
+{
+    const fm_series *series = &q->space->levels[fm_space_own_level(q->space)].series;
+    fm_grower grower = {
+        .frame.line = FM_UNKNOWN, .rank = FM_UNKNOWN, .trend = fm_trend_of(series, rules)};
+    const fm_trend *trend = &grower.trend;
+    if (trend->verdict == FM_TREND_GROWING && q->space->kind == FM_SPACE_HOST && !q->ran_out &&
+        series->points.items[0].low < BARE_PROCESS && trend->to < START_UP &&
+        trend->growth < START_UP_BYTES && trend->bend > EVEN)
+        grower.trend.verdict = FM_TREND_TOO_SHORT;
+    q->findings->too_short |= trend->verdict == FM_TREND_TOO_SHORT;
+    if (trend->verdict != FM_TREND_GROWING || !is_leak(q, trend))
+        return 0;
+    return report(q, &grower, holder_of(q, &grower), trend->rate);
+}
+
+int fm_find_leak(fm_findings *findings, const fm_session *session)
+{
+    size_t before = findings->list.count;
+    for (uint32_t i = 0; i < session->spaces.count; i++) {
+        const fm_space *space = &session->spaces.items[i];
+        const fm_gauge *gauge = &space->levels[fm_space_own_level(space)];
+        if (space->kind == FM_SPACE_SHM || !gauge->series.points.count)
+            continue;
+        inquiry q = {
+            findings, session, space, i, fm_work_of(session, i), fm_space_ran_out(session, i)};
+        fm_trend_rules rules = fm_trend_rules_for(0, q.work.to, gauge->peak);
+        rules.cut_short = q.ran_out;
+        if (q.ran_out)
+            rules.least_time /= 2;
+        if (!q.work.exact)
+            rules.grace = FM_MAX(rules.grace, session->interval);
+        findings->too_short |=
+            q.work.to < FM_MAX(rules.least_time, 4 * FM_MIN(session->interval, START_UP));
+        FM_TRY(fm_space_has_sites(session, i) ? judge_lines(&q, rules) : judge_level(&q, rules));
+    }
+    findings->too_short &= findings->list.count == before;
+    return 0;
+}

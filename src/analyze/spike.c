@@ -1,0 +1,178 @@
+/* `spike`: the peak was a brief rise, far above what the job holds around it. */
+#include "analyze/context.h"
+#include "analyze/stats.h"
+#include "analyze/trend.h"
+
+#define LEAST_SPIKE (64 * FM_MIB)
+
+enum {
+    PARTS = 32
+};
+
+typedef struct spike {
+    int64_t from, to;
+    int64_t base, size;
+    bool seen; /* a reading fell inside it */
+} spike;
+
+/* The height that the job reaches all the time: each step has its own peak, and that is no spike.
+ */
+static int64_t routine_high(const fm_series *series, fm_work work, const spike *apart)
+{
+    fm_point parts[PARTS];
+    double highs[PARTS];
+    size_t count = 0;
+    fm_series_resample(parts, PARTS, series, work.from, work.to);
+    for (size_t i = 0; i < PARTS; i++)
+        if (fm_known(parts[i].high) &&
+            (parts[i].time > apart->to || (i + 1 < PARTS && parts[i + 1].time < apart->from)))
+            highs[count++] = (double)parts[i].high;
+    return count ? (int64_t)fm_stats_quantile(highs, count, 0.75) : FM_UNKNOWN;
+}
+
+/* The stretch around the peak that lies above `level`. False if it has no start or no end. */
+static bool delimit(spike *out, const fm_gauge *gauge, int64_t level)
+{
+    const fm_point *points = gauge->series.points.items;
+    size_t count = gauge->series.points.count, top = 0;
+    for (size_t i = 1; i < count; i++)
+        top = points[i].high > points[top].high ? i : top;
+    size_t first = top, last = top;
+    while (first > 0 && points[first - 1].last > level)
+        first--;
+    while (last < count && points[last].last > level)
+        last++;
+    if (first == 0 || last == count || points[top].high <= level)
+        return false;
+    *out = (spike){.from = points[first].time, .to = points[last].time, .seen = last > first};
+    return true;
+}
+
+static bool find(spike *out, const fm_gauge *gauge, fm_work work)
+{
+    int64_t usual = fm_trend_usual(&gauge->series, work.from, work.to, 0.25);
+    if (!fm_known(usual) || !delimit(out, gauge, usual + (gauge->peak - usual) / 2))
+        return false;
+    int64_t routine = routine_high(&gauge->series, work, out);
+    int64_t length = out->to - out->from, span = work.to - work.from;
+    int64_t reach = FM_MAX(2 * length, span / 16);
+    int64_t before =
+        fm_trend_usual(&gauge->series, FM_MAX(out->from - reach, 0), out->from - 1, 0.25);
+    int64_t after = fm_trend_usual(&gauge->series, out->to, out->to + reach, 0.25);
+    out->base = FM_MAX(before, after);
+    out->size = gauge->peak - out->base;
+    /* What is let go as the program ends was its working memory. */
+    return fm_known(before) && fm_known(after) && length <= span / 4 * 3 &&
+           (out->to < work.to || !out->seen) && work.to - out->to >= length / 8 &&
+           gauge->peak - FM_MAX(routine, out->base) >= FM_MAX(LEAST_SPIKE, routine / 4);
+}
+
+/* What a site held at the peak and not once the spike was over. */
+static int64_t passing(const fm_site *site, const void *time)
+{
+    if (site->flags & (FM_SITE_MAPPED | FM_SITE_IMPORT))
+        return 0;
+    fm_point around;
+    const int64_t *range = time;
+    fm_series_resample(&around, 1, &site->series, range[0], range[1]);
+    bool is_new = !fm_known(fm_series_at(&site->series, range[0]));
+    return site->at[FM_AT_PEAK] - (is_new ? 0 : FM_MAX(around.low, 0));
+}
+
+static int blame(fm_finding *finding, const spike *found)
+{
+    const fm_session *session = finding->session;
+    int64_t margin = FM_MAX(found->to - found->from, FM_SECOND);
+    int64_t range[] = {FM_MAX(found->from - margin, 0), found->to + margin};
+    fm_lines lines = {0};
+    int rc = fm_lines_by(&lines, session, finding->space, passing, range);
+    const fm_line *culprit = fm_lines_culprit(&lines);
+    if (culprit && culprit->bytes >= found->size / 4) {
+        finding->place = culprit->frame;
+        finding->rank = session->sites.items[culprit->site].rank;
+        finding->bytes = FM_MIN(culprit->bytes, found->size + found->size / 8);
+    }
+    FM_RELEASE(&lines);
+    return rc;
+}
+
+static void describe_duration(fm_buf *out, fm_finding *finding, const spike *found)
+{
+    const fm_session *session = finding->session;
+    const fm_event *timed = fm_event_latest(session, FM_EVENT_SPIKE, finding->space);
+    int64_t slack = FM_MAX(4 * session->interval, FM_SECOND);
+    if (timed && timed->time <= found->to && timed->time + timed->duration >= found->from - slack &&
+        timed->bytes >= finding->bytes / 4 &&
+        fm_place_same(fm_stacks_user_frame(&session->stacks, timed->stack), &finding->place)) {
+        finding->from = timed->time;
+        finding->to = timed->time + timed->duration;
+        fm_buf_printf(out, " for %s",
+                      timed->duration < FM_MILLISECOND ? "under 1 ms"
+                                                       : fm_duration_label(timed->duration).text);
+    } else if (found->seen) {
+        fm_buf_printf(out, " for about %s", fm_duration_label(found->to - found->from).text);
+    } else {
+        fm_buf_text(out, " between two readings");
+        return;
+    }
+    fm_finding_cite(finding, "duration_seconds", finding->to - finding->from);
+}
+
+static int report(fm_findings *findings, const fm_session *session, uint32_t index,
+                  const spike *found)
+{
+    const fm_space *space = &session->spaces.items[index];
+    fm_level level = fm_space_own_level(space);
+    bool tight = fm_space_is_tight(space, found->from, found->to);
+    fm_finding finding = fm_finding_blank("spike", "spike", session, index);
+    finding.severity = tight ? FM_WARNING : FM_INFO;
+    finding.time = space->levels[level].peak_time;
+    finding.from = found->from;
+    finding.to = found->to;
+    finding.bytes = found->size;
+    if (level == FM_ALLOCATED)
+        FM_TRY(blame(&finding, found));
+    fm_finding_cite(&finding, "base_bytes", found->base);
+    fm_finding_cite(&finding, "peak_bytes", space->levels[level].peak);
+
+    fm_buf message = {0};
+    if (finding.place.file) {
+        fm_place_describe(&message, &finding.place);
+        fm_buf_printf(&message, " took %s", fm_bytes_label(finding.bytes).text);
+        if (space->kind != FM_SPACE_HOST)
+            fm_buf_printf(&message, " on %s", space->name);
+    } else {
+        fm_buf_printf(&message, "Memory on %s rose by %s", fm_space_title(space),
+                      fm_bytes_label(finding.bytes).text);
+    }
+    describe_duration(&message, &finding, found);
+    fm_buf_printf(&message, ", on top of %s.", fm_bytes_label(found->base).text);
+    if (tight)
+        fm_buf_printf(&message, " That came close to the limit of %s.",
+                      fm_bytes_label(space->limit).text);
+    finding.advice = "It sets the peak: do that step in pieces, or in place.";
+    return fm_findings_add(findings, finding, &message);
+}
+
+/* Pages that were never touched cost nothing. */
+static bool was_touched(const fm_space *space, const spike *found)
+{
+    const fm_gauge *used = &space->levels[FM_USED];
+    int64_t reach = FM_MAX(found->to - found->from, FM_SECOND);
+    int64_t base =
+        fm_trend_usual(&used->series, FM_MAX(found->from - reach, 0), found->to + reach, 0.25);
+    return space->kind != FM_SPACE_HOST || !fm_known(base) || used->peak - base >= found->size / 2;
+}
+
+int fm_find_spike(fm_findings *findings, const fm_session *session)
+{
+    for (uint32_t i = 0; i < session->spaces.count; i++) {
+        const fm_space *space = &session->spaces.items[i];
+        spike found;
+        if (space->kind != FM_SPACE_SHM && !fm_space_ran_out(session, i) &&
+            find(&found, &space->levels[fm_space_own_level(space)], fm_work_of(session, i)) &&
+            was_touched(space, &found))
+            FM_TRY(report(findings, session, i, &found));
+    }
+    return 0;
+}
