@@ -22,6 +22,12 @@ static uint64_t line_key(const fm_frame *frame, bool inferred)
     return fm_map_hash(frame->file, strlen(frame->file), fm_map_pair(inferred, frame->line));
 }
 
+uint64_t fm_site_line_key(const fm_session *session, const fm_site *site)
+{
+    fm_frame frame = fm_site_frame(session, site);
+    return line_key(&frame, site->flags & FM_SITE_INFERRED);
+}
+
 static int compare_lines(const void *left, const void *right)
 {
     const fm_line *a = left, *b = right;

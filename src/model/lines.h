@@ -18,6 +18,9 @@ typedef FM_VEC(fm_line) fm_lines;
 /* What a site is charged to. */
 fm_frame fm_site_frame(const fm_session *session, const fm_site *site);
 
+/* Equal for sites that are summed into one line. */
+uint64_t fm_site_line_key(const fm_session *session, const fm_site *site);
+
 /* Replaces `out` with a space's lines, largest first, by what `weigh` gives for each site. Sites
  * that weigh 0 are left out. */
 typedef int64_t fm_site_weight(const fm_site *site, const void *context);
