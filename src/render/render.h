@@ -13,3 +13,10 @@ void fm_render_sessions_json(fm_buf *out, const fm_job *job);
 
 /* "exit 1", "SIGKILL", or the status of a session whose end is unknown. */
 fm_label fm_outcome_label(const fm_session *session);
+
+/* Appends what follows the command in a headline, " failed after 4 s (exit 1)", and returns the
+ * session that it is about. */
+const fm_session *fm_job_outcome(fm_buf *out, const fm_job *job, const fm_findings *findings);
+
+/* How full a space got, from 0 to 1, and more for each finding about it. */
+double fm_space_urgency(const fm_session *session, uint32_t index, const fm_findings *findings);

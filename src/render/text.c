@@ -18,8 +18,8 @@ enum {
 typedef struct entry {
     const fm_session *session;
     uint32_t space;
-    double urgency; /* how full it got, and more for each finding */
-    int rows;       /* for its lines */
+    double urgency;
+    int rows; /* for its lines */
     char name[96];
 } entry;
 
@@ -57,7 +57,7 @@ static void describe_outcome(fm_buf *out, const fm_session *session, const fm_fi
     }
 }
 
-static void put_headline(fm_screen *screen, const fm_job *job, const fm_findings *findings)
+const fm_session *fm_job_outcome(fm_buf *out, const fm_job *job, const fm_findings *findings)
 {
     const fm_finding *worst = findings->list.count ? findings->list.items : NULL;
     worst = worst && worst->severity == FM_CRITICAL ? worst : NULL;
@@ -67,10 +67,17 @@ static void put_headline(fm_screen *screen, const fm_job *job, const fm_findings
             session = *other;
     session = worst ? worst->session : session;
 
-    fm_buf outcome = {0};
-    describe_outcome(&outcome, session, worst);
+    describe_outcome(out, session, worst);
     if (job->sessions.count > 1)
-        fm_buf_printf(&outcome, ", %zu sessions", job->sessions.count);
+        fm_buf_printf(out, ", %zu sessions", job->sessions.count);
+    return session;
+}
+
+static void put_headline(fm_screen *screen, const fm_job *job, const fm_findings *findings)
+{
+    fm_buf outcome = {0};
+    const fm_session *session = fm_job_outcome(&outcome, job, findings);
+    bool worst = findings->list.count && findings->list.items[0].severity == FM_CRITICAL;
     fm_screen_put(screen, FM_DIM, "floodmark: ");
     /* The program's directory says least, so it goes first when the command is long. */
     const char *command = session->command ? session->command : "the job";
@@ -144,6 +151,17 @@ static void put_remarks(fm_screen *screen, const fm_job *job, bool all)
     fm_remarks_free(&remarks);
 }
 
+double fm_space_urgency(const fm_session *session, uint32_t index, const fm_findings *findings)
+{
+    const fm_space *space = &session->spaces.items[index];
+    int64_t peak = space->levels[fm_space_main_level(space)].peak;
+    double urgency = space->limit > 0 ? (double)peak / (double)space->limit : 0;
+    FM_EACH (finding, &findings->list)
+        if (finding->session == session && finding->space == index)
+            urgency += 1 + 10 * finding->severity;
+    return urgency;
+}
+
 static int list_spaces(entries *out, const fm_job *job, const fm_findings *findings)
 {
     FM_EACH (each, &job->sessions) {
@@ -151,11 +169,7 @@ static int list_spaces(entries *out, const fm_job *job, const fm_findings *findi
         for (uint32_t i = 0; i < session->spaces.count; i++) {
             const fm_space *space = &session->spaces.items[i];
             entry added = {.session = session, .space = i};
-            int64_t peak = space->levels[fm_space_main_level(space)].peak;
-            added.urgency = space->limit > 0 ? (double)peak / (double)space->limit : 0;
-            FM_EACH (finding, &findings->list)
-                if (finding->session == session && finding->space == i)
-                    added.urgency += 1 + 10 * finding->severity;
+            added.urgency = fm_space_urgency(session, i, findings);
             if (space->kind == FM_SPACE_SHM && added.urgency < 0.5)
                 continue;
             bool named = job->sessions.count > 1 && session->host;

@@ -11,7 +11,7 @@ enum {
     PLACE_LIMIT = 40
 };
 
-static void put_peak(fm_buf *out, const fm_session *session, const fm_space *space)
+void fm_describe_peak(fm_buf *out, const fm_session *session, const fm_space *space)
 {
     static const char *const suffixes[] = {" allocated", " reserved", "", " by all jobs"};
     fm_level main = fm_space_main_level(space);
@@ -42,8 +42,7 @@ static void put_peak(fm_buf *out, const fm_session *session, const fm_space *spa
         fm_buf_text(out, "; the device was lost");
 }
 
-/* Relative to where the job began or to its package, and then no longer than PLACE_LIMIT. */
-static void describe_place(fm_buf *out, const fm_session *session, const fm_frame *frame)
+void fm_shorten_place(fm_buf *out, const fm_session *session, const fm_frame *frame)
 {
     const char *file = frame->file, *package = strstr(file, "-packages/");
     size_t length = session->directory ? strlen(session->directory) : 0;
@@ -190,7 +189,7 @@ static void put_lines(fm_screen *screen, const fm_session *session, uint32_t ind
     fm_buf place = {0};
     int at_oom = choose_rows(&rows, session, index, room), width = 0;
     FM_EACH (entry, &rows) {
-        describe_place(&place, session, &entry->line.frame);
+        fm_shorten_place(&place, session, &entry->line.frame);
         width = FM_MAX(width, (int)fm_text_length(fm_buf_string(&place)));
     }
     FM_EACH (entry, &rows) {
@@ -198,7 +197,7 @@ static void put_lines(fm_screen *screen, const fm_session *session, uint32_t ind
             put_caption(screen, "at the OOM");
         else if (at_oom > 0 && entry == rows.items + at_oom)
             put_caption(screen, "at the peak");
-        describe_place(&place, session, &entry->line.frame);
+        fm_shorten_place(&place, session, &entry->line.frame);
         put_row(screen, entry, fm_buf_string(&place), FM_MIN(width, PLACE_LIMIT));
     }
     screen->out->failed |= at_oom < 0 || place.failed;
@@ -216,7 +215,7 @@ void fm_render_space(fm_screen *screen, const fm_session *session, uint32_t spac
                         session->duration);
     fm_screen_put(screen, FM_PLAIN, "  ");
     fm_buf peak = {0};
-    put_peak(&peak, session, entry);
+    fm_describe_peak(&peak, session, entry);
     fm_screen_wrap(screen, FM_PLAIN, screen->column, fm_buf_string(&peak));
     fm_screen_newline(screen);
     screen->out->failed |= peak.failed;
