@@ -25,8 +25,10 @@ typedef struct curve {
     fm_trend_rules rules;
     double width; /* of a bucket, in nanoseconds */
     double lows[BUCKETS], floor[BUCKETS];
-    int end;  /* the last bucket before any release */
-    int sure; /* the last whose floor cannot be part of a tooth that has yet to fall */
+    int end;       /* the last bucket before any release */
+    int sure;      /* the last whose floor cannot be part of a tooth that has yet to fall */
+    double jitter; /* the usual change from one bucket to the next */
+    bool toothed;  /* `sure` comes from teeth, not from noise */
 } curve;
 
 fm_trend_rules fm_trend_rules_for(int64_t from, int64_t to, int64_t peak)
@@ -45,10 +47,11 @@ static double grace(const curve *c)
 
 /* The last tooth of a sawtooth looks like growth, because it has not fallen yet. So the end is
  * discounted by the longest tooth seen, and wholly if it is no taller than a like one. */
-static int last_sure_bucket(const curve *c)
+static int last_sure_bucket(curve *c)
 {
     double slight = (double)c->rules.least_bytes / 4;
     int longest = 0, sure = c->end;
+    c->toothed = false;
     for (int i = 0; i <= c->end; i++) {
         int first = i;
         double height = 0;
@@ -56,6 +59,7 @@ static int last_sure_bucket(const curve *c)
             height = fmax(height, c->lows[i] - c->floor[i]);
         if (height < fmax(slight, (c->floor[c->end] - c->floor[i]) / 4))
             continue;
+        c->toothed |= height > 8 * c->jitter;
         longest = FM_MAX(longest, i - first);
         if (4 * (i - first) >= c->end - i && c->floor[c->end] - c->floor[i] <= 1.5 * height)
             sure = i;
@@ -86,8 +90,8 @@ static bool dies_away(const curve *c, int first, int last)
 
 /* How a floor rose after one bucket. */
 typedef struct climb {
-    int first, last; /* it rose just after `first`, and had all but done at `last` */
-    int rises, pause;
+    int first, last;                /* it rose just after `first`, and had all but done at `last` */
+    int rises, pause, second_pause; /* the two longest, in buckets */
     double growth;
 } climb;
 
@@ -101,6 +105,7 @@ static climb measure(const curve *c, int first)
         if (floor[i] - floor[mark] < out.growth / 32 && i < out.last)
             continue;
         out.rises++;
+        out.second_pause = FM_MAX(out.second_pause, FM_MIN(out.pause, i - mark));
         out.pause = FM_MAX(out.pause, i - mark);
         mark = i;
     }
@@ -144,9 +149,10 @@ static bool comes_in_lumps(const curve *c, const climb *up)
 /* It may stop as long before the end as it paused before, and a tooth hides one more rise. */
 static bool lasts(const curve *c, const climb *up)
 {
-    int span = up->last - up->first, unsure = FM_MIN(c->end - c->sure, up->pause);
+    int span = up->last - up->first, unsure = c->toothed ? FM_MIN(c->end - c->sure, up->pause) : 0;
     bool gone = c->lows[BUCKETS - 1] < c->floor[up->first] + up->growth / 2;
-    double plateau = fmax(PLATEAU * span + grace(c), 1.2 * up->pause) + unsure;
+    double plateau =
+        fmax(PLATEAU * span + grace(c), 1.2 * FM_MIN(up->pause, 1.5 * up->second_pause)) + unsure;
     return c->end - up->last <= fmin(plateau, 0.7 * span + grace(c)) &&
            BUCKETS - 1 - c->end <= (gone ? AFTERMATH : PLATEAU) * span + grace(c);
 }
@@ -194,9 +200,9 @@ static int after_start_up(const curve *c)
     int first = 0;
     for (int i = 1; floor[0] > 0 && i < c->sure / 8 && i <= first + 4; i++)
         if ((floor[i] - floor[first]) / (i - first) >
-            3 * (floor[c->sure] - floor[i]) / (c->sure - i))
+            2 * (floor[c->sure] - floor[i]) / (c->sure - i))
             first = i;
-    return first;
+    return floor[0] < floor[first] / 2 ? first : 0;
 }
 
 /* Tries each rise as the start, since loading a model comes before a leak and is no part of it. */
@@ -204,7 +210,8 @@ static fm_trend judge(const curve *c)
 {
     fm_trend found = {.verdict = FM_TREND_NONE};
     /* Any short piece of a curve looks straight, so the whole is asked first. */
-    if (c->sure <= 0 || dies_away(c, 0, c->sure))
+    int risen = c->toothed ? FM_MAX(2 * c->sure - c->end, c->sure / 2) : c->sure;
+    if (c->sure <= 0 || dies_away(c, 0, risen))
         return found;
     for (int first = after_start_up(c); first < LATEST_START * c->sure; first++) {
         if (c->floor[c->sure] - c->floor[first] < (double)c->rules.least_bytes)
@@ -253,6 +260,11 @@ static fm_trend examine(const fm_series *series, fm_trend_rules rules)
         c.lows[i] = held = fm_known(points[i].low) ? (double)points[i].low : held;
         top = fmax(top, held);
     }
+
+    double changes[BUCKETS - 1];
+    for (int i = 1; i < BUCKETS; i++)
+        changes[i - 1] = fabs(c.lows[i] - c.lows[i - 1]);
+    c.jitter = fm_stats_median(changes, BUCKETS - 1);
 
     /* A leak is freed when main returns, so each way to see the end as a release is tried too. */
     static const double heights[] = {0, 0.95, 0.5, 0.25, 0.1, 0.03};
