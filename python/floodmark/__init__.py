@@ -2,6 +2,7 @@
 
 from floodmark._lazy import exports as _exports
 from floodmark._native import VERSION as _VERSION
+from floodmark._native import phase as phase
 
 __version__: str = _VERSION
 
@@ -13,6 +14,7 @@ else:
     __getattr__, __dir__, __all__ = _exports(
         __name__,
         {
+            "_native": "phase",
             "context_profiler": "profile_context profile_function",
             "cpu_profiler": "CPUMemoryProfiler CPUMemoryTracker",
             "device_collectors": "DeviceMemoryCapabilities DeviceMemoryCollector "

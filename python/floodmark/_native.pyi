@@ -1,4 +1,5 @@
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, final
 
 VERSION: str
 
@@ -18,3 +19,20 @@ def torch_refusal(device: int, /) -> dict[str, Any] | None:
 
     The request and each line have `file`, `line`, `function`, `source`, `bytes` and `inferred`.
     """
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+@final
+class phase:
+    """Names a part of the job for `floodmark run`, as a context manager or a decorator."""
+
+    def __new__(cls, name: str) -> phase: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+    def __call__(self, function: _Function, /) -> _Function: ...
+
+def phase_enter(name: str, /) -> object:
+    """Tells `floodmark run`, if it is there, and returns a token for `phase_exit`."""
+
+def phase_exit(token: object, /) -> None:
+    """On any thread and in any order. A second exit does nothing."""

@@ -5,6 +5,7 @@
 /* Each returns 0, or -1 with an exception set. */
 static int (*const parts[])(PyObject *module) = {
     fm_py_add_torch,
+    fm_py_add_phase,
     NULL,
 };
 

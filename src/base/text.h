@@ -18,6 +18,14 @@ void fm_text_printable(char *out, size_t size, const char *text);
 /* The number of characters. */
 size_t fm_text_length(const char *text);
 
+/* How many of a text's `size` bytes fit in `room` without cutting a character. */
+static inline size_t fm_text_fit(const char *text, size_t size, size_t room)
+{
+    while (size > room && room && (text[room] & 0xc0) == 0x80)
+        room--;
+    return size < room ? size : room;
+}
+
 bool fm_text_starts(const char *text, const char *prefix);
 bool fm_text_ends(const char *text, const char *suffix);
 

@@ -44,4 +44,14 @@ int fm_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
 #define FM_EACH(item, vec)                                                                         \
     for (__typeof__(*(vec)->items) *item = (vec)->items;                                           \
          item && item < (vec)->items + (vec)->count; item++)
+
+/* Drops the items of which `condition` is false. */
+#define FM_KEEP(item, vec, condition)                                                              \
+    do {                                                                                           \
+        size_t fm_kept_ = 0;                                                                       \
+        FM_EACH (item, vec)                                                                        \
+            if (condition)                                                                         \
+                (vec)->items[fm_kept_++] = *item;                                                  \
+        (vec)->count = fm_kept_;                                                                   \
+    } while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -170,6 +170,26 @@ int fm_decoder_batch(fm_decoder *decoder, fm_wire batch)
     return 0;
 }
 
+/* A child starts no sooner than its parent, and has the higher index. */
+static int by_start(const void *left, const void *right)
+{
+    const fm_span *a = left, *b = right;
+    if (a->start != b->start)
+        return a->start > b->start ? 1 : -1;
+    return (a->phase > b->phase) - (a->phase < b->phase);
+}
+
+static void drop_lost_entries(fm_session *session)
+{
+    FM_KEEP(note, &session->notes, note->text[0]);
+    FM_KEEP(peak, &session->phase_peaks, peak->phase != FM_NONE && peak->space != FM_NONE);
+    FM_KEEP(span, &session->spans, span->phase != FM_NONE && fm_known(span->start));
+    FM_KEEP(setting, &session->settings, setting->name && setting->value);
+    FM_KEEP(holder, &session->holders, holder->description && holder->space != FM_NONE);
+    FM_KEEP(state, &session->cache_states, state->space != FM_NONE);
+    FM_SORT(&session->spans, by_start);
+}
+
 int fm_decoder_finish(fm_decoder *decoder)
 {
     fm_session *session = decoder->session;
@@ -181,11 +201,7 @@ int fm_decoder_finish(fm_decoder *decoder)
         *detail = history->series;
         history->series = (fm_series){0};
     }
-    size_t kept = 0;
-    FM_EACH (note, &session->notes)
-        if (note->text[0])
-            session->notes.items[kept++] = *note;
-    session->notes.count = kept;
+    drop_lost_entries(session);
     return 0;
 }
 

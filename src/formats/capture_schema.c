@@ -121,6 +121,63 @@ static const field *const fields[FM_RECORD_TABLES] = {
             FIELD(fm_note, NAME, text, 0),
             {END, 0, 0},
         },
+    [FM_RECORD_PHASE] =
+        (const field[]){
+            FIELD(fm_phase, NAME, name, 0),
+            FIELD(fm_phase, INDEX, parent, FM_RECORD_PHASE),
+            FIELD(fm_phase, AMOUNT, count, 0),
+            FIELD(fm_phase, AMOUNT, time, 0),
+            FIELD(fm_phase, AMOUNT, open, 0),
+            {END, 0, 0},
+        },
+    [FM_RECORD_PHASE_PEAK] =
+        (const field[]){
+            FIELD(fm_phase_peak, INDEX, phase, FM_RECORD_PHASE),
+            FIELD(fm_phase_peak, INDEX, space, FM_RECORD_SPACE),
+            FIELD(fm_phase_peak, AMOUNT, levels[FM_ALLOCATED], 0),
+            FIELD(fm_phase_peak, AMOUNT, levels[FM_RESERVED], 0),
+            FIELD(fm_phase_peak, AMOUNT, levels[FM_USED], 0),
+            {END, 0, 0},
+        },
+    [FM_RECORD_SPAN] =
+        (const field[]){
+            FIELD(fm_span, INDEX, phase, FM_RECORD_PHASE),
+            FIELD(fm_span, INDEX, process, FM_RECORD_PROCESS),
+            FIELD(fm_span, AMOUNT, thread, 0),
+            FIELD(fm_span, AMOUNT, start, 0),
+            FIELD(fm_span, AMOUNT, end, 0),
+            {END, 0, 0},
+        },
+    [FM_RECORD_SETTING] =
+        (const field[]){
+            FIELD(fm_setting, NAME, name, 0),
+            FIELD(fm_setting, TEXT, value, 0),
+            {END, 0, 0},
+        },
+    [FM_RECORD_HOLDER] =
+        (const field[]){
+            FIELD(fm_holder, INDEX, space, FM_RECORD_SPACE),
+            FIELD(fm_holder, INDEX, process, FM_RECORD_PROCESS),
+            FIELD(fm_holder, INDEX, stack, FM_RECORD_STACK),
+            FIELD(fm_holder, BITS, flags, 0),
+            FIELD(fm_holder, AMOUNT, time, 0),
+            FIELD(fm_holder, AMOUNT, bytes, 0),
+            FIELD(fm_holder, AMOUNT, items, 0),
+            FIELD(fm_holder, NAME, name, 0),
+            FIELD(fm_holder, NAME, description, 0),
+            {END, 0, 0},
+        },
+    [FM_RECORD_CACHE_STATE] =
+        (const field[]){
+            FIELD(fm_cache_state, INDEX, space, FM_RECORD_SPACE),
+            FIELD(fm_cache_state, INDEX, process, FM_RECORD_PROCESS),
+            FIELD(fm_cache_state, AMOUNT, time, 0),
+            FIELD(fm_cache_state, AMOUNT, allocated, 0),
+            FIELD(fm_cache_state, AMOUNT, reserved, 0),
+            FIELD(fm_cache_state, AMOUNT, stranded, 0),
+            FIELD(fm_cache_state, AMOUNT, largest_free, 0),
+            {END, 0, 0},
+        },
 };
 
 /* Each table: its record type, its array in the session, its limit and a blank entry. */
@@ -132,6 +189,15 @@ static const field *const fields[FM_RECORD_TABLES] = {
     X(FM_RECORD_STACK, stacks.nodes, FM_CAPTURE_STACKS, (fm_stack){FM_NONE, FM_NONE})              \
     X(FM_RECORD_SITE, sites, FM_CAPTURE_SITES, fm_site_blank())                                    \
     X(FM_RECORD_EVENT, events, FM_CAPTURE_EVENTS, fm_event_blank(FM_EVENT_LOST))                   \
+    X(FM_RECORD_PHASE, phases, FM_CAPTURE_PHASES,                                                  \
+      (fm_phase){"?", FM_NONE, FM_UNKNOWN, FM_UNKNOWN, 0})                                         \
+    X(FM_RECORD_PHASE_PEAK, phase_peaks, FM_CAPTURE_PHASE_PEAKS,                                   \
+      fm_phase_peak_blank(FM_NONE, FM_NONE))                                                       \
+    X(FM_RECORD_SPAN, spans, FM_CAPTURE_SPANS, (fm_span){.phase = FM_NONE})                        \
+    X(FM_RECORD_SETTING, settings, FM_CAPTURE_SETTINGS, (fm_setting){0})                           \
+    X(FM_RECORD_HOLDER, holders, FM_CAPTURE_HOLDERS, (fm_holder){0})                               \
+    X(FM_RECORD_CACHE_STATE, cache_states, FM_CAPTURE_CACHE_STATES,                                \
+      (fm_cache_state){.space = FM_NONE})                                                          \
     X(FM_RECORD_NOTE, notes, FM_NOTES_MAX, (fm_note){.text = ""})
 
 size_t fm_schema_count(const fm_session *session, fm_record_type table)
@@ -245,9 +311,10 @@ int fm_schema_get(fm_session *session, fm_record_type table, fm_wire *record)
         sizes[count] = get_field(&values[count], session, &fields[table][count], record);
         FM_TRY(sizes[count]);
     }
-    /* A frame needs its file, and a stack that called itself would never end. */
+    /* A frame needs its file, and a stack or phase inside itself would never end. */
     if (record->bad || (table == FM_RECORD_FRAME && count < 3) ||
-        (table == FM_RECORD_STACK && values[1].bits != FM_NONE && values[1].bits >= index))
+        ((table == FM_RECORD_STACK || table == FM_RECORD_PHASE) && count > 1 &&
+         values[1].bits != FM_NONE && values[1].bits >= index))
         return FM_EINPUT;
     FM_TRY(fm_schema_ensure(session, table, index));
     char *entry = entry_of(session, table, index);

@@ -16,6 +16,12 @@ typedef enum fm_record_type {
     FM_RECORD_SITE,
     FM_RECORD_EVENT,
     FM_RECORD_NOTE,
+    FM_RECORD_PHASE,
+    FM_RECORD_PHASE_PEAK,
+    FM_RECORD_SPAN,
+    FM_RECORD_SETTING,
+    FM_RECORD_HOLDER,
+    FM_RECORD_CACHE_STATE,
     FM_RECORD_TABLES, /* those above are entries of tables; there is room for more */
 
     FM_RECORD_LEVELS = 32,
@@ -45,6 +51,12 @@ static inline uint32_t fm_gauge_key(bool share, uint32_t index, fm_level level)
 #define FM_CAPTURE_STACKS 4000000
 #define FM_CAPTURE_SITES 500000
 #define FM_CAPTURE_EVENTS 10000
+#define FM_CAPTURE_PHASES 2048
+#define FM_CAPTURE_PHASE_PEAKS 16384
+#define FM_CAPTURE_SPANS 4096
+#define FM_CAPTURE_SETTINGS 256
+#define FM_CAPTURE_HOLDERS 4096
+#define FM_CAPTURE_CACHE_STATES 1024
 #define FM_CAPTURE_TIME_MAX ((int64_t)1 << 60)
 
 size_t fm_schema_count(const fm_session *session, fm_record_type table);

@@ -1,4 +1,4 @@
-/* The bytes of a ledger: a header and three append-only parts, in one sparse memory file.
+/* The bytes of a ledger: a header, three append-only parts and an annex, in one sparse memory file.
  *
  * One thread at a time writes it, and one reader in another process copies from it without a lock.
  * The reader writes only the fields that say so. Both come from one build: this is no file format.
@@ -10,7 +10,7 @@
 #include "ledger/reader.h"
 
 /* Change it with the layout. */
-#define FM_LEDGER_MAGIC UINT64_C(0x31524744454c4d46)
+#define FM_LEDGER_MAGIC UINT64_C(0x32524744454c4d46)
 
 enum {
     FM_LEDGER_PAGE = 64 * 1024, /* the largest page size in use; every part is a multiple */
@@ -43,6 +43,7 @@ typedef struct fm_shared_space {
     int64_t allocated, reserved;
     int64_t allocated_high, reserved_high; /* the reader resets them */
     int64_t watch;                         /* the reader's request plus one; the writer resets it */
+    int64_t phase_allocated_high, phase_reserved_high; /* since a phase was last entered or left */
     int64_t peak, peak_ns, at_end;
     uint64_t peak_epoch, refusal_epoch;
     int64_t allocated_since_refusal;
@@ -67,6 +68,7 @@ typedef struct fm_shared_header {
     uint64_t epoch, end_epoch;
     uint64_t log_count, event_count; /* ever written; the rings keep the latest */
     uint32_t space_count, site_count, node_count, name_bytes;
+    uint32_t has_annex;
     fm_shared_process process;
     fm_shared_space spaces[FM_LEDGER_SPACES];
     fm_ledger_event events[FM_LEDGER_EVENTS];
@@ -80,6 +82,7 @@ enum {
     FM_PART_SITES,
     FM_PART_NODES,
     FM_PART_NAMES,
+    FM_PART_ANNEX,
     FM_PARTS
 };
 
@@ -87,7 +90,7 @@ enum {
 static inline size_t fm_part_size(int part, unsigned halvings)
 {
     static const size_t full[FM_PARTS] = {0, sizeof(fm_shared_site) << FM_LEDGER_SITE_BITS,
-                                          sizeof(fm_shared_node) << 20, 8 << 20};
+                                          sizeof(fm_shared_node) << 20, 8 << 20, 8 << 20};
     return part == FM_PART_HEADER ? FM_LEDGER_PAGE : full[part] >> halvings;
 }
 

@@ -7,7 +7,7 @@
 #include <sys/vfs.h>
 
 #include "base/vec.h"
-#include "ledger/pages.h"
+#include "ledger/annex.h"
 
 /* A poll repeats until a round meets no update. Each round copies only what changed during the one
  * before. If the writer never pauses, the next poll corrects the little that was in flight. */
@@ -53,7 +53,7 @@ static void copy_shared(void *out, const void *shared, size_t size)
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
 }
 
-static void copy_text(char *out, const char *shared, size_t size)
+void fm_shared_text(char *out, const char *shared, size_t size)
 {
     copy_shared(out, shared, size);
     out[size - 1] = '\0';
@@ -71,8 +71,8 @@ static void read_identity(fm_ledger_process *out, const fm_shared_header *header
         .loaded_wall_ns = FM_MAX(process.loaded_wall_ns, 0),
         .rank = FM_MAX(process.rank, FM_UNKNOWN),
     };
-    copy_text(out->command, process.command, sizeof out->command);
-    copy_text(out->directory, process.directory, sizeof out->directory);
+    fm_shared_text(out->command, process.command, sizeof out->command);
+    fm_shared_text(out->directory, process.directory, sizeof out->directory);
 }
 
 /* The file's size gives its layout. Unsealed or on huge pages, reading it could raise SIGBUS. */
@@ -144,8 +144,8 @@ static void read_space(fm_ledger *ledger, uint32_t index)
 
     if (index >= FM_LEDGER_FIRST_GPU && !out->active) {
         out->ordinal = FM_MAX(space.ordinal, 0);
-        copy_text(out->uuid, space.uuid, sizeof out->uuid);
-        copy_text(out->pci, space.pci, sizeof out->pci);
+        fm_shared_text(out->uuid, space.uuid, sizeof out->uuid);
+        fm_shared_text(out->pci, space.pci, sizeof out->pci);
     }
     out->active |= space.active != 0;
     out->allocated = size_in_range(space.allocated);
@@ -352,7 +352,7 @@ static const char *read_name(char *out, const fm_ledger *ledger, uint32_t offset
         return "?";
     const char *name = (const char *)ledger->parts[FM_PART_NAMES].data + offset;
     size_t room = FM_MIN(ledger->name_bytes - offset, (uint32_t)FM_LEDGER_NAME_MAX);
-    copy_text(out, name, strnlen(name, room - 1) + 1);
+    fm_shared_text(out, name, strnlen(name, room - 1) + 1);
     return out;
 }
 
@@ -379,4 +379,17 @@ void fm_ledger_peak_watch(fm_ledger *ledger, uint32_t space, int64_t bytes)
 int fm_ledger_pid(const fm_ledger *ledger)
 {
     return ledger->view.process.pid;
+}
+
+fm_shared_header *fm_ledger_header(fm_ledger *ledger)
+{
+    return ledger->header;
+}
+
+const fm_annex *fm_ledger_annex(fm_ledger *ledger)
+{
+    fm_window *window = &ledger->parts[FM_PART_ANNEX];
+    bool mapped = window->size >= sizeof(fm_annex) || (FM_SHARED_LOAD(ledger->header->has_annex) &&
+                                                       fm_window_reach(window, sizeof(fm_annex)));
+    return mapped ? window->data : NULL;
 }

@@ -46,6 +46,7 @@ enum {
     FM_LEDGER_SITES_FULL = 1 << 1,     /* later stacks went to an overflow site */
     FM_LEDGER_BLOCKS_FULL = 1 << 2,    /* some blocks went unrecorded */
     FM_LEDGER_OWN_MALLOC = 1 << 3,     /* the executable has its own malloc, which we never see */
+    FM_LEDGER_NO_ANNEX = 1 << 4,       /* there was no room for phases or the agent's findings */
 };
 
 typedef struct fm_ledger_process {

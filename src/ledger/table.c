@@ -1,5 +1,7 @@
 #include "ledger/table.h"
 
+#include <string.h>
+
 #include "ledger/pages.h"
 
 enum {
@@ -80,4 +82,16 @@ void fm_table_free(fm_table *table)
 {
     fm_pages_free(table->slots, table->capacity * sizeof *table->slots);
     *table = (fm_table){0};
+}
+
+uint64_t fm_table_text_key(const char *text, size_t size)
+{
+    uint64_t hash = fm_table_mix(size + 1), word = 0;
+    for (; size >= sizeof word; text += sizeof word, size -= sizeof word) {
+        memcpy(&word, text, sizeof word);
+        hash = fm_table_mix(hash ^ word);
+    }
+    word = 0;
+    memcpy(&word, text, size);
+    return fm_table_mix(hash ^ word) | 1;
 }

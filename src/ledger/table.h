@@ -24,6 +24,9 @@ uint64_t *fm_table_claim(fm_table *table, uint64_t key);
 bool fm_table_take(uint64_t *value, fm_table *table, uint64_t key);
 void fm_table_free(fm_table *table);
 
+/* A key for a text: a hash of 63 bits. */
+uint64_t fm_table_text_key(const char *text, size_t size);
+
 /* Spreads every bit of `value` over the result, one to one. */
 static inline uint64_t fm_table_mix(uint64_t value)
 {

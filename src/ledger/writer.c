@@ -40,7 +40,8 @@ int fm_writer_open(fm_writer *out, const fm_shared_process *process, size_t max_
     header->process = *process;
     header->space_count = FM_LEDGER_FIRST_GPU;
     for (int i = 0; i < FM_LEDGER_FIRST_GPU; i++)
-        header->spaces[i].reserved = header->spaces[i].reserved_high = FM_UNKNOWN;
+        header->spaces[i].phase_reserved_high = header->spaces[i].reserved =
+            header->spaces[i].reserved_high = FM_UNKNOWN;
     return fd;
 }
 
@@ -67,22 +68,10 @@ static uint64_t *make_room(fm_writer *writer, int part, size_t size, fm_table *i
 
 /* Names and nodes are known by a 63-bit hash: in a full ledger, the chance that any two share one
  * is under 1 in 10^7. */
-static uint64_t name_key(const char *text, size_t size)
-{
-    uint64_t hash = fm_table_mix(size + 1), word = 0;
-    for (; size >= sizeof word; text += sizeof word, size -= sizeof word) {
-        memcpy(&word, text, sizeof word);
-        hash = fm_table_mix(hash ^ word);
-    }
-    word = 0;
-    memcpy(&word, text, size);
-    return fm_table_mix(hash ^ word) | 1;
-}
-
 uint32_t fm_writer_name(fm_writer *writer, const char *text, size_t size)
 {
     size = FM_MIN(size, FM_LEDGER_NAME_MAX - 1);
-    uint64_t key = name_key(text, size), *slot = fm_table_find(&writer->names, key);
+    uint64_t key = fm_table_text_key(text, size), *slot = fm_table_find(&writer->names, key);
     if (slot)
         return (uint32_t)*slot;
     uint32_t offset = writer->header->name_bytes;
@@ -153,6 +142,7 @@ uint32_t fm_writer_gpu(fm_writer *writer, int ordinal, const char *uuid, const c
         return FM_NONE;
     fm_shared_space *space = &writer->header->spaces[index];
     space->ordinal = ordinal;
+    space->reserved = space->reserved_high = space->phase_reserved_high = FM_UNKNOWN;
     memcpy(space->uuid, uuid, strnlen(uuid, sizeof space->uuid - 1));
     memcpy(space->pci, pci, strnlen(pci, sizeof space->pci - 1));
     FM_SHARED_STORE(writer->header->space_count, index + 1);
@@ -235,6 +225,8 @@ void fm_writer_report(fm_writer *writer, uint32_t space, uint32_t site, int64_t 
     shared->reserved = totals.reserved;
     raise_high(&shared->allocated_high, totals.allocated);
     raise_high(&shared->reserved_high, totals.reserved);
+    raise_high(&shared->phase_allocated_high, totals.allocated);
+    raise_high(&shared->phase_reserved_high, totals.reserved);
     if (bytes > 0 && shared->refusals)
         shared->allocated_since_refusal = fm_add_known(shared->allocated_since_refusal, bytes);
     freeze_if_peak(writer, space, now);

@@ -12,7 +12,8 @@ int fm_session_phase(uint32_t *out, fm_session *session, uint32_t parent, const 
     if (*out != FM_NONE)
         return 0;
     *out = (uint32_t)session->phases.count;
-    FM_TRY(FM_PUSH(&session->phases, (fm_phase){.name = name, .parent = parent}));
+    FM_TRY(
+        FM_PUSH(&session->phases, (fm_phase){.name = name, .parent = parent, .time = FM_UNKNOWN}));
     return fm_map_put(&session->phase_index, key, *out);
 }
 
@@ -27,6 +28,16 @@ void fm_phase_path(fm_buf *out, const fm_session *session, uint32_t phase)
         fm_buf_printf(out, "%s%s", names[depth], depth ? " / " : "");
 }
 
+/* A process that is killed never leaves its phase, and the job may take a moment to follow it. */
+static int64_t end_of(const fm_span *span, const fm_session *session)
+{
+    if (fm_known(span->end))
+        return span->end;
+    int64_t died =
+        span->process == FM_NONE ? FM_UNKNOWN : session->processes.items[span->process].end;
+    return fm_known(died) ? died + FM_SECOND : INT64_MAX;
+}
+
 uint32_t fm_phase_at(const fm_session *session, int rank, int64_t time)
 {
     uint32_t found = FM_NONE;
@@ -35,7 +46,7 @@ uint32_t fm_phase_at(const fm_session *session, int rank, int64_t time)
             break;
         bool ours = !fm_known(rank) || span->process == FM_NONE ||
                     session->processes.items[span->process].rank == rank;
-        if (ours && (!fm_known(span->end) || span->end >= time))
+        if (ours && end_of(span, session) >= time)
             found = span->phase;
     }
     return found;

@@ -47,6 +47,8 @@ void fm_session_free(fm_session *session)
     FM_RELEASE(&session->notes);
     FM_RELEASE(&session->phases);
     FM_RELEASE(&session->spans);
+    FM_RELEASE(&session->phase_peaks);
+    FM_RELEASE(&session->cache_states);
     FM_RELEASE(&session->settings);
     FM_RELEASE(&session->holders);
     fm_stacks_free(&session->stacks);
@@ -114,6 +116,11 @@ fm_event fm_event_blank(fm_event_kind kind)
                       .count = 1,
                       .duration = FM_UNKNOWN,
                       .levels = {FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN}};
+}
+
+fm_phase_peak fm_phase_peak_blank(uint32_t phase, uint32_t space)
+{
+    return (fm_phase_peak){phase, space, {FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN}};
 }
 
 int fm_session_space(uint32_t *out, fm_session *session, fm_space_kind kind, const char *name)

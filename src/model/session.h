@@ -130,7 +130,16 @@ typedef struct fm_phase {
     const char *name;
     uint32_t parent; /* a lower index, or FM_NONE */
     int64_t count;   /* how often it was entered, with a span or without */
+    /* A recorder's sums over every stay. Other sources leave `time` unknown, and give all spans. */
+    int64_t time;
+    int64_t open; /* stays that were never left */
 } fm_phase;
+
+/* The most that a space held while a phase was open. */
+typedef struct fm_phase_peak {
+    uint32_t phase, space;
+    int64_t levels[FM_USED + 1];
+} fm_phase_peak;
 
 /* One stay in a phase. */
 typedef struct fm_span {
@@ -145,8 +154,9 @@ typedef struct fm_setting {
 } fm_setting;
 
 enum {
-    FM_HOLDER_GRAPH = 1 << 0, /* what it keeps has an autograd graph attached */
-    FM_HOLDER_CYCLE = 1 << 1, /* nothing but a reference cycle keeps it */
+    FM_HOLDER_GRAPH = 1 << 0,     /* what it keeps has an autograd graph attached */
+    FM_HOLDER_CYCLE = 1 << 1,     /* nothing but a reference cycle keeps it */
+    FM_HOLDER_ESTIMATED = 1 << 2, /* its bytes are scaled up from some of its items */
 };
 
 /* What one census found a variable or attribute to keep alive. */
@@ -159,6 +169,16 @@ typedef struct fm_holder {
     const char *name;        /* "self.outputs" */
     const char *description; /* "list of 412 tensors" */
 } fm_holder;
+
+/* The inside of one process's PyTorch allocator, asked for after a refusal or near the limit. The
+ * job has run on meanwhile: `allocated` and `reserved` tell whether it is still as it was then. */
+typedef struct fm_cache_state {
+    uint32_t space, process;
+    int64_t time;
+    int64_t allocated, reserved;
+    int64_t stranded;     /* free, but in segments that are partly in use: "inactive split" */
+    int64_t largest_free; /* block; unknown where there are too many blocks to look at */
+} fm_cache_state;
 
 /* A remark about the recording itself. A warning says that something is missing or doubtful. */
 typedef struct fm_note {
@@ -201,7 +221,9 @@ typedef struct fm_session {
     FM_VEC(fm_event) events;
     FM_VEC(fm_note) notes;
     FM_VEC(fm_phase) phases;
-    FM_VEC(fm_span) spans; /* by start */
+    FM_VEC(fm_span) spans;               /* by start */
+    FM_VEC(fm_phase_peak) phase_peaks;   /* a recorder's; fm_phases_summarise() serves any source */
+    FM_VEC(fm_cache_state) cache_states; /* by time */
     FM_VEC(fm_setting) settings;
     FM_VEC(fm_holder) holders; /* by time */
     fm_stacks stacks;
@@ -223,6 +245,7 @@ fm_process fm_process_blank(void);
 fm_share fm_share_blank(void);
 fm_site fm_site_blank(void);
 fm_event fm_event_blank(fm_event_kind kind);
+fm_phase_peak fm_phase_peak_blank(uint32_t phase, uint32_t space);
 
 /* Each finds or adds. Adding moves the table, so keep indices and not pointers. */
 int fm_session_space(uint32_t *out, fm_session *session, fm_space_kind kind, const char *name);

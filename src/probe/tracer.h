@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "ledger/phases.h"
 #include "probe/backward.h"
 #include "probe/ranges.h"
 #include "probe/thread.h"
@@ -16,6 +17,7 @@ typedef struct fm_tracer {
     fm_writer writer;
     fm_table host_blocks, gpu_blocks;
     fm_ranges ranges;
+    fm_phase_writer phases;
     uint16_t devices[FM_LEDGER_SPACES]; /* the c10::Device of each GPU's space */
     struct fm_native_caller {
         uintptr_t page;

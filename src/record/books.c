@@ -152,6 +152,7 @@ static void sum_reserved(fm_books *books, uint32_t index)
     }
     fm_account *account = &books->accounts.items[index];
     account->has_pool |= known;
+    account->least_reserved = throughout;
     account->reserved = account->has_pool
                             ? (fm_reading){now, FM_MAX(now, fm_add_known(throughout, rise))}
                             : FM_NO_READING;

@@ -13,7 +13,7 @@ typedef struct fm_account {
     int64_t peak;
     bool has_pool;
     fm_reading allocated, reserved; /* on this tick */
-    int64_t least;                  /* allocated all through it */
+    int64_t least, least_reserved;  /* the same two, all through it */
 
     uint32_t spike; /* its FM_EVENT_SPIKE plus one, or 0 */
 

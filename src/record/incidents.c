@@ -9,28 +9,12 @@
 /* Even dying of a MemoryError allocates on the host. */
 #define HOST_TRICKLE (64 * FM_MIB)
 
-static int ensure_process(fm_tenant *tenant, fm_recording *recording)
-{
-    const fm_ledger_process *source = &tenant->view->process;
-    if (tenant->process != FM_NONE)
-        return 0;
-    fm_process process = {.pid = tenant->pid,
-                          .parent_pid = source->parent,
-                          .rank = source->rank,
-                          .forked = source->forked,
-                          .command = source->command,
-                          .start = fm_recording_time(recording, source->created_ns),
-                          .end = tenant->gone ? recording->now : FM_UNKNOWN,
-                          .done = FM_UNKNOWN};
-    return fm_roster_enter(&tenant->process, recording, process);
-}
-
 static int record_refusal(fm_books *books, fm_recording *recording, fm_tenant *tenant,
                           uint32_t slot)
 {
     const fm_ledger_space *space = &tenant->view->spaces[slot];
     fm_slot *state = &tenant->slots[slot];
-    FM_TRY(ensure_process(tenant, recording));
+    FM_TRY(fm_tenant_enter_process(tenant, recording));
     fm_event event = fm_event_blank(FM_EVENT_REFUSAL);
     event.space = books->accounts.items[state->account].space;
     event.process = tenant->process;

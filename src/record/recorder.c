@@ -7,6 +7,7 @@
 #include "os/presence.h"
 #include "record/incidents.h"
 #include "record/levels.h"
+#include "record/phasing.h"
 #include "record/spikes.h"
 #include "record/store.h"
 #include "record/tenancy.h"
@@ -27,6 +28,7 @@ struct fm_recorder {
     fm_books books;
     fm_incidents incidents;
     fm_levels levels;
+    fm_phasing phasing;
     fm_store *store;
     fm_ledger_port *port;
     fm_buf blocks;
@@ -136,6 +138,7 @@ static int tick(fm_recorder *recorder, bool last)
                                last));
     FM_TRY(fm_spikes_update(&recorder->books, recording));
     FM_TRY(fm_levels_update(&recorder->levels, &recorder->books, &recorder->roster, recording));
+    FM_TRY(fm_phasing_update(&recorder->phasing, &recorder->books, recording));
     FM_TRY(fm_books_close(&recorder->books, recording));
     if (!session->command && session->processes.count) { /* attached: the survey knows it */
         session->command = session->processes.items[0].command;
@@ -253,6 +256,7 @@ void fm_recorder_free(fm_recorder *recorder)
     fm_store_free(recorder->store, fm_clock_steady() + 2 * FM_SECOND);
     fm_books_free(&recorder->books);
     fm_roster_free(&recorder->roster);
+    fm_phasing_free(&recorder->phasing);
     fm_levels_free(&recorder->levels);
     fm_buf_free(&recorder->blocks);
     if (recording->survey)

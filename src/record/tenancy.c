@@ -143,6 +143,10 @@ static int explain_flags(fm_tenant *tenant, fm_session *session)
         FM_TRY(fm_session_note(session, true,
                                "A process had too many live blocks to follow, so the allocated "
                                "figures and lines are too low."));
+    if (raised & FM_LEDGER_NO_ANNEX)
+        FM_TRY(fm_session_note(session, true,
+                               "A process's limits on file size or address space left no room "
+                               "for its phases and holders."));
     if (raised & FM_LEDGER_OWN_MALLOC)
         FM_TRY(fm_session_note(session, true,
                                "%.*s has a malloc of its own, so its host lines are incomplete.",

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "os/file.h"
+#include "record/roster.h"
 
 int fm_tenant_create(fm_tenant **out, fm_ledger *ledger)
 {
@@ -25,6 +26,10 @@ void fm_tenant_free(fm_tenant *tenant)
     fm_ledger_free(tenant->ledger);
     FM_RELEASE(&tenant->sites);
     FM_RELEASE(&tenant->stacks);
+    FM_EACH (phase, &tenant->phases)
+        FM_RELEASE(&phase->high);
+    FM_RELEASE(&tenant->phases);
+    FM_RELEASE(&tenant->stays);
     free(tenant);
 }
 
@@ -33,6 +38,22 @@ int fm_tenant_poll(fm_tenant *tenant)
     FM_TRY(fm_ledger_poll(&tenant->view, tenant->ledger));
     FM_TRY(FM_EXTEND(&tenant->sites, tenant->view->site_count));
     return FM_EXTEND(&tenant->stacks, tenant->view->node_count);
+}
+
+int fm_tenant_enter_process(fm_tenant *tenant, fm_recording *recording)
+{
+    const fm_ledger_process *source = &tenant->view->process;
+    if (tenant->process != FM_NONE)
+        return 0;
+    fm_process process = {.pid = tenant->pid,
+                          .parent_pid = source->parent,
+                          .rank = source->rank,
+                          .forked = source->forked,
+                          .command = source->command,
+                          .start = fm_recording_time(recording, source->created_ns),
+                          .end = tenant->gone ? recording->now : FM_UNKNOWN,
+                          .done = FM_UNKNOWN};
+    return fm_roster_enter(&tenant->process, recording, process);
 }
 
 static int frame_of(uint32_t *out, const fm_tenant *tenant, fm_recording *recording,

@@ -22,6 +22,20 @@ typedef struct fm_tenant_site {
     int64_t live;  /* as counted in the job's totals */
 } fm_tenant_site;
 
+/* A ledger's phase, as counted in the session. */
+typedef struct fm_tenant_phase {
+    uint32_t phase, slots;
+    uint64_t sequence;
+    int64_t entries, time, open;
+    FM_VEC(int64_t) high; /* allocated and reserved for each slot, plus one */
+} fm_tenant_phase;
+
+/* An open stay that has a span in the session. */
+typedef struct fm_tenant_stay {
+    uint64_t serial; /* or 0 */
+    uint32_t span;
+} fm_tenant_stay;
+
 typedef struct fm_tenant {
     fm_ledger *ledger;
     const fm_ledger_view *view;
@@ -39,6 +53,9 @@ typedef struct fm_tenant {
     uint32_t slot_count; /* those from here on have no account */
     FM_VEC(fm_tenant_site) sites;
     FM_VEC(uint32_t) stacks; /* by ledger node: the session's stack plus one, or 0 */
+    FM_VEC(fm_tenant_phase) phases;
+    FM_VEC(fm_tenant_stay) stays;
+    uint64_t closed_stays;
 } fm_tenant;
 
 /* Takes the ledger, and frees it on failure. */
@@ -46,6 +63,9 @@ int fm_tenant_create(fm_tenant **out, fm_ledger *ledger);
 void fm_tenant_free(fm_tenant *tenant);
 
 int fm_tenant_poll(fm_tenant *tenant);
+
+/* Gives its process an entry in the session, if the survey never saw it. */
+int fm_tenant_enter_process(fm_tenant *tenant, fm_recording *recording);
 
 /* The session's stack for a ledger's node, or FM_NONE. */
 int fm_tenant_stack(uint32_t *out, fm_tenant *tenant, fm_recording *recording, uint32_t node);

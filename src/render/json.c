@@ -1,6 +1,7 @@
 /* The JSON report. docs/report.md describes the keys, none of which may ever be dropped. */
 #include "base/text.h"
 #include "formats/json_writer.h"
+#include "render/phases.h"
 #include "render/remarks.h"
 #include "render/render.h"
 
@@ -160,6 +161,7 @@ void fm_render_json(fm_buf *out, const fm_job *job, const fm_findings *findings)
         for (uint32_t space = 0; space < (*session)->spaces.count; space++)
             put_space(&json, *session, space);
     fm_json_array_end(&json);
+    fm_render_phases_json(&json, job);
     fm_json_array(&json, "findings");
     FM_EACH (finding, &findings->list)
         put_finding(&json, finding);

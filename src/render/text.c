@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "render/phases.h"
 #include "render/remarks.h"
 #include "render/render.h"
 #include "render/text_space.h"
@@ -12,6 +13,8 @@ enum {
     MOST_SPACES = 10,
     MOST_FINDINGS = 4,
     MOST_REMARKS = 4,
+    MOST_PHASE_ROWS = 7,
+    ROWS_PER_SPACE = 5, /* that phases leave for it */
     TITLE_WIDTH = 15,
 };
 
@@ -253,7 +256,15 @@ void fm_render_text(fm_screen *screen, const fm_job *job, const fm_findings *fin
 
     entries spaces = {0};
     screen->out->failed |= list_spaces(&spaces, job, findings) < 0 || ending.failed;
+    fm_buf phases = {0};
+    below.out = &phases;
+    int spare = SCREEN_ROWS - below.rows - 1 - FM_MIN(ROWS_PER_SPACE * (int)spaces.count, 13);
+    if (lines || spare >= 2)
+        fm_render_phases(&below, job, lines ? 0 : FM_MIN(spare, MOST_PHASE_ROWS));
     put_spaces(screen, &spaces, SCREEN_ROWS - below.rows, lines);
+    screen->out->failed |= phases.failed;
+    fm_buf_add(screen->out, phases.data, phases.size);
+    fm_buf_free(&phases);
     fm_buf_add(screen->out, ending.data, ending.size);
     FM_RELEASE(&spaces);
     fm_buf_free(&ending);

@@ -10,7 +10,7 @@
 enum {
     SITES = 40,
     SPACES = 2,
-    SMALLEST = 400 * 1024 /* holds only the most halved ledger */
+    SMALLEST = 464 * 1024 /* holds only the most halved ledger */
 };
 
 typedef struct pair {

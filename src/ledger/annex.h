@@ -1,0 +1,64 @@
+/* The part of a ledger that most processes never use: phases, and what the agent has found.
+ * Either side maps it on first use, all at once, and it never moves afterwards. */
+#pragma once
+
+#include "ledger/writer.h"
+
+enum {
+    FM_ANNEX_PHASES = 1024, /* the last stands for all that found the table full */
+    FM_ANNEX_OPEN = 256,
+    FM_ANNEX_CLOSED = 1024,
+    FM_PHASE_NAME_MAX = 160, /* with the NUL */
+};
+
+#define FM_OTHER_PHASE "<other>"
+
+typedef struct fm_shared_tally {
+    int64_t entries, open;
+    int64_t closed_ns;    /* spent in the stays that have ended */
+    uint64_t open_starts; /* the sum of the others' starts, which may wrap */
+    int64_t opened_ns;    /* since when `open` has been above 0 */
+} fm_shared_tally;
+
+typedef struct fm_shared_phase {
+    uint64_t sequence; /* odd during an update */
+    fm_shared_tally tally;
+    uint32_t parent; /* a lower index, or FM_NONE */
+    char name[FM_PHASE_NAME_MAX];
+    /* Up to the last entry or exit of any phase. Each space's `phase_high` covers the rest. */
+    fm_totals high[FM_LEDGER_SPACES];
+} fm_shared_phase;
+
+typedef struct fm_shared_span {
+    uint64_t serial; /* from 1; 0 while the entry is free or being written */
+    int64_t thread, start_ns, end_ns;
+    uint32_t phase;
+    uint32_t slot; /* where it was while open, or FM_NONE */
+} fm_shared_span;
+
+typedef struct fm_annex {
+    uint32_t phase_count;
+    uint32_t slot_count;   /* the open spans from here on were never used */
+    uint64_t closed_count; /* ever written; the ring keeps the latest */
+    fm_shared_span open[FM_ANNEX_OPEN], closed[FM_ANNEX_CLOSED];
+    fm_shared_phase phases[FM_ANNEX_PHASES];
+} fm_annex;
+
+/* NULL if the ledger is too small for one, or address space has run out. */
+static inline fm_annex *fm_writer_annex(fm_writer *writer)
+{
+    fm_window *window = &writer->parts[FM_PART_ANNEX];
+    bool mapped = fm_window_reach(window, sizeof(fm_annex));
+    if (!mapped)
+        fm_writer_flag(writer, FM_LEDGER_NO_ANNEX);
+    else if (!writer->header->has_annex)
+        FM_SHARED_STORE(writer->header->has_annex, true);
+    return mapped ? window->data : NULL;
+}
+
+/* For the reader, who must check whatever it copies from them. The annex is NULL until used. */
+fm_shared_header *fm_ledger_header(fm_ledger *ledger);
+const fm_annex *fm_ledger_annex(fm_ledger *ledger);
+
+/* Copies, and ends the copy with a NUL. */
+void fm_shared_text(char *out, const char *shared, size_t size);
