@@ -23,7 +23,7 @@ static void *early_allocate(size_t size)
         errno = ENOMEM;
         return NULL;
     }
-    *fm_host_filter(early_pool + offset) = UINT8_MAX; /* keeps it off the fast paths */
+    fm_host_pin(early_pool + offset);
     return early_pool + offset;
 }
 

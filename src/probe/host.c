@@ -8,7 +8,31 @@
 /* Reading the limits takes two system calls, and a job can lower them at any time. */
 #define SAMPLES_PER_LIMIT_CHECK 16
 
-uint8_t fm_host_counts[1 << 20];
+uint64_t fm_host_filter[FM_FILTER_SLOTS / 64];
+/* How many blocks hold each of its bits. A count that reaches its maximum stays there. */
+static uint8_t filter_counts[FM_FILTER_SLOTS];
+
+static void set_count(size_t slot, int count)
+{
+    uint64_t bit = UINT64_C(1) << slot % 64;
+    filter_counts[slot] = (uint8_t)count;
+    if (count)
+        __atomic_fetch_or(&fm_host_filter[slot / 64], bit, __ATOMIC_RELAXED);
+    else
+        __atomic_fetch_and(&fm_host_filter[slot / 64], ~bit, __ATOMIC_RELAXED);
+}
+
+static void add_to_filter(const void *block, int change)
+{
+    size_t slot = fm_host_slot(block);
+    if (filter_counts[slot] < UINT8_MAX)
+        set_count(slot, filter_counts[slot] + change);
+}
+
+void fm_host_pin(const void *block)
+{
+    set_count(fm_host_slot(block), UINT8_MAX);
+}
 
 static void check_every_request(void)
 {
@@ -51,8 +75,7 @@ bool fm_host_sample(void)
 
 static void count_free(fm_tracer *tracer, const void *block, uint64_t held)
 {
-    uint8_t *count = fm_host_filter(block);
-    __atomic_store_n(count, *count - (*count < UINT8_MAX), __ATOMIC_RELAXED);
+    add_to_filter(block, -1);
     fm_writer_change(&tracer->writer, fm_block_site(held), -fm_block_bytes(held), (uintptr_t)block);
 }
 
@@ -67,8 +90,7 @@ static void count_block(fm_tracer *tracer, const void *block, uint32_t site, int
     if (*slot) /* freed behind our back, as by a library loaded with RTLD_DEEPBIND */
         count_free(tracer, block, *slot);
     *slot = fm_block_pack(site, bytes);
-    uint8_t *count = fm_host_filter(block);
-    __atomic_store_n(count, *count + (*count < UINT8_MAX), __ATOMIC_RELAXED);
+    add_to_filter(block, 1);
     fm_writer_change(&tracer->writer, site, bytes, (uintptr_t)block);
 }
 

@@ -31,14 +31,20 @@ typedef struct fm_host_state {
 
 extern FM_HIDDEN fm_host_state fm_host;
 
-/* How many recorded blocks may be at an address. Neighbouring addresses share a cache line. A count
- * that reaches its maximum stays there, and a forked child keeps its parent's. */
-extern FM_HIDDEN uint8_t fm_host_counts[1 << 20];
+/* Whether a recorded block may be at an address. Every free reads it, so it is bits: one cache line
+ * covers 16 KiB of heap. A forked child keeps its parent's. */
+enum {
+    FM_FILTER_SLOTS = 1 << 20
+};
+extern FM_HIDDEN uint64_t fm_host_filter[FM_FILTER_SLOTS / 64];
 
-FM_INLINE uint8_t *fm_host_filter(const void *block)
+FM_INLINE size_t fm_host_slot(const void *block)
 {
-    return &fm_host_counts[(uintptr_t)block / 32 % sizeof fm_host_counts];
+    return (uintptr_t)block / 32 % FM_FILTER_SLOTS;
 }
+
+/* Keeps a block off the fast paths for good. */
+void fm_host_pin(const void *block);
 
 /* The fast paths. These two say that a call needs nothing but forwarding. */
 FM_INLINE bool fm_host_skips_request(size_t size)
@@ -49,7 +55,8 @@ FM_INLINE bool fm_host_skips_request(size_t size)
 
 FM_INLINE bool fm_host_skips_free(const void *block)
 {
-    return FM_LIKELY(!*fm_host_filter(block));
+    size_t slot = fm_host_slot(block);
+    return FM_LIKELY(!(fm_host_filter[slot / 64] >> slot % 64 & 1));
 }
 
 /* Finds the allocator. False while the calling thread is in the middle of that. */
