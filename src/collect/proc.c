@@ -161,6 +161,12 @@ int64_t fm_proc_cpu_time(int pid)
     return time > 0 ? time : FM_UNKNOWN;
 }
 
+bool fm_proc_may_exist(int pid)
+{
+    clockid_t clock;
+    return clock_getcpuclockid(pid, &clock) != ESRCH;
+}
+
 bool fm_proc_is_ours(const fm_roots *roots)
 {
     char target[16] = "";

@@ -59,6 +59,10 @@ int fm_proc_descriptors(fm_proc_entries *out, const fm_roots *roots, int pid, co
  * and lags by up to a scheduler tick. It asks the kernel, so check fm_proc_is_ours() first. */
 int64_t fm_proc_cpu_time(int pid);
 
+/* False for a thread or a free pid, at a fraction of the cost of a failed open. It too asks the
+ * kernel. */
+bool fm_proc_may_exist(int pid);
+
 /* Whether the root is the real /proc of our own pid namespace. */
 bool fm_proc_is_ours(const fm_roots *roots);
 

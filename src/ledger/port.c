@@ -1,5 +1,6 @@
 /* Receives ledgers. A stream socket's backlog holds them while the recorder is busy. */
 #include <inttypes.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
@@ -115,6 +116,9 @@ int fm_ledger_port_receive(fm_ledger **out, fm_ledger_port *port)
     for (int accepted = 0; accepted < BACKLOG; accepted++) {
         if (take_oldest(out, port))
             return 1;
+        /* An accept builds a whole socket before it finds that nobody is there. */
+        if (poll(&(struct pollfd){port->listener, POLLIN, 0}, 1, 0) == 0)
+            return 0;
         struct peer peer = {.fd = accept4(port->listener, NULL, NULL, SOCK_CLOEXEC)};
         if (peer.fd < 0) {
             if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)

@@ -62,6 +62,7 @@ static int admit(fm_roster *roster, fm_recording *recording, const fm_survey_pro
 static int describe(fm_member *member, fm_recording *recording, const fm_survey_process *seen)
 {
     member->image_at = recording->now;
+    member->forked = seen->forked;
     member->checked = false;
     if (member->process == FM_NONE)
         return 0;

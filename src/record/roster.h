@@ -10,6 +10,7 @@ typedef struct fm_member {
     int64_t image_at; /* when it was first seen, or last ran exec */
     int64_t used;     /* host memory, when last alive */
     bool alive, gone; /* gone: since the previous tick */
+    bool forked;      /* it has never run exec */
     bool probed;      /* a ledger came from it */
     bool exited;      /* its ledger says that it ran its exit handlers */
     bool checked;     /* its present image was searched for the probe */

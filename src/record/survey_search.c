@@ -123,7 +123,8 @@ int fm_tree_search(fm_tree *tree, int64_t now, bool thorough)
         tree->sweep_owed = false;
     }
     for (int64_t pid = from + 1; probing && !sweeping && rc == 0 && pid <= last; pid++)
-        rc = consider(&found, tree, (int)pid);
+        if (!tree->real || fm_proc_may_exist((int)pid))
+            rc = consider(&found, tree, (int)pid);
     int admitted = admit(tree, &found);
     FM_RELEASE(&found);
     tree->sweep_owed |= rc < 0 || admitted < 0;

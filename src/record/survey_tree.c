@@ -89,12 +89,14 @@ int fm_tree_open(fm_tree *out, const fm_roots *roots, const fm_survey_options *o
     /* Two descriptors a member, and a quarter of the allowance at most. */
     struct rlimit allowance = {0};
     getrlimit(RLIMIT_NOFILE, &allowance);
+    bool real = fm_proc_is_ours(roots);
     *out = (fm_tree){
         .roots = roots,
         .options = *options,
         .keep_open = FM_MIN(allowance.rlim_cur / 8, 256),
         .prompt = options->reaper_pid != 0,
-        .skip_idle = options->interval_ns >= SKIP_INTERVAL_MIN && fm_proc_is_ours(roots),
+        .real = real,
+        .skip_idle = real && options->interval_ns >= SKIP_INTERVAL_MIN,
         .loadavg_fd = -1,
         .sweep_owed = true,
         .budget = {.share = 0.002, .burst = 100 * FM_MILLISECOND},

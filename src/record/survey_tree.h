@@ -13,8 +13,9 @@ typedef struct fm_charge {
     fm_proc_memory before;                               /* at the previous tick */
     uint64_t faults_before;
     int64_t used_before;
-    bool in_round; /* the latest correction covers it */
-    bool borrowed; /* it runs in its parent's address space, as after vfork */
+    int64_t shareable_asked; /* its file and shared pages when a correction was last asked for */
+    bool in_round;           /* the latest correction covers it */
+    bool borrowed;           /* it runs in its parent's address space, as after vfork */
 } fm_charge;
 
 typedef struct fm_member {
@@ -48,6 +49,7 @@ typedef struct fm_tree {
     size_t keep_open; /* how many members may keep descriptors */
     bool prompt;      /* a process found now has started since the previous tick */
     bool any_ended;   /* on this tick */
+    bool real;        /* the kernel knows the pids under the root */
     bool skip_idle;   /* members that have not run since the previous tick are not read */
     fm_buf text;
 

@@ -178,7 +178,8 @@ int fm_tenancy_check(fm_books *books, fm_roster *roster, fm_recording *recording
         if (member->gone || member->checked || recording->now - member->image_at < LOAD_TIME)
             continue;
         /* A ledger that outlived an exec would keep its last figures for ever. */
-        if (member->probed && fm_preload_search(member->pid) == FM_PRELOAD_ABSENT) {
+        if (member->probed && !member->forked &&
+            fm_preload_search(member->pid) == FM_PRELOAD_ABSENT) {
             member->probed = false;
             FM_EACH (tenant, &books->tenants)
                 (*tenant)->replaced |= (*tenant)->pid == member->pid;
