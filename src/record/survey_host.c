@@ -19,7 +19,13 @@ enum {
     SPACING_MAX = 1000,
     /* A child between vfork and exec touches only a little stack and code. */
     VFORK_FAULTS_MAX = 64,
+    /* Workers start and end one by one, so a correction waits this many ticks for the last. */
+    CHANGING_TICKS_MAX = 8,
 };
+
+/* The CPU time that corrections may take ahead of their share. */
+#define ROUTINE_BURST (10 * FM_MILLISECOND)
+#define URGENT_BURST (250 * FM_MILLISECOND)
 
 int fm_host_open(fm_host *out, const fm_roots *roots)
 {
@@ -27,7 +33,7 @@ int fm_host_open(fm_host *out, const fm_roots *roots)
         .page_size = sysconf(_SC_PAGESIZE),
         .spacing = SPACING_MIN,
         .others = FM_UNKNOWN,
-        .budget = {.share = 0.004, .burst = 250 * FM_MILLISECOND},
+        .budget = {.share = 0.003},
     };
     return fm_rollup_open(&out->rollup, roots);
 }
@@ -120,6 +126,7 @@ static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
         if (member->stat.forked || !(member->recent || member->execs))
             charge->before.high_water = member->memory.high_water;
         host->doubt = fm_add_known(host->doubt, member->memory.resident);
+        host->changing = true;
         host->spacing = SPACING_MIN;
     }
     charge->borrowed = is_borrowed(member, parent);
@@ -241,6 +248,12 @@ static bool family_was_read(const fm_tree *tree, const fm_rollup_round *round,
     return true;
 }
 
+/* Whether that much missing from `used` would move the peak, or distort the timeline. */
+static bool is_urgent(const fm_host *host, int64_t used, int64_t missing)
+{
+    return missing > used / 3 || used + missing > host->peak + host->peak / 8;
+}
+
 static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, int64_t now)
 {
     int64_t before = total(tree);
@@ -267,16 +280,39 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
 
     bool found_something = llabs(total(tree) - before) > before / 32;
     host->spacing = found_something ? SPACING_MIN : FM_MIN(8 * host->spacing, SPACING_MAX);
+    host->found_much = is_urgent(host, before, total(tree) - before);
     host->answered_at = now;
     host->others = FM_UNKNOWN;
+    host->missing_much = false;
     host->cost = round->cost;
     /* A job of many processes has many cores, and more to lose by a stale figure. */
-    host->budget.share = 0.0005 * (double)FM_MIN(FM_MAX(round->items.count, 8), 100);
+    host->budget.share = FM_MIN(FM_MAX(0.0005 * ((double)round->items.count - 2), 0.003), 0.05);
     fm_budget_spend(&host->budget, now, round->cost);
+}
+
+static int64_t shareable(const fm_member *member)
+{
+    return member->memory.pages[FM_PAGES_FILE] + member->memory.pages[FM_PAGES_SHMEM];
+}
+
+/* The most that the members' new mappings can add. The machine's use does not show those that were
+ * cached already. */
+static int64_t newly_mapped(const fm_tree *tree)
+{
+    int64_t sum = 0;
+    FM_EACH (member, &tree->members)
+        if (counts(member))
+            sum = fm_add_known(sum, FM_MAX(shareable(member) - member->charge.shareable_asked, 0));
+    return sum;
 }
 
 static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
 {
+    if (host->changing && host->changing_ticks++ < CHANGING_TICKS_MAX)
+        return;
+    bool urgent =
+        host->found_much || host->missing_much || is_urgent(host, total(tree), newly_mapped(tree));
+    host->budget.burst = urgent ? URGENT_BURST : ROUTINE_BURST;
     if (host->asked || tree->members.count < 2 || host->doubt < FM_MAX(FM_MIB, total(tree) / 256) ||
         now < host->answered_at + host->cost * host->spacing ||
         !fm_budget_allows(&host->budget, now))
@@ -289,6 +325,7 @@ static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
         memset(member->charge.risen, 0, sizeof member->charge.risen);
         memset(member->charge.fallen, 0, sizeof member->charge.fallen);
         member->charge.in_round = counts(member);
+        member->charge.shareable_asked = shareable(member);
         if (counts(member))
             round->items.items[round->items.count++] = (fm_rollup_item){
                 .pid = member->pid,
@@ -302,6 +339,7 @@ static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
     host->asked = fm_rollup_begin(host->rollup) == 0;
     host->uncorrected |= !host->asked;
     host->doubt = 0;
+    host->changing_ticks = 0;
 }
 
 /* The member's charge at the moment its high-water mark rose since the previous tick, or 0. */
@@ -341,14 +379,17 @@ static int64_t highest(const fm_host *host, const fm_tree *tree)
 
 void fm_host_compare(fm_host *host, int64_t everyone)
 {
+    host->missing_much = !fm_known(everyone); /* nothing can rule it out */
     if (!fm_known(everyone) || !fm_known(host->used))
         return;
     /* Mapped files are in `used` alone, so the difference is kept above zero by an offset. */
     int64_t others = FM_BYTES_MAX + everyone - host->used;
     if (!fm_known(host->others) || others < host->others)
         host->others = others;
-    if (FM_MIN(others - host->others, host->doubt) > host->used / 8)
+    int64_t missing = FM_MIN(others - host->others, host->doubt);
+    if (missing > host->used / 8)
         host->spacing = SPACING_MIN;
+    host->missing_much = is_urgent(host, host->used, missing);
 }
 
 void fm_host_prepare(fm_host *host)
@@ -359,12 +400,14 @@ void fm_host_prepare(fm_host *host)
 void fm_host_update(fm_host *host, fm_tree *tree, int64_t now)
 {
     bool readable = true;
+    host->changing = false;
     FM_EACH (member, &tree->members) {
         readable &= !member->living || member->readable;
         if (member->living && member->shown)
             follow(host, tree, member);
     }
     if (tree->any_ended) {
+        host->changing = true;
         host->doubt = FM_BYTES_MAX;
         host->spacing = SPACING_MIN;
     }
@@ -377,7 +420,10 @@ void fm_host_update(fm_host *host, fm_tree *tree, int64_t now)
     bool known = readable && tree->options.root_pid;
     host->used = known ? used : FM_UNKNOWN;
     host->used_high = known ? FM_MAX(used, high) : FM_UNKNOWN;
+    host->peak = FM_MAX(host->peak, used);
     FM_EACH (member, &tree->members) {
+        if (tree->members.count == 1) /* alone, it is charged in full */
+            member->charge.shareable_asked = shareable(member);
         member->charge.before = member->memory;
         member->charge.faults_before = member->stat.faults;
         member->charge.used_before = fm_host_share(member);

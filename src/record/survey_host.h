@@ -12,6 +12,11 @@ typedef struct fm_host {
     int64_t doubt;  /* how far `used` may have drifted since a correction was asked for */
     int64_t others; /* the lowest that everyone else has used since the last correction */
     fm_rollup *rollup;
+    int64_t peak;
+    bool changing;           /* a member has ended or has a new image, on this tick */
+    unsigned changing_ticks; /* such ticks since a correction was asked for */
+    bool found_much;         /* the last correction did, so the next is urgent */
+    bool missing_much;       /* as everyone's use suggests */
     bool asked;
     fm_rollup_round *answer;
     int64_t answered_at, spacing, cost;
