@@ -83,7 +83,7 @@ class Usage:
 
     cpu: float  # seconds, user and system
     wall: float  # seconds
-    peak: int | None  # bytes: the highest sum of PSS seen, if memory was watched
+    peak: int | None  # bytes: the highest sum of PSS seen, or None if there was no look
     stdout: str
 
     @property
@@ -110,11 +110,11 @@ def memory_field(pid: int | str, file: str, name: str) -> int:
     return 0
 
 
-def _watch_memory(pid: int, ended: threading.Event) -> int:
+def _watch_memory(pid: int, ended: threading.Event) -> int | None:
     peak = 0
     while not ended.wait(MEMORY_INTERVAL):
         peak = max(peak, sum(memory_field(p, "smaps_rollup", "Pss") for p in process_tree(pid)))
-    return peak
+    return peak or None
 
 
 def _reap(leader: int) -> tuple[int, float]:
