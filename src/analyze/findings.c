@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyze/across.h"
 #include "base/text.h"
 #include "model/phases.h"
 
@@ -23,7 +24,7 @@ int fm_analyze(fm_findings *out, const fm_job *job)
                 FM_TRY(fm_session_note(*session, false, "Too short to judge whether it leaks."));
         }
     }
-    return 0;
+    return fm_analyze_across(out, job);
 }
 
 void fm_findings_free(fm_findings *findings)

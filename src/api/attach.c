@@ -81,21 +81,20 @@ int fm_attach(fm_result **out, int pid, const fm_record_options *options)
     plan.recorder.survey.root_pid = pid;
     plan.recorder.survey.exclude_pid = getpid();
 
-    fm_buf socket = {0}, session = {0};
-    bool probed = !(plan.options.flags & FM_RECORD_NO_PROBE) &&
-                  fm_process_variable(&socket, pid, FM_LEDGER_SOCKET_VARIABLE) == 0;
-    bool recorded = probed && fm_process_sees_socket(pid, socket.data);
-    plan.recorder.claim_ledgers = probed && !recorded;
+    fm_buf environment = {0};
+    if (!(plan.options.flags & FM_RECORD_NO_PROBE))
+        fm_process_environment(&environment, pid);
+    const char *socket = fm_environment_find(&environment, FM_LEDGER_SOCKET_VARIABLE);
+    const char *session = fm_environment_find(&environment, FM_SESSION_VARIABLE);
+    bool recorded = socket && fm_process_sees_socket(pid, socket);
+    plan.recorder.claim_ledgers = socket && !recorded;
 
     fm_interrupts interrupts;
     fm_interrupts_hold(&interrupts);
-    int rc = recorded && fm_process_variable(&session, pid, FM_SESSION_VARIABLE) == 0 &&
-                     fm_presence_held(session.data)
-                 ? follow(&plan, session.data, &interrupts)
-                 : record(&plan, &interrupts);
+    int rc = recorded && session && fm_presence_held(session) ? follow(&plan, session, &interrupts)
+                                                              : record(&plan, &interrupts);
     fm_interrupts_release(&interrupts);
-    fm_buf_free(&socket);
-    fm_buf_free(&session);
+    fm_buf_free(&environment);
     if (rc < 0)
         fm_plan_abandon(&plan);
     *out = plan.result;

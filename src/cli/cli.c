@@ -71,7 +71,7 @@ bool cli_parse_count(int *out, const char *text)
     return !*rest && value > 0 && value <= INT_MAX;
 }
 
-static int store(const cli_flag *flag, const char *text)
+static int store(const cli_flag *flag, char *text)
 {
     const char *wanted = NULL;
     char *rest;
@@ -89,6 +89,13 @@ static int store(const cli_flag *flag, const char *text)
     case CLI_COUNT:
         wanted = cli_parse_count(flag->target, text) ? NULL : "a positive whole number";
         break;
+    case CLI_LIST: {
+        cli_list *list = flag->target;
+        if (list->count == CLI_LIST_MAX)
+            return cli_usage_error("--%s may be given %d times at most", flag->name, CLI_LIST_MAX);
+        list->items[list->count++] = text;
+        break;
+    }
     case CLI_SIZE:
         wanted = cli_parse_size(flag->target, text) ? NULL : "a size such as 512MiB";
         break;

@@ -8,6 +8,7 @@
 enum {
     EXIT_UNEXPECTED = 1,
     EXIT_USAGE = 2,
+    EXIT_GATE = 4,
     EXIT_INPUT = 5
 };
 
@@ -17,7 +18,14 @@ typedef enum cli_type {
     CLI_SECONDS, /* double, above 0 */
     CLI_COUNT,   /* int, above 0 */
     CLI_SIZE,    /* int64_t: "512", "1.5GiB", "70G" */
+    CLI_LIST,    /* cli_list: the flag may be repeated */
 } cli_type;
+
+#define CLI_LIST_MAX 64
+typedef struct cli_list {
+    char *items[CLI_LIST_MAX];
+    size_t count;
+} cli_list;
 
 /* A list of flags ends with a zeroed one. */
 typedef struct cli_flag {
@@ -39,7 +47,8 @@ typedef struct cli_command {
     int (*run)(int count, char **arguments);
 } cli_command;
 
-extern const cli_command cli_run, cli_attach, cli_report, cli_sessions, cli_info;
+extern const cli_command cli_run, cli_attach, cli_report, cli_sessions, cli_diff, cli_check,
+    cli_info;
 
 /* Parses the flags into their targets and runs the command. `argv[0]` is its name. */
 int cli_dispatch(const cli_command *command, int argc, char **argv);

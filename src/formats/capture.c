@@ -61,7 +61,8 @@ static int read_directory(reading *state, const char *directory)
     size_t first = state->depth == FM_DEPTH_OUTCOME && names.count > 2 ? names.count - 2 : 0;
     for (size_t i = first; i < names.count && rc == 0; i++) {
         char path[PATH_MAX];
-        rc = fm_path_format(path, "%s/%s", directory, names.items[i]);
+        size_t turn = state->depth == FM_DEPTH_IDENTITY ? names.count - 1 - i : i;
+        rc = fm_path_format(path, "%s/%s", directory, names.items[turn]);
         rc = rc < 0 ? rc : read_segment(state, path);
         if (rc == FM_EINPUT) {
             /* One that has gone was pruned meanwhile, and an empty one is about to be written. */

@@ -35,6 +35,8 @@ static const field *const fields[FM_RECORD_TABLES] = {
             FIELD(fm_session, INT, pid, 0),
             FIELD(fm_session, DATE, start_unix_ns, 0),
             FIELD(fm_session, AMOUNT, interval, 0),
+            FIELD(fm_session, INT, world_size, 0),
+            FIELD(fm_session, INT, first_rank, 0),
             {END, 0, 0},
         },
     [FM_RECORD_PROGRESS] =

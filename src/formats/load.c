@@ -19,7 +19,7 @@ static const fm_file_format *const formats[] = {
 /* The points in each of a space's series: at most, and summed over a job's sessions. */
 enum {
     RESOLUTION = 16384,
-    JOB_RESOLUTION = 4 * RESOLUTION,
+    JOB_RESOLUTION = 16 * RESOLUTION,
     LEAST_RESOLUTION = 256
 };
 
@@ -217,6 +217,31 @@ static int choose_by_id(search *state, const char *id)
     return count ? 0 : fm_fail(FM_EINPUT, "no session has the id \"%s\"", id);
 }
 
+static int64_t apart(const fm_session *a, const fm_session *b)
+{
+    return llabs(a->start_unix_ns - b->start_unix_ns);
+}
+
+/* Whether no other recording of `of`'s ranks, in its job, began nearer to `to`. */
+static bool nearest(const search *state, const fm_session *of, const fm_session *to)
+{
+    FM_EACH (each, &state->found)
+        if (each->session->first_rank == of->first_rank &&
+            apart(each->session, to) < apart(of, to) && same_job(each->session, of))
+            return false;
+    return true;
+}
+
+/* A job's id returns when it is requeued, or started again on the same port. Clocks may be skewed,
+ * so sessions are of one run if each is the other's nearest. */
+static bool same_run(const search *state, const fm_session *a, const fm_session *b)
+{
+    if (!same_job(a, b))
+        return false;
+    return !fm_known(a->first_rank) || !fm_known(b->first_rank) ||
+           (nearest(state, a, b) && nearest(state, b, a));
+}
+
 /* Each path contributes its newest job, with that job's sessions under the other paths. */
 static void choose_newest(search *state, size_t argument)
 {
@@ -226,8 +251,8 @@ static void choose_newest(search *state, size_t argument)
             (!newest || each->session->start_unix_ns >= newest->session->start_unix_ns))
             newest = each;
     FM_EACH (each, &state->found)
-        each->wanted |=
-            newest && (each->file == newest->file || same_job(each->session, newest->session));
+        each->wanted |= newest && (each->file == newest->file ||
+                                   same_run(state, each->session, newest->session));
 }
 
 static int hand_on(search *state, candidate *chosen, size_t count)

@@ -11,6 +11,8 @@ int fm_session_create(fm_session **out, size_t resolution)
     **out = (fm_session){
         .id = "",
         .pid = FM_UNKNOWN,
+        .world_size = FM_UNKNOWN,
+        .first_rank = FM_UNKNOWN,
         .exit_code = FM_UNKNOWN,
         .signal = FM_UNKNOWN,
         .start_unix_ns = FM_UNKNOWN,

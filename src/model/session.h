@@ -207,6 +207,8 @@ typedef struct fm_session {
     fm_timeline timeline;
     fm_status status;
     int pid;               /* of the job's first process */
+    int world_size;        /* how many ranks the whole job has */
+    int first_rank;        /* the lowest of them that this session records */
     int exit_code, signal; /* at most one is known */
     int64_t start_unix_ns;
     int64_t duration;

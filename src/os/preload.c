@@ -163,18 +163,17 @@ int fm_preload_claim_ledger(int *fd, int pid)
     return fm_fail_errno(FM_ESYSTEM, "cannot open the probe's ledger");
 }
 
-int fm_process_variable(fm_buf *out, int pid, const char *name)
+int fm_process_environment(fm_buf *out, int pid)
 {
-    fm_buf all = {0};
-    const char *value = NULL;
-    if (read_process_file(&all, pid, "environ") == 0)
-        for (size_t at = 0; at < all.size && !value; at += strlen(all.data + at) + 1)
-            value = value_in(all.data + at, name);
-    fm_buf_clear(out);
-    fm_buf_text(out, value ? value : "");
-    int rc = value ? fm_buf_status(out) : fm_fail(FM_EABSENT, "process %d has no %s", pid, name);
-    fm_buf_free(&all);
-    return rc;
+    return read_process_file(out, pid, "environ");
+}
+
+const char *fm_environment_find(const fm_buf *environment, const char *name)
+{
+    const char *value = NULL, *all = environment->data;
+    for (size_t at = 0; at < environment->size && !value; at += strlen(all + at) + 1)
+        value = value_in(all + at, name);
+    return value;
 }
 
 bool fm_process_sees_socket(int pid, const char *name)

@@ -27,8 +27,9 @@ fm_preload_state fm_preload_search(int pid);
  * CAP_CHECKPOINT_RESTORE. The claim lasts as long as the descriptor or a mapping of it. */
 int fm_preload_claim_ledger(int *fd, int pid);
 
-/* Sets `out` to a variable's value when the process began. FM_EABSENT if it has none. */
-int fm_process_variable(fm_buf *out, int pid, const char *name);
+/* A process's environment as it began, and a variable's value in that or NULL. */
+int fm_process_environment(fm_buf *out, int pid);
+const char *fm_environment_find(const fm_buf *environment, const char *name);
 
 /* Whether an abstract socket of this name exists where the process can reach it. */
 bool fm_process_sees_socket(int pid, const char *name);

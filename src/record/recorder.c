@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "os/presence.h"
+#include "record/identity.h"
 #include "record/incidents.h"
 #include "record/levels.h"
 #include "record/phasing.h"
@@ -35,6 +36,9 @@ struct fm_recorder {
     int64_t next_tick, flushed, sites_flushed; /* since the origin */
     int64_t ticks;
     bool claim_ledgers, first_probed, store_failed;
+    bool named_by_worker;
+    bool renamed; /* since the open segment began, whose start is all that a search for a job reads
+                   */
 };
 
 static int describe_session(fm_session *session, const fm_recorder_options *options)
@@ -47,7 +51,7 @@ static int describe_session(fm_session *session, const fm_recorder_options *opti
     session->pid = options->survey.root_pid;
     session->start_unix_ns = options->start_unix_ns;
     session->interval = options->survey.interval_ns;
-    return 0;
+    return FM_MIN(fm_identity_learn(session, options->survey.reaper_pid ? 0 : session->pid), 0);
 }
 
 static int open_parts(fm_recorder *recorder, const fm_recorder_options *options)
@@ -122,12 +126,31 @@ static int look(fm_recorder *recorder, bool last)
     return fm_roster_update(&recorder->roster, recording);
 }
 
+/* A launcher such as torchrun names the job only to its workers. */
+static int learn_identity(fm_recorder *recorder)
+{
+    const fm_recording *recording = &recorder->recording;
+    const fm_survey_view *view = recording->view;
+    const fm_session *session = recording->session;
+    for (size_t i = 0; i < view->process_count && !recorder->named_by_worker; i++) {
+        const fm_survey_process *process = &view->processes[i];
+        if (!process->changed || process->forked || !fm_known(process->rank) ||
+            process->pid == session->pid)
+            continue;
+        int changed = fm_identity_learn(recording->session, process->pid);
+        FM_TRY(changed);
+        recorder->named_by_worker = recorder->renamed = changed;
+    }
+    return 0;
+}
+
 static int tick(fm_recorder *recorder, bool last)
 {
     fm_recording *recording = &recorder->recording;
     fm_session *session = recording->session;
     int64_t processes = session->process_count, most = session->most_processes;
     FM_TRY(look(recorder, last));
+    FM_TRY(learn_identity(recorder));
     if (recorder->port || recorder->books.tenants.count)
         FM_TRY(fm_tenancy_check(&recorder->books, &recorder->roster, recording));
     if (recorder->claim_ledgers && !recorder->ticks)
@@ -163,6 +186,8 @@ static int flush(fm_recorder *recorder, unsigned flags, bool begins)
 {
     fm_recording *recording = &recorder->recording;
     FM_TRY(note_store_failure(recorder));
+    begins |= recorder->renamed;
+    recorder->renamed = false;
     recorder->flushed = recording->now;
     fm_buf_clear(&recorder->blocks);
     FM_TRY(fm_encoder_flush(&recorder->blocks, recording->encoder,

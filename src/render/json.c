@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "formats/json_writer.h"
 #include "render/phases.h"
+#include "render/ranks.h"
 #include "render/remarks.h"
 #include "render/render.h"
 
@@ -162,6 +163,7 @@ void fm_render_json(fm_buf *out, const fm_job *job, const fm_findings *findings)
             put_space(&json, *session, space);
     fm_json_array_end(&json);
     fm_render_phases_json(&json, job);
+    fm_render_ranks_json(&json, job);
     fm_json_array(&json, "findings");
     FM_EACH (finding, &findings->list)
         put_finding(&json, finding);

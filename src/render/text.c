@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "render/phases.h"
+#include "render/ranks.h"
 #include "render/remarks.h"
 #include "render/render.h"
 #include "render/text_space.h"
@@ -165,6 +166,26 @@ double fm_space_urgency(const fm_session *session, uint32_t index, const fm_find
     return urgency;
 }
 
+/* With several sessions, a space goes by its host; or by its rank, where each task has its own. */
+static void name_space(entry *out, const fm_job *job)
+{
+    const fm_session *session = out->session;
+    const char *name = session->spaces.items[out->space].name;
+    bool alone = session->host;
+    FM_EACH (other, &job->sessions)
+        alone &= *other == session || !(*other)->host || !session->host ||
+                 strcmp((*other)->host, session->host) != 0;
+    int rank = session->processes.count == 1 ? session->processes.items[0].rank : FM_UNKNOWN;
+    rank = fm_known(session->first_rank) ? session->first_rank : rank;
+    if (job->sessions.count > 1 && !alone && fm_known(rank))
+        snprintf(out->name, sizeof out->name, "rank %d %s", rank, name);
+    else if (job->sessions.count > 1 && session->host)
+        snprintf(out->name, sizeof out->name, "%.*s %s", (int)strcspn(session->host, "."),
+                 session->host, name);
+    else
+        snprintf(out->name, sizeof out->name, "%s", name);
+}
+
 static int list_spaces(entries *out, const fm_job *job, const fm_findings *findings)
 {
     FM_EACH (each, &job->sessions) {
@@ -175,10 +196,7 @@ static int list_spaces(entries *out, const fm_job *job, const fm_findings *findi
             added.urgency = fm_space_urgency(session, i, findings);
             if (space->kind == FM_SPACE_SHM && added.urgency < 0.5)
                 continue;
-            bool named = job->sessions.count > 1 && session->host;
-            snprintf(added.name, sizeof added.name, "%.*s%s%s",
-                     named ? (int)strcspn(session->host, ".") : 0, named ? session->host : "",
-                     named ? " " : "", space->name);
+            name_space(&added, job);
             FM_TRY(FM_PUSH(out, added));
         }
     }
@@ -251,6 +269,7 @@ void fm_render_text(fm_screen *screen, const fm_job *job, const fm_findings *fin
     fm_buf ending = {0};
     fm_screen below = *screen;
     below.out = &ending;
+    fm_render_ranks_text(&below, job, lines > 0);
     put_findings(&below, findings, lines > 0);
     put_remarks(&below, job, lines > 0);
 

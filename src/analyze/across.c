@@ -1,0 +1,68 @@
+#include "analyze/across.h"
+
+int64_t fm_across_offset(const fm_across *across, const fm_rank *rank)
+{
+    return fm_alignment_of(across->clocks, across->job, rank->session)->offset;
+}
+
+/* Appends "2, 5-7", as far as a sentence has room. */
+static int list_missing(fm_buf *out, const fm_ranks *ranks)
+{
+    int next = 0, missing = 0;
+    for (size_t i = 0; i <= ranks->list.count; i++) {
+        int present = i < ranks->list.count ? ranks->list.items[i].rank : ranks->world_size;
+        if (present > next && out->size < 60) {
+            fm_buf_printf(out, "%s%d", missing ? ", " : "", next);
+            if (present > next + 1)
+                fm_buf_printf(out, "-%d", present - 1);
+            fm_buf_text(out, out->size < 60 ? "" : ", ...");
+        }
+        missing += present - next;
+        next = present + 1;
+    }
+    return missing;
+}
+
+static int explain(const fm_across *across)
+{
+    fm_session *first = across->job->sessions.items[0];
+    fm_buf list = {0};
+    int missing = list_missing(&list, &across->ranks), rc = 0, restarts = 0;
+    if (missing)
+        rc = fm_session_note(first, true, "%d of %d ranks %s no recording here: %s.", missing,
+                             across->ranks.world_size, missing > 1 ? "have" : "has",
+                             fm_buf_string(&list));
+    fm_buf_free(&list);
+    FM_TRY(rc);
+    FM_EACH (rank, &across->ranks.list)
+        restarts = FM_MAX(restarts, rank->restarts);
+    if (restarts)
+        FM_TRY(fm_session_note(
+            first, false, "Ranks were restarted %d time%s; their latest attempts are compared.",
+            restarts, restarts > 1 ? "s" : ""));
+    int64_t skew = 0;
+    for (size_t i = 0; i < across->job->sessions.count; i++)
+        skew = FM_MAX(skew, llabs(across->clocks[i].skew));
+    if (skew < FM_SECOND)
+        return 0;
+    return fm_session_note(first, false,
+                           "The hosts' clocks seem to differ by up to %s, which is allowed for.",
+                           fm_duration_label(skew).text);
+}
+
+int fm_analyze_across(fm_findings *findings, const fm_job *job)
+{
+    fm_across across = {.job = job,
+                        .clocks = calloc(job->sessions.count + 1, sizeof(fm_alignment))};
+    int rc = across.clocks ? fm_ranks_gather(&across.ranks, job) : fm_fail_memory();
+    if (rc == 0 && across.ranks.list.count) {
+        rc = fm_clocks_align(across.clocks, job);
+        rc = rc < 0 ? rc : explain(&across);
+        rc = rc < 0 ? rc : fm_find_first_rank(findings, &across);
+        rc = rc < 0 ? rc : fm_find_collective(findings, &across);
+        rc = rc < 0 ? rc : fm_find_stray_context(findings, &across);
+    }
+    fm_ranks_free(&across.ranks);
+    free(across.clocks);
+    return rc;
+}

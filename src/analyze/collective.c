@@ -1,0 +1,206 @@
+/* `collective`: brief rises of GPU memory outside the allocator that belong to communication. The
+ * evidence is a phase named for a collective, or the same rise on most ranks at once. */
+#include "analyze/collective.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "analyze/across.h"
+#include "analyze/stats.h"
+#include "model/phases.h"
+
+#define LEAST_SPIKE (64 * FM_MIB)
+#define WINDOW (150 * FM_MILLISECOND)
+enum {
+    BUCKETS = 512,
+    MOST_SPIKES = 16
+};
+
+typedef struct spike {
+    int64_t from, to, bytes; /* in its session's time; the height above the usual */
+} spike;
+
+typedef struct history {
+    const fm_rank *rank;
+    int64_t offset, window;
+    spike spikes[MOST_SPIKES]; /* the largest */
+    size_t count;
+} history;
+
+typedef struct scratch {
+    fm_point used[BUCKETS], pool[BUCKETS];
+    double hidden[BUCKETS], sorted[BUCKETS];
+} scratch;
+
+bool fm_names_collective(const char *text)
+{
+    static const char *const words[] = {"nccl",      "collective", "communication",
+                                        "allreduce", "allgather",  "reducescatter",
+                                        "broadcast", "barrier",    "alltoall"};
+    char plain[1024];
+    size_t length = 0;
+    for (; text && *text && length + 1 < sizeof plain; text++)
+        if (*text != '-' && *text != '_')
+            plain[length++] = (char)tolower((unsigned char)*text);
+    plain[length] = '\0';
+    for (size_t i = 0; i < FM_COUNT(words); i++)
+        if (strstr(plain, words[i]))
+            return true;
+    return false;
+}
+
+static void keep_largest(history *out, spike found)
+{
+    size_t at = out->count;
+    if (out->count < MOST_SPIKES) {
+        out->count++;
+    } else {
+        at = 0;
+        for (size_t i = 1; i < MOST_SPIKES; i++)
+            at = out->spikes[i].bytes < out->spikes[at].bytes ? i : at;
+        if (out->spikes[at].bytes >= found.bytes)
+            return;
+    }
+    out->spikes[at] = found;
+}
+
+static void find_spikes(history *out, scratch *work)
+{
+    const fm_rank *rank = out->rank;
+    const fm_gauge *used = fm_rank_gauge(rank, rank->space, FM_USED);
+    const fm_gauge *pool = fm_rank_gauge(rank, rank->space, FM_RESERVED);
+    if (!used || !pool || rank->session->spaces.items[rank->space].kind != FM_SPACE_GPU)
+        return;
+    int64_t duration = rank->session->duration;
+    out->window = FM_MAX(WINDOW, FM_MAX(duration / BUCKETS, used->series.step));
+    fm_series_resample(work->used, BUCKETS, &used->series, 0, duration);
+    fm_series_resample(work->pool, BUCKETS, &pool->series, 0, duration);
+
+    /* The driver is read late, so a pool that has just shrunk must not look like hidden memory. */
+    size_t lag = 1 + (size_t)(2 * WINDOW / FM_MAX(duration / BUCKETS, FM_MILLISECOND)), known = 0;
+    for (size_t i = 0; i < BUCKETS; i++) {
+        int64_t reserved = FM_UNKNOWN;
+        for (size_t j = i - FM_MIN(i, lag); j <= i + 1 && j < BUCKETS; j++)
+            reserved = FM_MAX(reserved, work->pool[j].high);
+        bool both = work->used[i].high > 0 && reserved > 0;
+        work->hidden[i] = both ? (double)FM_MAX(work->used[i].high - reserved, 0) : -1;
+        if (both)
+            work->sorted[known++] = work->hidden[i];
+    }
+    if (known < 8)
+        return;
+    double usual = fm_stats_median(work->sorted, known);
+    double least = FM_MAX((double)LEAST_SPIKE, 6 * fm_stats_deviation(work->sorted, known, usual));
+    spike open = {0};
+    for (size_t i = 0; i < BUCKETS; i++) {
+        if (work->hidden[i] - usual >= least) {
+            open.from = open.bytes ? open.from : work->used[i].time;
+            open.bytes = FM_MAX(open.bytes, (int64_t)(work->hidden[i] - usual));
+        } else if (open.bytes && work->hidden[i] >= 0) { /* one that never falls is no spike */
+            open.to = work->used[i].time;
+            keep_largest(out, open);
+            open.bytes = 0;
+        }
+    }
+}
+
+/* The phase, named for a collective, that is open during the spike; or FM_NONE. */
+static uint32_t collective_phase(const history *owner, const spike *found)
+{
+    const fm_session *session = owner->rank->session;
+    FM_EACH (span, &session->spans) {
+        if (span->start > found->to)
+            break;
+        if ((fm_known(span->end) && span->end < found->from - owner->window) ||
+            (span->process != FM_NONE && span->process != owner->rank->process))
+            continue;
+        if (span->phase != FM_NONE && fm_names_collective(session->phases.items[span->phase].name))
+            return span->phase;
+    }
+    return FM_NONE;
+}
+
+static size_t companions(const history *all, size_t count, const history *owner, const spike *found)
+{
+    size_t together = 0;
+    for (const history *other = all; other < all + count; other++) {
+        bool overlaps = false;
+        int64_t shift = other->offset - owner->offset;
+        for (size_t i = 0; other != owner && i < other->count; i++)
+            overlaps |= llabs(other->spikes[i].from + shift - found->from) <= owner->window;
+        together += overlaps;
+    }
+    return together;
+}
+
+static int report(fm_findings *findings, const history *owner, const spike *found, size_t together,
+                  size_t ranks)
+{
+    const fm_session *session = owner->rank->session;
+    const fm_space *space = &session->spaces.items[owner->rank->space];
+    fm_finding finding = fm_finding_blank("collective", "collective", session, owner->rank->space);
+    bool tight = fm_known(owner->rank->headroom) && owner->rank->headroom < space->limit / 10;
+    finding.severity = tight ? FM_WARNING : FM_INFO;
+    finding.rank = owner->rank->rank;
+    finding.time = finding.from = found->from;
+    finding.to = found->to;
+    finding.bytes = found->bytes;
+    fm_finding_cite(&finding, "ranks_together", (int64_t)together + 1);
+
+    fm_buf message = {0};
+    uint32_t phase = collective_phase(owner, found);
+    if (phase != FM_NONE) {
+        fm_phase_path(&message, session, phase);
+
+        int rc = fm_pool_keep(&finding.phase, &findings->pool, fm_buf_string(&message));
+        fm_buf_free(&message);
+        FM_TRY(rc);
+    }
+    fm_buf_printf(&message, "Memory outside the allocator jumped by %s on %s",
+                  fm_bytes_label(found->bytes).text, space->name);
+    if (together)
+        fm_buf_printf(&message, ", on %zu of %zu ranks at once", together + 1, ranks);
+    fm_buf_text(&message, phase != FM_NONE ? ": the collective's buffers."
+                                           : ": probably a collective's buffers.");
+    finding.advice = "Leave that much free, or send less at once (smaller buckets, NCCL_BUFFSIZE).";
+    return fm_findings_add(findings, finding, &message);
+}
+
+/* Reports the job's largest spike that is tied to a collective. */
+static int judge(fm_findings *findings, const history *all, size_t count)
+{
+    const history *owner = NULL;
+    const spike *best = NULL;
+    size_t best_together = 0;
+    for (const history *each = all; each < all + count; each++) {
+        for (const spike *found = each->spikes; found < each->spikes + each->count; found++) {
+            if (best && found->bytes <= best->bytes)
+                continue;
+            size_t together = companions(all, count, each, found);
+            if ((together && 2 * together >= count - 1) ||
+                collective_phase(each, found) != FM_NONE) {
+                owner = each;
+                best = found;
+                best_together = together;
+            }
+        }
+    }
+    return best ? report(findings, owner, best, best_together, count) : 0;
+}
+
+int fm_find_collective(fm_findings *findings, const fm_across *across)
+{
+    size_t count = across->ranks.list.count;
+    history *all = calloc(count + 1, sizeof *all);
+    scratch *work = malloc(sizeof *work);
+    int rc = all && work ? 0 : fm_fail_memory();
+    for (size_t i = 0; i < count && rc == 0; i++) {
+        all[i].rank = &across->ranks.list.items[i];
+        all[i].offset = fm_across_offset(across, all[i].rank);
+        find_spikes(&all[i], work);
+    }
+    rc = rc < 0 ? rc : judge(findings, all, count);
+    free(all);
+    free(work);
+    return rc;
+}

@@ -1,0 +1,148 @@
+#include "analyze/gates.h"
+
+#include <string.h>
+
+/* Resident memory differs by about this much between two runs of the same job. */
+#define NOISE (8 * FM_MIB)
+
+static const char *const level_names[] = {"allocated", "reserved", "used", "used by all jobs"};
+
+/* Frees the message. */
+static int add(fm_gates *gates, const char *name, bool passed, fm_buf *message)
+{
+    fm_gate gate = {name, passed, NULL};
+    int rc = fm_buf_status(message);
+    rc = rc < 0 ? rc : fm_pool_keep(&gate.message, &gates->pool, fm_buf_string(message));
+    fm_buf_free(message);
+    return rc < 0 ? rc : FM_PUSH(&gates->list, gate);
+}
+
+static void name_top_line(fm_buf *out, const fm_session *session, uint32_t space)
+{
+    fm_lines lines = {0};
+    out->failed |= fm_lines_at(&lines, session, space, FM_AT_PEAK) < 0;
+    const fm_line *culprit = fm_lines_culprit(&lines);
+    if (culprit) {
+        fm_buf_text(out, " ");
+        fm_place_describe(out, &culprit->frame);
+        fm_buf_printf(out, " held %s.", fm_bytes_label(culprit->bytes).text);
+    }
+    FM_RELEASE(&lines);
+}
+
+int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int64_t bytes)
+{
+    const fm_session *fullest = NULL;
+    uint32_t index = 0;
+    int64_t peak = FM_UNKNOWN;
+    FM_EACH (session, &job->sessions) {
+        for (uint32_t i = 0; i < (*session)->spaces.count; i++) {
+            const fm_space *each = &(*session)->spaces.items[i];
+            int64_t own = each->levels[fm_space_main_level(each)].peak;
+            if (own > peak && strcmp(space, each->kind == FM_SPACE_GPU && !strcmp(space, "gpu")
+                                                ? "gpu"
+                                                : each->name) == 0) {
+                fullest = *session;
+                index = i;
+                peak = own;
+            }
+        }
+    }
+    fm_buf message = {0};
+    if (!fullest) {
+        fm_buf_printf(&message, "No peak was recorded for %s.", space);
+        return add(gates, "max_peak", false, &message);
+    }
+    const fm_space *found = &fullest->spaces.items[index];
+    fm_buf_printf(&message, "%s peaked at %s %s, ", found->name, fm_bytes_label(peak).text,
+                  level_names[fm_space_main_level(found)]);
+    if (peak > bytes)
+        fm_buf_printf(&message, "%s over", fm_bytes_label(peak - bytes).text);
+    fm_buf_printf(&message, "%s %s.", peak > bytes ? "" : "within", fm_bytes_label(bytes).text);
+    if (peak > bytes)
+        name_top_line(&message, fullest, index);
+    return add(gates, "max_peak", peak <= bytes, &message);
+}
+
+static int forbid(fm_gates *gates, const char *name, const fm_findings *findings, const char *kind,
+                  const char *all_clear)
+{
+    size_t before = gates->list.count;
+    fm_buf message = {0};
+    FM_EACH (finding, &findings->list) {
+        if (kind ? strcmp(finding->kind, kind) != 0 || finding->severity == FM_INFO
+                 : finding->severity != FM_CRITICAL)
+            continue;
+        fm_buf_text(&message, finding->message);
+        FM_TRY(add(gates, name, false, &message));
+    }
+    if (gates->list.count > before)
+        return 0;
+    fm_buf_text(&message, all_clear);
+    return add(gates, name, true, &message);
+}
+
+int fm_gate_no_leak(fm_gates *gates, const fm_findings *findings)
+{
+    return forbid(gates, "no_leak", findings, "leak", "No leak was found.");
+}
+
+int fm_gate_no_critical(fm_gates *gates, const fm_findings *findings)
+{
+    return forbid(gates, "no_critical", findings, NULL, "Nothing critical was found.");
+}
+
+static int compare_space(fm_gates *gates, const fm_space_change *change, double tolerance)
+{
+    /* The level that is furthest over its allowance, of those that both sides have. */
+    int worst = -1;
+    double excess = 0;
+    for (int level = FM_ALLOCATED; level <= FM_USED; level += FM_USED - FM_ALLOCATED) {
+        int64_t before = fm_change_peak(change, FM_BEFORE, level);
+        int64_t after = fm_change_peak(change, FM_AFTER, level);
+        double over = (double)(after - before) - FM_MAX((double)before * tolerance, (double)NOISE);
+        if (fm_known(before) && fm_known(after) && (worst < 0 || over > FM_MAX(excess, 0))) {
+            worst = level;
+            excess = over;
+        }
+    }
+    fm_buf message = {0};
+    if (worst < 0) {
+        fm_buf_printf(&message, "%s cannot be compared: %s has no such peak.", change->name,
+                      change->sessions[FM_AFTER] ? "the baseline" : "this job");
+        return add(gates, "baseline", false, &message);
+    }
+    fm_buf_printf(&message, "%s peaked at %s %s, against the baseline's %s.", change->name,
+                  fm_bytes_label(fm_change_peak(change, FM_AFTER, worst)).text, level_names[worst],
+                  fm_bytes_label(fm_change_peak(change, FM_BEFORE, worst)).text);
+    FM_EACH (line, &change->lines) {
+        if (excess <= 0 || fm_line_growth(line) <= 0)
+            continue;
+        fm_buf_text(&message, " ");
+        fm_place_describe(&message, &line->sides[FM_AFTER].frame);
+        fm_buf_printf(&message, " holds %s more.", fm_bytes_label(fm_line_growth(line)).text);
+        break;
+    }
+    return add(gates, "baseline", excess <= 0, &message);
+}
+
+int fm_gate_baseline(fm_gates *gates, const fm_diff *diff, double tolerance)
+{
+    FM_EACH (change, &diff->spaces)
+        FM_TRY(compare_space(gates, change, tolerance));
+    return 0;
+}
+
+bool fm_gates_passed(const fm_gates *gates)
+{
+    FM_EACH (gate, &gates->list)
+        if (!gate->passed)
+            return false;
+    return true;
+}
+
+void fm_gates_free(fm_gates *gates)
+{
+    FM_RELEASE(&gates->list);
+    fm_pool_free(&gates->pool);
+}

@@ -1,0 +1,175 @@
+#include "model/ranks.h"
+
+#include <string.h>
+
+const fm_gauge *fm_rank_gauge(const fm_rank *rank, uint32_t space, fm_level level)
+{
+    const fm_session *session = rank->session;
+    const fm_gauge *gauge = NULL;
+    if (space == FM_NONE)
+        return NULL;
+    /* Other tools' files have one process to a session, and give only the space's levels. */
+    if (!session->shares.count && session->processes.count == 1)
+        gauge = &session->spaces.items[space].levels[level];
+    FM_EACH (share, &session->shares)
+        if (share->process == rank->process && share->space == space)
+            gauge = &share->levels[level];
+    return gauge && fm_known(gauge->peak) ? gauge : NULL;
+}
+
+bool fm_same_space(const fm_session *a, uint32_t in_a, const fm_session *b, uint32_t in_b)
+{
+    const fm_space *first = &a->spaces.items[in_a], *second = &b->spaces.items[in_b];
+    if (a == b)
+        return in_a == in_b;
+    return a->host && b->host && strcmp(a->host, b->host) == 0 &&
+           strcmp(first->uuid ? first->uuid : first->name,
+                  second->uuid ? second->uuid : second->name) == 0;
+}
+
+static int64_t peak_in(const fm_rank *rank, uint32_t space)
+{
+    for (int level = FM_USED; level >= FM_ALLOCATED; level--) {
+        const fm_gauge *gauge = fm_rank_gauge(rank, space, level);
+        if (gauge && gauge->peak > 0)
+            return gauge->peak;
+    }
+    return FM_UNKNOWN;
+}
+
+static void measure(fm_rank *rank)
+{
+    const fm_session *session = rank->session;
+    /* Tensors decide, since a stray context can outweigh a small model. */
+    int64_t best[3] = {FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN};
+    for (uint32_t i = 0; i < session->spaces.count; i++) {
+        const fm_gauge *tensors = fm_rank_gauge(rank, i, FM_ALLOCATED);
+        int64_t weight[3] = {session->spaces.items[i].kind == FM_SPACE_GPU,
+                             tensors ? tensors->peak : 0, peak_in(rank, i)};
+        int at = weight[0] != best[0] ? 0 : weight[1] != best[1] ? 1 : 2;
+        if (fm_known(weight[2]) && weight[at] > best[at]) {
+            memcpy(best, weight, sizeof best);
+            rank->space = i;
+            rank->peak = weight[2];
+        }
+    }
+    if (rank->space == FM_NONE)
+        return;
+    const fm_space *space = &session->spaces.items[rank->space];
+    int64_t fullest = space->levels[fm_space_main_level(space)].peak;
+    if (space->kind == FM_SPACE_GPU || (space->flags & FM_SPACE_CGROUP_LIMIT))
+        fullest = FM_MAX(fullest, space->levels[FM_EVERYONE].peak);
+    if (fm_known(space->limit))
+        rank->headroom = FM_MAX(space->limit - FM_MAX(fullest, rank->peak), 0);
+}
+
+typedef struct standing {
+    int64_t weight; /* the most that it used anywhere */
+    bool excluded;
+} standing;
+
+static bool is_launcher(const char *command)
+{
+    return command && (strstr(command, "torchrun") || strstr(command, "torch.distributed."));
+}
+
+static int rule_out(standing *all, const fm_session *session)
+{
+    const fm_process *processes = session->processes.items;
+    fm_map by_pid = {0};
+    int rc = 0;
+    FM_EACH (share, &session->shares)
+        for (int level = 0; share->process != FM_NONE && level < FM_LEVELS; level++)
+            all[share->process].weight =
+                FM_MAX(all[share->process].weight, share->levels[level].peak);
+    for (uint32_t i = 0; i < session->processes.count && rc == 0; i++) {
+        uint32_t parent = fm_map_get(&by_pid, (uint64_t)processes[i].parent_pid);
+        rc = fm_known(processes[i].pid) ? fm_map_put(&by_pid, (uint64_t)processes[i].pid, i) : 0;
+        if (parent == FM_NONE || !fm_known(processes[i].rank) || !fm_known(processes[parent].rank))
+            continue;
+        /* Under srun a launcher has a rank of its own. A far smaller parent is a wrapper script. */
+        if (processes[parent].rank != processes[i].rank || is_launcher(processes[parent].command) ||
+            (!processes[i].forked && all[parent].weight < all[i].weight / 4))
+            all[parent].excluded |=
+                !processes[i].forked || processes[parent].rank != processes[i].rank;
+        else
+            all[i].excluded = true;
+    }
+    fm_map_free(&by_pid);
+    return rc;
+}
+
+static int gather_session(fm_ranks *out, const fm_session *session)
+{
+    FM_VEC(standing) all = {0};
+    FM_TRY(FM_EXTEND(&all, session->processes.count + 1));
+    int rc = rule_out(all.items, session);
+    size_t first = out->list.count;
+    for (uint32_t i = 0; i < session->processes.count && rc == 0; i++) {
+        int number = session->processes.items[i].rank;
+        if (!fm_known(number) || all.items[i].excluded)
+            continue;
+        size_t at = first;
+        while (at < out->list.count && out->list.items[at].rank != number)
+            at++;
+        if (at == out->list.count) {
+            rc = FM_PUSH(&out->list,
+                         (fm_rank){number, session, i, 0, FM_NONE, FM_UNKNOWN, FM_UNKNOWN});
+            continue;
+        }
+        fm_rank *known = &out->list.items[at];
+        const fm_process *earlier = &session->processes.items[known->process];
+        int64_t weight = all.items[i].weight, before = all.items[known->process].weight;
+        bool follows = fm_known(earlier->end) && earlier->end <= session->processes.items[i].start;
+        if (weight / 4 > before || (follows && weight >= before / 4)) {
+            known->restarts += weight / 4 <= before;
+            known->process = i;
+        }
+    }
+    FM_RELEASE(&all);
+    return rc;
+}
+
+static int by_rank(const void *left, const void *right)
+{
+    const fm_rank *a = left, *b = right;
+    int64_t first = a->session->start_unix_ns, second = b->session->start_unix_ns;
+    return a->rank != b->rank ? (a->rank > b->rank) - (a->rank < b->rank)
+                              : (first > second) - (first < second);
+}
+
+int fm_ranks_gather(fm_ranks *out, const fm_job *job)
+{
+    FM_EACH (session, &job->sessions) {
+        FM_TRY(gather_session(out, *session));
+        out->world_size = FM_MAX(out->world_size, (*session)->world_size);
+    }
+    FM_SORT(&out->list, by_rank);
+    size_t kept = 0;
+    FM_EACH (rank, &out->list) {
+        fm_rank *last = kept ? &out->list.items[kept - 1] : NULL;
+        if (last && last->rank == rank->rank) {
+            rank->restarts += last->restarts + 1;
+            kept--;
+        }
+        out->list.items[kept++] = *rank;
+    }
+    out->list.count = kept;
+
+    FM_EACH (rank, &out->list) {
+        measure(rank);
+        out->world_size = FM_MAX(out->world_size, rank->rank + 1);
+        const fm_rank *tightest = out->tightest;
+        if (fm_known(rank->headroom) &&
+            (!tightest || rank->headroom < tightest->headroom ||
+             (rank->headroom == tightest->headroom && rank->peak > tightest->peak)))
+            out->tightest = rank;
+    }
+    return 0;
+}
+
+void fm_ranks_free(fm_ranks *ranks)
+{
+    FM_RELEASE(&ranks->list);
+    *ranks = (fm_ranks){0};
+}

@@ -1,0 +1,83 @@
+"""`floodmark diff` and `floodmark check`."""
+
+import json
+
+import pytest
+
+from support import MIB, floodmark, record_script
+
+BEFORE = """
+def build():
+    weights = b"w" * (60 << 20)
+    batch = b"b" * (20 << 20)
+    gone = b"g" * (10 << 20)
+    return weights, batch, gone
+kept = build()
+"""
+
+AFTER = """
+# Every line has moved, and the batch now stands where the weights stood.
+
+def build():
+    batch = b"b" * (120 << 20)
+    extra = b"e" * (30 << 20)
+    weights = b"w" * (60 << 20)  # a new comment
+    return weights, batch, extra
+kept = build()
+"""
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    return [record_script(tmp_path_factory.mktemp("run"), text).runs for text in (BEFORE, AFTER)]
+
+
+def test_diff_follows_lines_that_moved(runs):
+    (host,) = json.loads(floodmark("diff", "--json", *runs).stdout)["spaces"]
+    rows = [
+        (e["line_before"], e["line_after"], e["bytes_before"] // MIB, e["bytes_after"] // MIB)
+        for e in host["lines"]
+        if e["function"] == "build"
+    ]
+    assert rows == [(3, 4, 20, 120), (None, 5, 0, 30), (4, None, 10, 0), (2, 6, 60, 60)]
+    text = floodmark("diff", *runs).stdout
+    assert "+100.0 MiB  job.py:4 (was 3)" in text
+    assert "weights" not in text
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "words"),
+    [
+        ([], 0, "Nothing critical"),
+        (["--max-peak", "host=1GiB", "--no-leak"], 0, "within 1.0 GiB"),
+        (["--max-peak", "host=1G", "--max-peak", "host=100MiB"], 4, "job.py:4 held 120.0 MiB"),
+        (["--max-peak", "gpu0=70GiB"], 4, "No peak was recorded for gpu0"),
+        (["--baseline", 0], 4, "job.py:4 holds 100.0 MiB more"),
+        (["--baseline", 0, "--tolerance", "200%"], 0, "against the baseline"),
+        (["--baseline", 1], 0, "against the baseline"),
+        (["--baseline", "absent"], 5, "absent"),
+        (["--max-peak", "70GiB"], 2, "SPACE=SIZE"),
+        (["--tolerance", "-1"], 2, "percentage"),
+    ],
+)
+def test_check(runs, flags, code, words):
+    flags = [runs[flag] if isinstance(flag, int) else flag for flag in flags]
+    done = floodmark("check", runs[1], *flags)
+    assert done.returncode == code
+    assert words in " ".join((done.stdout + done.stderr).split())
+    if code in (0, 4):
+        assert json.loads(floodmark("check", "--json", runs[1], *flags).stdout)["passed"] == (
+            not code
+        )
+
+
+def test_check_fails_on_a_leak(tmp_path):
+    source = """
+        import time
+        kept = []
+        for step in range(80):
+            kept.append(b"x" * (3 << 20))
+            time.sleep(0.05)
+    """
+    done = floodmark("check", "--no-leak", record_script(tmp_path, source).runs)
+    assert (done.returncode, "job.py:4" in done.stdout) == (4, True)

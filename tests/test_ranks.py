@@ -1,0 +1,150 @@
+"""Distributed jobs under real launchers, on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from support import FLOODMARK, GPUSIM, MIB, Recording, execute, line_of, report, write_script
+
+# All settle; then the rank named by the argument grows, and the others follow two seconds later.
+STEPS = """
+import multiprocessing, time
+def train(rank, first, barrier):
+    model = b"m" * (100 << 20)
+    worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=(1,))
+    worker.start()
+    barrier()
+    time.sleep(2 if rank == first else 4)
+    if first >= 0:
+        kept = b"k" * ((300 if rank == first else 150) << 20)  # rise
+    time.sleep(2.5 if rank == first else 0.5)
+    barrier()
+"""
+
+TORCH = (
+    STEPS
+    + """
+import sys, torch.distributed as dist
+dist.init_process_group("gloo")
+train(dist.get_rank(), int(sys.argv[1]), dist.barrier)
+dist.destroy_process_group()
+"""
+)
+
+PLAIN = (
+    STEPS
+    + """
+import os, sys
+rank = os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ["SLURM_PROCID"]
+train(int(rank), int(sys.argv[1]), lambda: None)
+"""
+)
+
+
+def kinds(result, kind):
+    return [finding for finding in result["findings"] if finding["kind"] == kind]
+
+
+def assert_rose_first(result, script, rank, size):
+    assert [entry["rank"] for entry in result["ranks"]] == list(range(size))
+    (finding,) = kinds(result, "first_rank")
+    assert (finding["rank"], finding["line"]) == (rank, line_of(script, "rise"))
+    assert round(finding["bytes"] / MIB / 10) == 30
+    assert 1 < finding["evidence"]["lead_seconds"] < 3
+    assert [entry["rank"] for entry in result["ranks"] if entry["tightest"]] == [rank]
+    assert all(entry["headroom_bytes"] > 0 for entry in result["ranks"])
+    assert result["warnings"] == []
+
+
+def test_one_recorder_for_each_torchrun_node(tmp_path):
+    script = write_script(tmp_path, TORCH)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    nodes = [
+        subprocess.Popen(
+            [FLOODMARK, "run", "-q", "--", *torchrun, f"--node-rank={node}", script, "1"],
+            cwd=tmp_path,
+            env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
+        )
+        for node in (0, 1)
+    ]
+    assert [node.wait(timeout=300) for node in nodes] == [0, 0]
+    result = report(tmp_path / "floodmark-runs")
+    assert len(result["sessions"]) == 2
+    assert_rose_first(result, script, rank=1, size=2)
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")
+def test_one_recorder_for_each_mpi_task(tmp_path):
+    script = write_script(tmp_path, PLAIN)
+    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "3"]
+    mpirun += ["--mca", "oob_tcp_if_include", "lo", "--mca", "plm_rsh_agent", "false"]
+    for first in (2, -1):
+        done = execute(*mpirun, FLOODMARK, "run", sys.executable, script, first, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        result = report(tmp_path / "floodmark-runs")
+        assert len(result["sessions"]) == 3
+        if first >= 0:
+            assert_rose_first(result, script, rank=first, size=3)
+        else:
+            assert result["findings"] == []
+
+
+def test_a_requeued_job_is_not_joined_with_its_earlier_run(tmp_path):
+    for ranks in ([0, 1, 2], [0, 2]):
+        for rank in ranks:
+            env = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "3", "SLURM_PROCID": str(rank)}
+            run = Recording(tmp_path, "sleep", "0.1", env=env)
+        execute("sleep", "2")
+    assert [entry["rank"] for entry in run.report["ranks"]] == [0, 2]
+    assert run.report["warnings"] == ["1 of 3 ranks has no recording here: 1."]
+
+
+def test_a_restarted_rank_is_one_rank(tmp_path):
+    worker = f"{sys.executable} -c 'import time; x = b\"x\" * (50 << 20); time.sleep(0.5)'"
+    attempt = f"RANK=0 {worker} & RANK=1 {worker}; wait; sleep 0.3"
+    run = Recording(tmp_path, "sh", "-c", f"{attempt}; {attempt}", env={"WORLD_SIZE": "2"})
+    assert [(entry["rank"], entry["restarts"]) for entry in run.report["ranks"]] == [(0, 1), (1, 1)]
+
+
+def test_a_stray_context_and_a_collective_on_the_simulator(tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import ctypes, os, time, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        flag = torch.zeros(1, device="cuda")  # stray
+        torch.cuda.set_device(dist.get_rank())
+        model = torch.zeros(200 << 20, dtype=torch.uint8, device="cuda")
+        time.sleep(2)
+        dist.barrier()
+        # As NCCL does, take a buffer from the runtime and not from PyTorch's allocator.
+        runtime, buffer = ctypes.CDLL(None), ctypes.c_void_p()
+        assert runtime.cudaMalloc(ctypes.byref(buffer), ctypes.c_size_t(500 << 20)) == 0
+        time.sleep(0.6)
+        runtime.cudaFree(buffer)
+        time.sleep(2)
+        dist.destroy_process_group()
+        """,
+    )
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        torchrun += ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
+    prefix = (GPUSIM, "--gpus", "2", "--")
+    env = {"GLOO_SOCKET_IFNAME": "lo"}
+    run = Recording(tmp_path, *torchrun, script, prefix=prefix, script=script, env=env)
+    assert run.done.returncode == 0, run.done.stderr
+    assert [entry["space"] for entry in run.report["ranks"]] == ["gpu0", "gpu1"]
+    (stray,) = run.findings("stray_context")
+    assert (stray["rank"], stray["space"], stray["line"]) == (1, "gpu0", run.line("stray"))
+    (collective,) = run.findings("collective")
+    assert (collective["bytes"], collective["evidence"]["ranks_together"]) == (500 * MIB, 2)
+    assert run.findings("first_rank") == []
