@@ -5,3 +5,6 @@ find_package(Threads REQUIRED)
 add_executable(malloc_threads jobs/malloc_threads.c)
 target_compile_options(malloc_threads PRIVATE -fno-builtin-malloc -fno-builtin-free)
 target_link_libraries(malloc_threads PRIVATE Threads::Threads)
+
+add_executable(generate_capture jobs/generate_capture.c)
+target_link_libraries(generate_capture PRIVATE fm_core)
