@@ -33,7 +33,7 @@ include(cmake/dependencies.cmake)
 file(GLOB fm_sources CONFIGURE_DEPENDS
   src/base/*.c src/os/*.c src/ledger/*.c src/model/*.c src/formats/*.c src/collect/*.c
   src/record/*.c src/analyze/*.c src/render/*.c src/api/*.c)
-add_library(fm_objects OBJECT ${fm_sources})
+add_library(fm_objects OBJECT ${fm_sources} ${fm_generated_sources})
 target_include_directories(fm_objects PUBLIC include src)
 target_compile_definitions(fm_objects PRIVATE FM_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 target_link_libraries(fm_objects PUBLIC fm_dependencies)

@@ -23,3 +23,17 @@ fm_depend(libzstd-dev zstd.h zstd zstd)
 fm_depend(zlib1g-dev zlib.h z z)
 fm_depend(libxxhash-dev xxhash.h xxhash xxhash)
 fm_depend(libyajl-dev yajl/yajl_gen.h yajl yajl_s)
+fm_depend(libprotobuf-c-dev protobuf-c/protobuf-c.h protobuf-c protobuf-c)
+
+find_program(FM_PROTOC_C protoc-c)
+if(NOT FM_PROTOC_C)
+  message(FATAL_ERROR "Floodmark needs protoc-c. On Debian: apt-get install protobuf-c-compiler")
+endif()
+set(fm_generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${fm_generated})
+set(fm_generated_sources ${fm_generated}/pprof.pb-c.c ${fm_generated}/pprof.pb-c.h)
+add_custom_command(OUTPUT ${fm_generated_sources}
+  COMMAND ${FM_PROTOC_C} --c_out=${fm_generated} pprof.proto
+  DEPENDS ${PROJECT_SOURCE_DIR}/src/formats/pprof.proto
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/src/formats)
+target_include_directories(fm_dependencies SYSTEM INTERFACE ${fm_generated})

@@ -11,9 +11,9 @@
 
 /* Every format but Floodmark's own. The first that recognises a file or a directory reads it. */
 static const fm_file_format *const formats[] = {
-    &fm_gmprof_format,
-    &fm_mprof_format,
-    NULL,
+    &fm_snapshot_format,                    /* binary */
+    &fm_pprof_format,    &fm_gmprof_format, /* text */
+    &fm_mprof_format,    NULL,
 };
 
 /* The points in each of a space's series: at most, and summed over a job's sessions. */

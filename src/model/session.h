@@ -112,6 +112,8 @@ enum {
     FM_EVENT_INFERRED = 1 << 2, /* the stack is a guess */
 };
 
+#define FM_SURVIVAL (5 * FM_SECOND) /* how long is long, for FM_EVENT_SURVIVED */
+
 typedef struct fm_event {
     fm_event_kind kind;
     uint32_t flags;

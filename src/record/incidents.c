@@ -1,7 +1,5 @@
 #include "record/incidents.h"
 
-/* A process that goes on allocating this long after a refusal has survived it. */
-#define SURVIVAL (5 * FM_SECOND)
 /* The kernel counts a kill before the victim has finished dying. */
 #define DYING (5 * FM_SECOND)
 /* A small process that ends this soon after a large one was only its helper. */
@@ -84,7 +82,7 @@ static int follow_refusal(fm_recording *recording, fm_tenant *tenant, uint32_t s
     if (since > (slot == FM_LEDGER_HOST ? HOST_TRICKLE : 0))
         flags |= FM_EVENT_RESUMED;
     if ((flags & FM_EVENT_RESUMED) && since > state->since_refusal && !tenant->ended &&
-        recording->now - event->time > SURVIVAL)
+        recording->now - event->time > FM_SURVIVAL)
         flags |= FM_EVENT_SURVIVED;
     state->since_refusal = since;
     changed |= flags != event->flags;
