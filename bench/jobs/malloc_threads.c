@@ -45,6 +45,7 @@ static void *work(void *seed)
         *record = malloc(size);
         if (!*record)
             abort();
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of a random index */
         memset(*record, 1, size < FILLED_MAX ? size : FILLED_MAX);
     }
     for (int i = 0; i < RECORDS; i++)
