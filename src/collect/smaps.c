@@ -21,6 +21,7 @@ int fm_smaps_read(fm_smaps *out, fm_buf *scratch, const fm_roots *roots, int pid
         .proportional = {anon_part, FM_MAX(file_part, 0), FM_MAX(shmem_part, 0)},
         .anon = anon,
         .private_clean = FM_MAX(private_clean, 0),
+        .private_dirty = fm_pseudo_field(scratch, "Private_Dirty"),
     };
     return 0;
 }

@@ -10,6 +10,7 @@ typedef struct fm_smaps {
     int64_t proportional[FM_PAGE_KINDS];
     int64_t anon;          /* resident at that moment, shared or not */
     int64_t private_clean; /* nearly all file pages that no other process maps */
+    int64_t private_dirty; /* written pages that no other process maps */
 } fm_smaps;
 
 int fm_smaps_read(fm_smaps *out, fm_buf *scratch, const fm_roots *roots, int pid);

@@ -90,7 +90,8 @@ fm_process fm_process_blank(void)
                         .rank = FM_UNKNOWN,
                         .start = FM_UNKNOWN,
                         .end = FM_UNKNOWN,
-                        .done = FM_UNKNOWN};
+                        .done = FM_UNKNOWN,
+                        .copied = FM_UNKNOWN};
 }
 
 fm_share fm_share_blank(void)

@@ -70,7 +70,8 @@ typedef struct fm_process {
     bool forked;         /* it never ran exec */
     const char *command; /* or NULL */
     int64_t start, end;
-    int64_t done; /* when its program ended and only the runtime's teardown was left */
+    int64_t done;   /* when its program ended and only the runtime's teardown was left */
+    int64_t copied; /* the most of its parent's pages that a forked one was seen to have copied */
 } fm_process;
 
 /* One process's part of one space. FM_EVERYONE stays unknown. */

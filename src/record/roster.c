@@ -73,6 +73,17 @@ static int describe(fm_member *member, fm_recording *recording, const fm_survey_
     return fm_encoder_touch(recording->encoder, FM_RECORD_PROCESS, member->process);
 }
 
+static int note_copying(const fm_member *member, fm_recording *recording, int64_t copied)
+{
+    if (member->process == FM_NONE || copied < FM_MIB)
+        return 0;
+    int64_t *most = &recording->session->processes.items[member->process].copied;
+    if (copied - copied / 64 <= *most)
+        return 0;
+    *most = copied;
+    return fm_encoder_touch(recording->encoder, FM_RECORD_PROCESS, member->process);
+}
+
 static int see_off(fm_roster *roster, fm_member *member, fm_recording *recording)
 {
     member->gone = true;
@@ -104,6 +115,7 @@ int fm_roster_update(fm_roster *roster, fm_recording *recording)
         if (fresh || seen->changed)
             FM_TRY(describe(member, recording, seen));
         member->alive = true;
+        FM_TRY(note_copying(member, recording, seen->copied));
         /* A dying process reads as empty: what it held before is what explains its death. */
         member->used = seen->used > 0 ? seen->used : member->used;
         FM_TRY(fm_recording_share(recording, member->process, recording->host, FM_USED,

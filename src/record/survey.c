@@ -68,6 +68,7 @@ static int list_processes(fm_survey *survey)
             .rank = member->rank,
             .resident = member->readable ? member->memory.resident : FM_UNKNOWN,
             .used = member->readable ? fm_host_share(member) : FM_UNKNOWN,
+            .copied = member->charge.copied,
         };
         FM_TRY(FM_PUSH(&survey->processes, process));
     }

@@ -122,6 +122,7 @@ static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
         *charge = (fm_charge){0};
         charge->pages[FM_PAGES_ANON] = member->stat.forked ? early_growth(host, member, parent)
                                                            : member->memory.pages[FM_PAGES_ANON];
+        charge->inherited = member->memory.pages[FM_PAGES_ANON] - charge->pages[FM_PAGES_ANON];
         /* A forked child starts with its parent's size as its mark; an old mark is history. */
         if (member->stat.forked || !(member->recent || member->execs))
             charge->before.high_water = member->memory.high_water;
@@ -254,6 +255,16 @@ static bool is_urgent(const fm_host *host, int64_t used, int64_t missing)
     return missing > used / 3 || used + missing > host->peak + host->peak / 8;
 }
 
+/* Its private pages beyond its growth. A page also turns private when the parent copies it, so no
+ * more is counted than the child has faulted on. */
+static int64_t copied(const fm_host *host, const fm_member *member, const fm_smaps *smaps)
+{
+    int64_t inherited = member->charge.inherited, growth = FM_MAX(smaps->anon - inherited, 0);
+    int64_t touched = (int64_t)FM_MIN(member->stat.faults, (uint64_t)1 << 40) * host->page_size;
+    int64_t own = smaps->private_dirty - smaps->proportional[FM_PAGES_SHMEM];
+    return clamp(FM_MIN(own, touched) - growth, inherited);
+}
+
 static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, int64_t now)
 {
     int64_t before = total(tree);
@@ -262,6 +273,7 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
         host->uncorrected |= member && item->rc == FM_EINPUT;
         if (!member || !family_was_read(tree, round, member))
             continue;
+        member->charge.copied = copied(host, member, &item->smaps);
         int64_t anon = member->memory.pages[FM_PAGES_ANON];
         member->charge.pages[FM_PAGES_ANON] =
             clamp(item->smaps.proportional[FM_PAGES_ANON] + anon - item->smaps.anon, anon);

@@ -14,6 +14,8 @@ typedef struct fm_charge {
     uint64_t faults_before;
     int64_t used_before;
     int64_t shareable_asked; /* its file and shared pages when a correction was last asked for */
+    int64_t inherited;       /* a forked child's anonymous pages at the fork */
+    int64_t copied;          /* how much of that it had written to, at the latest correction */
     bool in_round;           /* the latest correction covers it */
     bool borrowed;           /* it runs in its parent's address space, as after vfork */
 } fm_charge;
