@@ -8,10 +8,9 @@
 
 /* An analysis may consult the findings of those before it. */
 static int (*const analyses[])(fm_findings *, const fm_session *) = {
-    fm_find_oom,
-    fm_find_killed,
-    fm_find_leak,
-    fm_find_spike,
+    fm_find_leak,   fm_find_copy_on_write, fm_find_oom,
+    fm_find_killed, fm_find_shm_full,      fm_find_fragmentation,
+    fm_find_spike,  fm_find_near_limit,    fm_find_hidden_memory,
 };
 
 int fm_analyze(fm_findings *out, const fm_job *job)

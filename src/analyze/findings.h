@@ -78,5 +78,10 @@ int fm_event_rank(const fm_session *session, const fm_event *event);
 /* One analysis to a file. */
 int fm_find_oom(fm_findings *findings, const fm_session *session);
 int fm_find_killed(fm_findings *findings, const fm_session *session);
+int fm_find_near_limit(fm_findings *findings, const fm_session *session);
+int fm_find_shm_full(fm_findings *findings, const fm_session *session);
+int fm_find_fragmentation(fm_findings *findings, const fm_session *session);
+int fm_find_hidden_memory(fm_findings *findings, const fm_session *session);
+int fm_find_copy_on_write(fm_findings *findings, const fm_session *session);
 int fm_find_leak(fm_findings *findings, const fm_session *session);
 int fm_find_spike(fm_findings *findings, const fm_session *session);

@@ -1,7 +1,8 @@
 /* `killed`: SIGKILL ended the job or one of its processes. */
 #include <signal.h>
 
-#include "analyze/findings.h"
+#include "analyze/context.h"
+#include "analyze/shortage.h"
 
 /* How long before the job's end a death can be its cause. */
 #define RECENT (60 * FM_SECOND)
@@ -22,19 +23,11 @@ static bool recent(const fm_session *session, const fm_event *event)
 
 static int add(fm_findings *findings, fm_finding finding, fm_buf *message, fm_moment moment)
 {
-    fm_lines lines = {0};
-    message->failed |= fm_lines_at(&lines, finding.session, finding.space, moment) < 0;
-    const fm_line *culprit = fm_lines_culprit(&lines);
-    if (culprit) {
-        finding.place = culprit->frame;
-        finding.bytes = culprit->bytes;
-        fm_buf_text(message, " ");
-        fm_place_describe(message, &culprit->frame);
-        fm_buf_printf(message, " held %s%s of host memory.",
-                      fm_line_is_estimate(culprit) ? "about " : "",
-                      fm_bytes_label(culprit->bytes).text);
-    }
-    FM_RELEASE(&lines);
+    const fm_space *host = &finding.session->spaces.items[finding.space];
+    finding.bytes = fm_blame_largest(message, &finding, moment);
+    fm_finding_cite(&finding, "oom_killed", moment == FM_AT_OOM);
+    fm_finding_cite(&finding, "limit_bytes", host->limit);
+    fm_finding_cite(&finding, "used_peak_bytes", host->levels[FM_USED].peak);
     return fm_findings_add(findings, finding, message);
 }
 
@@ -59,16 +52,21 @@ static int oom_killed(fm_findings *findings, fm_finding finding, const fm_event 
     finding.title = "OOM-killed";
     finding.time = kill->time;
     finding.rank = fm_event_rank(session, kill);
-    finding.advice = "Hold less host memory, run fewer workers, or ask for a higher limit.";
+    /* The last reading before the kill may have been taken as the victim was dying. */
+    int64_t others = fm_others_at(host, FM_MAX(kill->time - FM_SECOND, 0));
+    fm_finding_cite(&finding, "other_processes_bytes", others);
+    if (host->limit > 0 && others > host->limit / 4)
+        fm_buf_printf(&message, " Other processes held %s.", fm_bytes_label(others).text);
+    finding.advice = host->limit > 0 && others > host->limit / 2
+                         ? "Most of it was not this job's: run it where it has more room."
+                         : fm_advice_to_shrink(findings, &finding, FM_AT_OOM);
     return add(findings, finding, &message, FM_AT_OOM);
 }
 
 int fm_find_killed(fm_findings *findings, const fm_session *session)
 {
-    uint32_t host = 0;
-    while (host < session->spaces.count && session->spaces.items[host].kind != FM_SPACE_HOST)
-        host++;
-    if (host == session->spaces.count)
+    uint32_t host = fm_space_of_kind(session, FM_SPACE_HOST);
+    if (host == FM_NONE)
         return 0;
     fm_finding finding = fm_finding_blank("killed", "killed", session, host);
     finding.severity = FM_CRITICAL;

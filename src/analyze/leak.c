@@ -52,17 +52,6 @@ static bool is_leak(const inquiry *q, const fm_trend *trend)
            (trend->to - trend->from >= (q->work.to - q->work.from) / 10 && !was_consumed(q, trend));
 }
 
-/* "1.3 GiB/s", or by the minute or hour where a second would show too little. */
-static void describe_rate(fm_buf *out, double rate)
-{
-    int seconds = rate >= (double)FM_MIB ? 1 : rate * 60 >= (double)FM_MIB ? 60 : 3600;
-    fm_buf_printf(out, "%s/%s",
-                  fm_bytes_label((int64_t)FM_MIN(rate * seconds, (double)FM_BYTES_MAX)).text,
-                  seconds == 1    ? "s"
-                  : seconds == 60 ? "min"
-                                  : "h");
-}
-
 /* How long the room that was left would have lasted, or FM_UNKNOWN. */
 static int64_t time_to_limit(const inquiry *q, const fm_trend *trend, double rate)
 {
@@ -91,7 +80,7 @@ static void describe_subject(fm_buf *out, const inquiry *q, const fm_finding *fi
     else
         fm_buf_printf(out, "Memory on %s", fm_space_title(q->space));
     fm_buf_text(out, grower->estimated ? " grows about " : " grows ");
-    describe_rate(out, grower->trend.rate);
+    fm_buf_text(out, fm_rate_label(grower->trend.rate).text);
     if (finding->place.file && !host)
         fm_buf_printf(out, " on %s", q->space->name);
 }
@@ -113,7 +102,7 @@ static int report(const inquiry *q, const fm_grower *grower, const fm_holder *ho
 {
     const fm_trend *trend = &grower->trend;
     fm_finding finding = fm_finding_blank("leak", "leak", q->session, q->index);
-    finding.severity = q->ran_out ? FM_CRITICAL : FM_WARNING;
+    finding.severity = FM_WARNING;
     finding.rank = grower->rank;
     finding.from = trend->from;
     finding.time = finding.to = trend->to;
@@ -130,8 +119,7 @@ static int report(const inquiry *q, const fm_grower *grower, const fm_holder *ho
         finding.place = grower->frame;
 
     int64_t left = time_to_limit(q, trend, rate);
-    fm_finding_cite(&finding, "bytes_per_second",
-                    (int64_t)FM_MIN(trend->rate, (double)FM_BYTES_MAX));
+    fm_finding_cite(&finding, "bytes_per_second", fm_trend_rate(trend));
     fm_finding_cite(&finding, "start_bytes", trend->start);
     fm_finding_cite(&finding, "growth_bytes", trend->growth);
     fm_finding_cite(&finding, "until_limit_seconds", left);
@@ -210,6 +198,9 @@ static int judge_level(const inquiry *q, fm_trend_rules rules)
 int fm_find_leak(fm_findings *findings, const fm_session *session)
 {
     size_t before = findings->list.count;
+    /* Without a clock there is no rate, and no telling a forward pass from a day's growth. */
+    if (session->timeline != FM_TIMELINE_CLOCK)
+        return 0;
     for (uint32_t i = 0; i < session->spaces.count; i++) {
         const fm_space *space = &session->spaces.items[i];
         const fm_gauge *gauge = &space->levels[fm_space_own_level(space)];

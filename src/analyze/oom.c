@@ -1,30 +1,102 @@
 /* `oom`: an allocator refused a request. */
 #include <inttypes.h>
 
-#include "analyze/findings.h"
+#include "analyze/context.h"
+#include "analyze/shortage.h"
 
 static void describe_request(fm_buf *out, const fm_finding *finding, const fm_event *event,
-                             const fm_space *space)
+                             const fm_shortage *shortage)
 {
+    const fm_space *space = &finding->session->spaces.items[event->space];
     if (finding->place.file)
         fm_place_describe(out, &finding->place);
     else
         fm_buf_text(out, "The job");
-    fm_buf_printf(out, " asked for %s on %s", fm_bytes_label(event->bytes).text,
-                  space->kind == FM_SPACE_HOST ? "the host" : space->name);
-    if (fm_known(event->levels[FM_ALLOCATED]))
+    if (fm_known(event->bytes))
+        fm_buf_printf(out, " asked for %s on %s", fm_bytes_label(event->bytes).text,
+                      fm_space_title(space));
+    else
+        fm_buf_printf(out, " was refused memory on %s", fm_space_title(space));
+    const char *joint = " with";
+    if (fm_known(event->levels[FM_ALLOCATED])) {
         fm_buf_printf(out, " with %s allocated", fm_bytes_label(event->levels[FM_ALLOCATED]).text);
-    int64_t everyone = event->levels[FM_EVERYONE];
-    if (space->kind == FM_SPACE_GPU && fm_known(everyone) && everyone <= space->limit)
-        fm_buf_printf(out, " and about %s free", fm_bytes_label(space->limit - everyone).text);
+        joint = " and";
+    }
+    if (space->kind == FM_SPACE_GPU && fm_known(shortage->free))
+        fm_buf_printf(out, "%s %s%s free", joint, fm_known(event->free) ? "" : "about ",
+                      fm_bytes_label(shortage->free).text);
     fm_buf_text(out, ".");
+}
+
+/* Appends the cause, and returns its advice, or NULL if that is to hold less. */
+static const char *explain(fm_buf *out, const fm_session *session, const fm_event *event,
+                           const fm_shortage *shortage)
+{
+    const fm_space *space = &session->spaces.items[event->space];
+    bool card = space->kind == FM_SPACE_GPU;
+    switch (shortage->cause) {
+    case FM_CAUSE_OVERSIZED:
+        fm_buf_printf(out, " That alone is more than the %s there is.",
+                      fm_bytes_label(space->limit).text);
+        return "Check the shape, or work in pieces.";
+    case FM_CAUSE_FRAGMENTED:
+        fm_buf_text(out, " The cause was fragmentation.");
+        return fm_advice_to_defragment(session, space);
+    case FM_CAUSE_OTHERS:
+        fm_buf_printf(out,
+                      shortage->mingled
+                          ? " Another process, or this one outside its allocator, held %s."
+                          : " Other processes held %s.",
+                      fm_bytes_label(shortage->others).text);
+        return card ? "See who shares the card (nvidia-smi), or pick another with "
+                      "CUDA_VISIBLE_DEVICES."
+                    : "Stop the other processes, or run where there is more memory.";
+    case FM_CAUSE_HIDDEN:
+        fm_buf_printf(out, " The process held %s outside its allocator.",
+                      fm_bytes_label(shortage->hidden).text);
+        return "Look for a second framework or a library with a pool of its own, and cap it.";
+    case FM_CAUSE_CAPPED:
+        if (fm_known(event->cap))
+            fm_buf_printf(out, " The process is capped at %s.", fm_bytes_label(event->cap).text);
+        else
+            fm_buf_text(out,
+                        " There was room, so a limit on the process seems to have refused it.");
+        return card ? "Raise the process's share (set_per_process_memory_fraction), or hold less."
+                    : "Raise the limit (see ulimit -v and -d), or hold less.";
+    case FM_CAUSE_FULL:
+        if (card)
+            fm_buf_text(out, fm_known(shortage->idle) ? " The card was full, not fragmented."
+                                                      : " The card was full.");
+        else
+            fm_buf_printf(out, " The %s was full.",
+                          space->flags & FM_SPACE_CGROUP_LIMIT ? "cgroup" : "machine");
+        return NULL;
+    default:
+        return NULL;
+    }
+}
+
+/* The report lists the lines, and a leak names its own holder, so only another holder is news. */
+static void name_holder(fm_buf *out, const fm_findings *findings, fm_finding *finding)
+{
+    const fm_finding *leak = fm_findings_about(findings, "leak", finding->session, finding->space);
+    fm_finding largest = *finding;
+    fm_buf held = {0};
+    if (!leak && fm_blame_largest(&held, &largest, FM_AT_OOM) >= finding->bytes / 2 &&
+        largest.holder) {
+        fm_buf_text(out, fm_buf_string(&held));
+        finding->holder = largest.holder;
+    }
+    finding->holder = leak ? leak->holder : finding->holder;
+    out->failed |= held.failed;
+    fm_buf_free(&held);
 }
 
 static int report(fm_findings *findings, const fm_session *session, const fm_event *event,
                   int64_t count)
 {
-    const fm_space *space = &session->spaces.items[event->space];
-    bool caught = fm_session_succeeded(session) || (event->flags & FM_EVENT_SURVIVED);
+    bool caught = fm_refusal_was_caught(session, event);
+    fm_shortage shortage = fm_shortage_of(session, event);
     fm_finding finding = fm_finding_blank("oom", "out of memory", session, event->space);
     finding.severity = caught ? FM_WARNING : FM_CRITICAL;
     finding.rank = fm_event_rank(session, event);
@@ -33,33 +105,38 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
     const fm_frame *place = fm_stacks_user_frame(&session->stacks, event->stack);
     if (place && !(event->flags & FM_EVENT_INFERRED))
         finding.place = *place;
+    fm_finding_cite(&finding, "refusals", count);
+    fm_finding_cite(&finding, "caught", caught);
+    fm_finding_cite(&finding, "allocated_bytes", event->levels[FM_ALLOCATED]);
+    fm_finding_cite(&finding, "reserved_bytes", event->levels[FM_RESERVED]);
+    fm_finding_cite(&finding, "free_bytes", shortage.free);
+    fm_finding_cite(&finding, "hidden_bytes", shortage.hidden);
+    fm_finding_cite(&finding, shortage.mingled ? "outside_pool_bytes" : "other_processes_bytes",
+                    shortage.others);
 
     fm_buf message = {0};
-    describe_request(&message, &finding, event, space);
+    describe_request(&message, &finding, event, &shortage);
+    finding.advice = explain(&message, session, event, &shortage);
+    if (shortage.cause <= FM_CAUSE_FULL || shortage.cause == FM_CAUSE_CAPPED)
+        name_holder(&message, findings, &finding);
+    if (!finding.advice || (shortage.cause == FM_CAUSE_CAPPED &&
+                            fm_findings_about(findings, "leak", session, event->space)))
+        finding.advice = fm_advice_to_shrink(findings, &finding, FM_AT_OOM);
     if (count > 1)
         fm_buf_printf(&message, " It was the last of %" PRId64 " refused requests.", count);
     if (caught)
         fm_buf_text(&message, " The job caught it and went on.");
-    bool oversized = fm_known(space->limit) && event->bytes > space->limit;
-    finding.advice = oversized
-                         ? "That alone is more than there is: check the shape, or work in pieces."
-                         : "Hold less at once: shrink the batch, or free what the largest "
-                           "lines keep.";
     return fm_findings_add(findings, finding, &message);
 }
 
 int fm_find_oom(fm_findings *findings, const fm_session *session)
 {
     for (uint32_t space = 0; space < session->spaces.count; space++) {
-        const fm_event *last = NULL;
+        const fm_event *last = fm_event_latest(session, FM_EVENT_REFUSAL, space);
         int64_t count = 0;
-        FM_EACH (event, &session->events) {
-            if (event->kind != FM_EVENT_REFUSAL || event->space != space)
-                continue;
-            count = fm_add_known(count, event->count);
-            if (!last || event->time >= last->time)
-                last = event;
-        }
+        FM_EACH (event, &session->events)
+            if (event->kind == FM_EVENT_REFUSAL && event->space == space)
+                count = fm_add_known(count, event->count);
         if (last)
             FM_TRY(report(findings, session, last, count));
     }

@@ -166,7 +166,7 @@ static bool was_touched(const fm_space *space, const spike *found)
 
 int fm_find_spike(fm_findings *findings, const fm_session *session)
 {
-    for (uint32_t i = 0; i < session->spaces.count; i++) {
+    for (uint32_t i = 0; i < session->spaces.count && session->timeline == FM_TIMELINE_CLOCK; i++) {
         const fm_space *space = &session->spaces.items[i];
         spike found;
         if (space->kind != FM_SPACE_SHM && !fm_space_ran_out(session, i) &&

@@ -32,6 +32,11 @@ typedef struct fm_trend {
     bool released;         /* it was given back at the end */
 } fm_trend;
 
+static inline int64_t fm_trend_rate(const fm_trend *trend)
+{
+    return (int64_t)FM_MIN(trend->rate, (double)FM_BYTES_MAX);
+}
+
 /* Rules for a series of levels whose highest value is `peak`. */
 fm_trend_rules fm_trend_rules_for(int64_t from, int64_t to, int64_t peak);
 

@@ -46,6 +46,18 @@ fm_label fm_duration_label(int64_t ns)
     return label;
 }
 
+fm_label fm_rate_label(double per_second)
+{
+    int seconds = per_second >= (double)FM_MIB ? 1 : per_second * 60 >= (double)FM_MIB ? 60 : 3600;
+    double bytes = FM_MIN(per_second * seconds, (double)FM_BYTES_MAX);
+    fm_label label;
+    snprintf(label.text, sizeof label.text, "%.30s/%s", fm_bytes_label((int64_t)bytes).text,
+             seconds == 1    ? "s"
+             : seconds == 60 ? "min"
+                             : "h");
+    return label;
+}
+
 fm_label fm_date_label(int64_t unix_ns)
 {
     fm_label label = unknown;

@@ -40,5 +40,6 @@ typedef struct fm_label {
 
 fm_label fm_bytes_label(int64_t bytes);      /* "512 B", "1.5 MiB", "unknown" */
 fm_label fm_duration_label(int64_t ns);      /* "5 ms", "4.2 s", "3 min 20 s", "2 h 05 min" */
+fm_label fm_rate_label(double per_second);   /* "1.3 GiB/s", "40.0 MiB/min", "2.0 MiB/h" */
 fm_label fm_date_label(int64_t unix_ns);     /* "2026-01-31 03:00:00", in local time */
 fm_label fm_signal_label(int signal_number); /* "SIGKILL" */

@@ -1,4 +1,5 @@
 /* The JSON report. docs/report.md describes the keys, none of which may ever be dropped. */
+#include "analyze/roles.h"
 #include "base/text.h"
 #include "formats/json_writer.h"
 #include "render/phases.h"
@@ -77,6 +78,20 @@ static const char *used_basis(const fm_space *space)
     return space->flags & FM_SPACE_USED_INFERRED ? "inferred" : "exact";
 }
 
+static void put_roles(fm_json *json, const fm_session *session, uint32_t space)
+{
+    fm_roles roles;
+    if (!fm_roles_at(&roles, session, space, FM_AT_PEAK)) {
+        fm_json_text(json, "peak_by_role", NULL);
+        return;
+    }
+    fm_json_object(json, "peak_by_role");
+    fm_json_flag(json, "inferred", true);
+    for (fm_role role = 0; role < FM_ROLES; role++)
+        fm_json_known(json, fm_role_name(role), roles.bytes[role]);
+    fm_json_object_end(json);
+}
+
 static void put_space(fm_json *json, const fm_session *session, uint32_t index)
 {
     static const char *const moments[] = {"at_peak", "at_oom", "at_end"};
@@ -97,6 +112,7 @@ static void put_space(fm_json *json, const fm_session *session, uint32_t index)
         put_lines(json, moments[moment], &lines, fm_lines_at(&lines, session, index, moment));
     put_lines(json, "off_peak", &lines, fm_lines_off_peak(&lines, session, index));
     put_lines(json, "mapped", &lines, fm_lines_mapped(&lines, session, index));
+    put_roles(json, session, index);
     put_processes(json, session, index);
     fm_json_object_end(json);
 }

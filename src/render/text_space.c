@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyze/roles.h"
 #include "base/text.h"
 #include "model/lines.h"
 
@@ -205,6 +206,25 @@ static void put_lines(fm_screen *screen, const fm_session *session, uint32_t ind
     FM_RELEASE(&rows);
 }
 
+/* Returns the rows that it took: none or one. */
+static int put_roles(fm_screen *screen, const fm_session *session, uint32_t space)
+{
+    fm_roles roles;
+    if (!fm_roles_at(&roles, session, space, FM_AT_PEAK))
+        return 0;
+    char text[128] = "  inferred:";
+    size_t length = strlen(text), shown = 0;
+    for (fm_role role = 0; role < FM_ROLE_OTHER; role++) {
+        double share = 100 * (double)roles.bytes[role] / (double)roles.total;
+        if (share >= 0.5)
+            length += (size_t)snprintf(text + length, sizeof text - length, "%s %.0f%% %s",
+                                       shown++ ? "," : "", share, fm_role_name(role));
+    }
+    fm_screen_clip(screen, FM_DIM, screen->width, text);
+    fm_screen_newline(screen);
+    return 1;
+}
+
 void fm_render_space(fm_screen *screen, const fm_session *session, uint32_t space, const char *name,
                      int name_width, int rows)
 {
@@ -220,6 +240,8 @@ void fm_render_space(fm_screen *screen, const fm_session *session, uint32_t spac
     fm_screen_newline(screen);
     screen->out->failed |= peak.failed;
     fm_buf_free(&peak);
+    if (rows > 3)
+        rows -= put_roles(screen, session, space);
     if (rows > 0)
         put_lines(screen, session, space, rows);
 }

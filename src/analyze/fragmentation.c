@@ -1,0 +1,132 @@
+/* `fragmentation`: free bytes that the allocator can neither give back nor join.
+ *
+ * Reserved less allocated is mostly cache that the next step reuses. Only a snapshot, the
+ * allocator's own count or a refusal, which empties the cache first, shows what is stranded.
+ */
+#include "analyze/context.h"
+#include "analyze/shortage.h"
+
+#define LEAST_STRANDED (64 * FM_MIB)
+
+typedef struct pool_state {
+    int64_t time;
+    int64_t reserved, stranded, cached, largest_free;
+    fm_moment moment; /* at which sites say what they pin, or FM_MOMENTS */
+    int rank;
+} pool_state;
+
+static int64_t pinned_at(const fm_site *site, const void *moment)
+{
+    return site->pinned[*(const fm_moment *)moment];
+}
+
+static void name_pinner(fm_buf *message, fm_finding *finding, fm_moment moment)
+{
+    fm_lines lines = {0};
+    message->failed |=
+        fm_lines_by(&lines, finding->session, finding->space, pinned_at, &moment) < 0;
+    const fm_line *culprit = fm_lines_culprit(&lines);
+    if (culprit) {
+        finding->place = culprit->frame;
+        fm_buf_text(message, " Blocks from ");
+        fm_place_describe(message, &culprit->frame);
+        fm_buf_printf(message, " pin %s of it.", fm_bytes_label(culprit->bytes).text);
+    }
+    FM_RELEASE(&lines);
+}
+
+static int report(fm_findings *findings, const fm_session *session, uint32_t index,
+                  const pool_state *pool, fm_severity severity)
+{
+    const fm_space *space = &session->spaces.items[index];
+    fm_finding finding = fm_finding_blank("fragmentation", "fragmentation", session, index);
+    finding.severity = severity;
+    finding.rank = pool->rank;
+    finding.time = pool->time;
+    finding.bytes = pool->stranded;
+    finding.advice = fm_advice_to_defragment(session, space);
+    fm_finding_cite(&finding, "reserved_bytes", pool->reserved);
+    fm_finding_cite(&finding, "stranded_bytes", pool->stranded);
+    fm_finding_cite(&finding, "reusable_bytes", pool->cached);
+    fm_finding_cite(&finding, "largest_free_bytes", pool->largest_free);
+
+    fm_buf message = {0};
+    fm_buf_printf(&message, "%s of the %s reserved on %s is free but stranded between live blocks",
+                  fm_bytes_label(pool->stranded).text, fm_bytes_label(pool->reserved).text,
+                  space->name);
+    if (pool->largest_free > 0)
+        fm_buf_printf(&message, "; the largest free block is %s",
+                      fm_bytes_label(pool->largest_free).text);
+    fm_buf_text(&message, ".");
+    if (pool->moment != FM_MOMENTS)
+        name_pinner(&message, &finding, pool->moment);
+    return fm_findings_add(findings, finding, &message);
+}
+
+static pool_state at_refusal(const fm_session *session, const fm_event *refusal, int64_t stranded)
+{
+    const fm_layout *layout = &session->spaces.items[refusal->space].layouts[FM_AT_OOM];
+    pool_state pool = {refusal->time,
+                       refusal->levels[FM_RESERVED],
+                       stranded,
+                       layout->cached,
+                       layout->largest_free,
+                       FM_AT_OOM,
+                       fm_event_rank(session, refusal)};
+    FM_EACH (state, &session->cache_states)
+        if (state->space == refusal->space && state->process == refusal->process &&
+            state->reserved == pool.reserved && state->allocated == refusal->levels[FM_ALLOCATED])
+            pool.largest_free = FM_MAX(pool.largest_free, state->largest_free);
+    return pool;
+}
+
+/* The most that was seen stranded. */
+static pool_state at_worst(const fm_session *session, uint32_t index)
+{
+    const fm_space *space = &session->spaces.items[index];
+    const fm_layout *layout = &space->layouts[FM_AT_END];
+    pool_state pool = {session->duration,
+                       fm_series_at(&space->levels[FM_RESERVED].series, session->duration),
+                       layout->stranded,
+                       layout->cached,
+                       layout->largest_free,
+                       FM_AT_END,
+                       FM_UNKNOWN};
+    FM_EACH (state, &session->cache_states) {
+        if (state->space != index || state->stranded <= pool.stranded)
+            continue;
+        int rank =
+            state->process == FM_NONE ? FM_UNKNOWN : session->processes.items[state->process].rank;
+        int64_t cached = FM_MAX(state->reserved - state->allocated - state->stranded, 0);
+        pool = (pool_state){state->time, state->reserved,     state->stranded,
+                            cached,      state->largest_free, FM_MOMENTS,
+                            rank};
+    }
+    return pool;
+}
+
+int fm_find_fragmentation(fm_findings *findings, const fm_session *session)
+{
+    for (uint32_t i = 0; i < session->spaces.count; i++) {
+        const fm_space *space = &session->spaces.items[i];
+        const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, i);
+        /* What was freed after a refusal says nothing about its cause. */
+        if (refusal) {
+            fm_shortage shortage = fm_shortage_of(session, refusal);
+            pool_state pool = at_refusal(session, refusal, shortage.idle);
+            if (shortage.cause == FM_CAUSE_FRAGMENTED)
+                FM_TRY(report(findings, session, i, &pool, FM_WARNING));
+            continue;
+        }
+        /* Between steps much is stranded that the next step fills again. That is no waste. */
+        pool_state pool = at_worst(session, i);
+        int64_t never_used = space->levels[FM_RESERVED].peak - space->levels[FM_ALLOCATED].peak;
+        if (!fm_known(pool.reserved) || fm_space_is_expandable(session, space) ||
+            FM_MIN(pool.stranded, never_used) < FM_MAX(LEAST_STRANDED, pool.reserved / 5))
+            continue;
+        bool full = space->limit > 0 && (double)fm_space_fill(space, pool.time, pool.time) >=
+                                            FM_NEARLY_FULL * (double)space->limit;
+        FM_TRY(report(findings, session, i, &pool, full ? FM_WARNING : FM_INFO));
+    }
+    return 0;
+}

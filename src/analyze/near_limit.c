@@ -1,0 +1,63 @@
+/* `near_limit`: the job got by, but nearly filled a space. */
+#include "analyze/context.h"
+#include "analyze/shortage.h"
+
+/* The levels come from different sources, which see one moment at slightly different times. */
+#define NEARBY FM_SECOND
+
+/* When the space was tight, or FM_UNKNOWN. */
+static int64_t tight_time(const fm_space *space)
+{
+    for (fm_level level = 0; level < FM_LEVELS; level++) {
+        int64_t time = space->levels[level].peak_time;
+        if (fm_known(time) && fm_space_is_tight(space, FM_MAX(time - NEARBY, 0), time + NEARBY))
+            return time;
+    }
+    return FM_UNKNOWN;
+}
+
+static int report(fm_findings *findings, const fm_session *session, uint32_t index, int64_t time)
+{
+    const fm_space *space = &session->spaces.items[index];
+    int64_t fill =
+        FM_MIN(fm_space_fill(space, FM_MAX(time - NEARBY, 0), time + NEARBY), space->limit);
+    int64_t others = fm_others_at(space, time);
+    fm_finding finding = fm_finding_blank("near_limit", "near the limit", session, index);
+    finding.severity = FM_WARNING;
+    finding.time = time;
+    finding.bytes = fill;
+    fm_finding_cite(&finding, "limit_bytes", space->limit);
+    fm_finding_cite(&finding, "headroom_bytes", space->limit - fill);
+    fm_finding_cite(&finding, "other_processes_bytes", others);
+
+    fm_buf message = {0};
+    fm_buf_printf(&message, "%s reached %d%% of %s%s, with %s to spare.",
+                  space->kind == FM_SPACE_HOST ? "The host" : space->name,
+                  (int)(100 * ((double)fill / (double)space->limit)),
+                  space->flags & FM_SPACE_CGROUP_LIMIT ? "the cgroup's " : "",
+                  fm_bytes_label(space->limit).text, fm_bytes_label(space->limit - fill).text);
+    if (others >= space->limit / 10)
+        fm_buf_printf(&message, " Other processes held %s.", fm_bytes_label(others).text);
+    fm_finding_cite(&finding, "line_bytes", fm_blame_largest(&message, &finding, FM_AT_PEAK));
+    if (others > fill / 2)
+        finding.advice = "Most of it is not this job's: run it where it has more room.";
+    else if (fm_findings_about(findings, "spike", session, index))
+        finding.advice = "Flatten the spike first.";
+    else
+        finding.advice = fm_advice_to_shrink(findings, &finding, FM_AT_PEAK);
+    return fm_findings_add(findings, finding, &message);
+}
+
+int fm_find_near_limit(fm_findings *findings, const fm_session *session)
+{
+    for (uint32_t i = 0; i < session->spaces.count; i++) {
+        const fm_space *space = &session->spaces.items[i];
+        if (space->kind == FM_SPACE_SHM || fm_findings_about(findings, "oom", session, i) ||
+            fm_space_ran_out(session, i))
+            continue;
+        int64_t time = tight_time(space);
+        if (fm_known(time))
+            FM_TRY(report(findings, session, i, time));
+    }
+    return 0;
+}

@@ -1,0 +1,54 @@
+#include "analyze/roles.h"
+
+#include <string.h>
+
+static const struct {
+    const char *path, *function; /* NULL for any function */
+    fm_role role;
+} signs[] = {
+    {"torch/optim/", NULL, FM_ROLE_OPTIMIZER},
+    {"torch/autograd/__init__.py", "backward", FM_ROLE_GRADIENTS},
+    {"torch/autograd/__init__.py", "grad", FM_ROLE_GRADIENTS},
+    {"torch/nn/modules/", "__init__", FM_ROLE_PARAMETERS},
+    {"torch/nn/modules/module.py", "_apply", FM_ROLE_PARAMETERS},
+    {"torch/nn/parameter.py", NULL, FM_ROLE_PARAMETERS},
+    {"torch/nn/modules/module.py", "_call_impl", FM_ROLE_ACTIVATIONS},
+    {"torch/nn/functional.py", NULL, FM_ROLE_ACTIVATIONS},
+};
+
+/* The innermost sign decides: an optimizer may run a closure, and a backward pass a checkpoint. */
+static fm_role role_of(const fm_stacks *stacks, uint32_t stack)
+{
+    for (; stack != FM_NONE; stack = stacks->nodes.items[stack].caller) {
+        uint32_t index = stacks->nodes.items[stack].frame;
+        const fm_frame *frame = index == FM_NONE ? NULL : &stacks->frames.items[index];
+        if (!frame || !frame->file || !frame->function)
+            continue;
+        for (size_t i = 0; i < FM_COUNT(signs); i++)
+            if ((!signs[i].function || strcmp(frame->function, signs[i].function) == 0) &&
+                strstr(frame->file, signs[i].path))
+                return signs[i].role;
+    }
+    return FM_ROLE_OTHER;
+}
+
+bool fm_roles_at(fm_roles *out, const fm_session *session, uint32_t space, fm_moment moment)
+{
+    *out = (fm_roles){.total = 0};
+    FM_EACH (site, &session->sites) {
+        if (site->space != space || site->at[moment] <= 0 ||
+            (site->flags & (FM_SITE_MAPPED | FM_SITE_IMPORT)))
+            continue;
+        int64_t *sum = &out->bytes[role_of(&session->stacks, site->stack)];
+        *sum = fm_add_known(*sum, site->at[moment]);
+        out->total = fm_add_known(out->total, site->at[moment]);
+    }
+    return out->bytes[FM_ROLE_OTHER] < out->total / 4 * 3;
+}
+
+const char *fm_role_name(fm_role role)
+{
+    static const char *const names[] = {"parameters", "activations", "gradients", "optimizer",
+                                        "other"};
+    return names[role];
+}

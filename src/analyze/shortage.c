@@ -1,0 +1,192 @@
+#include "analyze/shortage.h"
+
+#include "analyze/context.h"
+#include "analyze/holders.h"
+#include "analyze/roles.h"
+
+/* PyTorch asks the driver for up to this much more than the request, and a driver keeps some. */
+#define ROUNDING (32 * FM_MIB)
+
+static int64_t excess(int64_t whole, int64_t part)
+{
+    return fm_known(whole) && fm_known(part) ? FM_MAX(whole - part, 0) : FM_UNKNOWN;
+}
+
+int64_t fm_others_at(const fm_space *space, int64_t time)
+{
+    if (space->flags & FM_SPACE_WHOLE_DEVICE)
+        return FM_UNKNOWN;
+    return excess(fm_series_at(&space->levels[FM_EVERYONE].series, time),
+                  fm_series_at(&space->levels[FM_USED].series, time));
+}
+
+/* What the job's other processes held in the space. */
+static int64_t siblings(const fm_session *session, const fm_event *refusal)
+{
+    int64_t sum = 0;
+    FM_EACH (share, &session->shares)
+        if (share->space == refusal->space && share->process != refusal->process &&
+            refusal->process != FM_NONE)
+            sum = fm_add_known(
+                sum, FM_MAX(fm_series_at(&share->levels[FM_USED].series, refusal->time),
+                            fm_series_at(&share->levels[FM_RESERVED].series, refusal->time)));
+    return sum;
+}
+
+static fm_shortage measure_card(const fm_session *session, const fm_event *refusal)
+{
+    const fm_space *space = &session->spaces.items[refusal->space];
+    const int64_t *levels = refusal->levels;
+    int64_t everyone = levels[FM_EVERYONE], kin = siblings(session, refusal);
+    int64_t used = space->flags & FM_SPACE_WHOLE_DEVICE ? FM_UNKNOWN : levels[FM_USED];
+    fm_shortage out = {.free = refusal->free,
+                       .idle = excess(levels[FM_RESERVED], levels[FM_ALLOCATED])};
+    if (!fm_known(out.free))
+        out.free = excess(space->limit, everyone);
+    if (!fm_known(everyone))
+        everyone = excess(space->limit, out.free);
+    if (fm_known(space->layouts[FM_AT_OOM].stranded))
+        out.idle = space->layouts[FM_AT_OOM].stranded;
+    out.hidden = excess(excess(used, kin), levels[FM_RESERVED]);
+    out.others = fm_known(used) ? excess(everyone, used) : fm_others_at(space, refusal->time);
+    out.mingled = !fm_known(out.others);
+    out.others =
+        out.mingled ? excess(everyone, levels[FM_RESERVED]) : fm_add_known(out.others, kin);
+    return out;
+}
+
+static fm_cause cause_on_card(const fm_session *session, const fm_event *refusal,
+                              const fm_shortage *s)
+{
+    const fm_space *space = &session->spaces.items[refusal->space];
+    int64_t request = refusal->bytes, reserved = refusal->levels[FM_RESERVED];
+    int64_t size = FM_MAX(space->limit, reserved);
+    bool capped = fm_known(refusal->cap)
+                      ? reserved + request + ROUNDING > refusal->cap && refusal->cap < space->limit
+                      : s->free > request + request / 16 + FM_MAX(ROUNDING, size / 50);
+    int64_t missing = request - (capped ? 0 : FM_MAX(s->free, 0));
+
+    /* A cause must be enough to have met the request, and more than every healthy job has of it. */
+    const struct {
+        fm_cause cause;
+        int64_t bytes, least;
+    } suspects[] = {
+        {FM_CAUSE_FRAGMENTED, fm_space_is_expandable(session, space) ? FM_UNKNOWN : s->idle,
+         reserved / 25},
+        {FM_CAUSE_OTHERS, capped ? FM_UNKNOWN : s->others, size / (s->mingled ? 4 : 10)},
+        {FM_CAUSE_HIDDEN, capped ? FM_UNKNOWN : s->hidden, size / 5},
+    };
+    fm_cause cause = capped ? FM_CAUSE_CAPPED : FM_CAUSE_FULL;
+    int64_t most = 0;
+    for (size_t i = 0; i < FM_COUNT(suspects); i++) {
+        if (suspects[i].bytes > most && suspects[i].bytes >= FM_MAX(missing, suspects[i].least)) {
+            cause = suspects[i].cause;
+            most = suspects[i].bytes;
+        }
+    }
+    bool shown =
+        fm_known(s->free) || (space->limit > 0 && reserved + request > space->limit / 4 * 3);
+    return cause == FM_CAUSE_FULL && !shown ? FM_CAUSE_UNKNOWN : cause;
+}
+
+fm_shortage fm_shortage_of(const fm_session *session, const fm_event *refusal)
+{
+    const fm_space *space = &session->spaces.items[refusal->space];
+    bool card = space->kind == FM_SPACE_GPU;
+    int64_t everyone = FM_MAX(refusal->levels[FM_EVERYONE],
+                              fm_series_at(&space->levels[FM_EVERYONE].series, refusal->time));
+    fm_shortage out = {.free = excess(space->limit, everyone),
+                       .idle = FM_UNKNOWN,
+                       .hidden = FM_UNKNOWN,
+                       .others = fm_others_at(space, refusal->time)};
+    if (card)
+        out = measure_card(session, refusal);
+    if (!fm_known(refusal->bytes))
+        return out;
+    if (space->limit > 0 && refusal->bytes > space->limit)
+        out.cause = FM_CAUSE_OVERSIZED;
+    else if (card)
+        out.cause = cause_on_card(session, refusal, &out);
+    else if (out.free >
+             refusal->bytes) /* The host is read afterwards, when some may be free again. */
+        out.cause = out.free - refusal->bytes > refusal->levels[FM_ALLOCATED] ? FM_CAUSE_CAPPED
+                                                                              : FM_CAUSE_UNKNOWN;
+    else if (fm_known(out.free))
+        out.cause = out.others >= FM_MAX(refusal->bytes - out.free, space->limit / 4)
+                        ? FM_CAUSE_OTHERS
+                        : FM_CAUSE_FULL;
+    return out;
+}
+
+int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment)
+{
+    const fm_session *session = finding->session;
+    fm_lines lines = {0};
+    message->failed |= fm_lines_at(&lines, session, finding->space, moment) < 0;
+    const fm_line *culprit = fm_lines_culprit(&lines);
+    int64_t bytes = culprit ? culprit->bytes : FM_UNKNOWN;
+    if (culprit) {
+        finding->place = culprit->frame;
+        fm_buf_text(message, " ");
+        fm_place_describe(message, &culprit->frame);
+        fm_buf_printf(message, " held %s%s", fm_line_is_estimate(culprit) ? "about " : "",
+                      fm_bytes_label(bytes).text);
+        const fm_holder *holder =
+            fm_holder_find(session, finding->space, &culprit->frame, bytes, 0, 0);
+        if (holder) {
+            fm_holder_describe(message, holder);
+            finding->holder = holder->name;
+        }
+        fm_buf_text(message, ".");
+    }
+    FM_RELEASE(&lines);
+    return bytes;
+}
+
+const char *fm_advice_to_shrink(const fm_findings *findings, const fm_finding *finding,
+                                fm_moment moment)
+{
+    static const char *const by_role[] = {
+        "The weights are most of it: load them in 16 bits or fewer, or shard them.",
+        "Activations are most of it: shrink the batch, or checkpoint them.",
+        "The backward pass is most of it: shrink the batch, or freeze layers.",
+        "The optimizer is most of it: try fused=True, an 8-bit one, or sharding.",
+    };
+    const fm_session *session = finding->session;
+    if (fm_findings_about(findings, "copy_on_write", session, finding->space))
+        return "Stop the workers' copying first, or run fewer of them.";
+    if (fm_findings_about(findings, "leak", session, finding->space))
+        return "Fix the leak first: a smaller batch would only put this off.";
+    fm_roles roles;
+    if (fm_roles_at(&roles, session, finding->space, moment))
+        for (fm_role role = 0; role < FM_ROLE_OTHER; role++)
+            if (roles.bytes[role] > roles.total / 2)
+                return by_role[role];
+    if (session->spaces.items[finding->space].kind == FM_SPACE_GPU)
+        return "Hold less at once: shrink the batch, or free what the largest lines keep.";
+    return session->most_processes > 2
+               ? "Run fewer workers, hold less in each, or ask for more memory."
+               : "Work in pieces, free what the largest lines keep, or ask for more memory.";
+}
+
+bool fm_space_is_expandable(const fm_session *session, const fm_space *space)
+{
+    return (space->flags & FM_SPACE_EXPANDABLE) ||
+           fm_allocator_has(session, "expandable_segments:True");
+}
+
+const char *fm_advice_to_defragment(const fm_session *session, const fm_space *space)
+{
+    if (fm_space_is_expandable(session, space) ||
+        fm_allocator_has(session, "backend:cudaMallocAsync"))
+        return "Allocate what lives long before what passes, and keep shapes the same.";
+    if (fm_allocator_has(session, "expandable_segments:False"))
+        return "Change expandable_segments to True in the allocator's settings.";
+    if (fm_setting_of(session, "PYTORCH_CUDA_ALLOC_CONF"))
+        return "Add expandable_segments:True to PYTORCH_CUDA_ALLOC_CONF.";
+    if (fm_setting_of(session, "PYTORCH_HIP_ALLOC_CONF"))
+        return "Add expandable_segments:True to PYTORCH_HIP_ALLOC_CONF.";
+    if (fm_setting_of(session, "PYTORCH_ALLOC_CONF"))
+        return "Add expandable_segments:True to PYTORCH_ALLOC_CONF.";
+    return "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
+}
