@@ -1,0 +1,76 @@
+"""The jobs in tests/jobs with their known answers, for the tests and for bench/verdicts.py."""
+
+import sys
+from dataclasses import dataclass
+
+from support import GPUSIM, ROOT, Recording, line_of
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    kind: str
+    status: int = 0  # of the faulty twin
+    quick: bool = False  # cheap enough for every change
+    lined: bool = True  # the finding must name the line that ends with `# fault`
+
+    @property
+    def script(self):
+        return ROOT / "tests" / "jobs" / f"{self.name}.py"
+
+    @property
+    def prefix(self):
+        return (GPUSIM, "--memory", "2GiB", "--") if self.name.startswith("gpu") else ()
+
+    def record(self, directory, healthy, python=sys.executable):
+        run = Recording(
+            directory,
+            python,
+            self.script,
+            *["healthy"] * healthy,
+            prefix=self.prefix,
+            script=self.script,
+            env={"OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu", "PYTHONDONTWRITEBYTECODE": "1"},
+        )
+        assert run.done.returncode == (0 if healthy else self.status), run.done.stderr
+        return run
+
+    def found(self, run):
+        """The finding of the right kind at the right line, or None."""
+        place = (str(self.script), line_of(self.script, "fault")) if self.lined else (None, None)
+        return next((f for f in run.findings(self.kind) if (f["file"], f["line"]) == place), None)
+
+
+def alarms(run):
+    return [f for f in run.report["findings"] if f["severity"] != "info"]
+
+
+CASES = [
+    Case("request_log", "leak", quick=True),
+    Case("token_cache", "leak"),
+    Case("cycles", "leak"),
+    Case("thread_queue", "leak"),
+    Case("freed_on_return", "leak", quick=True),
+    Case("epoch_snapshots", "leak"),
+    Case("rising_sawtooth", "leak", quick=True),
+    Case("views", "leak"),
+    Case("replay_buffer", "leak", quick=True),
+    Case("growing_array", "leak"),
+    Case("pairwise", "spike", quick=True),
+    Case("host_cap", "oom", status=1, quick=True),
+    Case("watchdog", "killed", status=-9),
+    Case("pool_of_strings", "copy_on_write", quick=True),
+    Case("torch_outputs", "leak"),
+    Case("torch_graph", "leak"),
+    Case("torch_hook", "leak"),
+    Case("loader_cache", "leak"),
+    Case("loader_records", "copy_on_write"),
+    Case("jax_history", "leak"),
+    Case("gpu_outputs", "leak", status=1, quick=True),
+    Case("gpu_hidden_state", "leak"),
+    Case("gpu_long_batch", "spike"),
+    Case("gpu_big_batch", "oom", status=1),
+    Case("gpu_fragments", "fragmentation", status=1, lined=False),
+    Case("gpu_near_limit", "near_limit"),
+    Case("gpu_plans", "hidden_memory", lined=False),
+]
