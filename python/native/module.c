@@ -6,6 +6,8 @@
 static int (*const parts[])(PyObject *module) = {
     fm_py_add_torch,
     fm_py_add_phase,
+    fm_py_add_telemetry,
+    fm_py_add_sink,
     NULL,
 };
 

@@ -20,3 +20,5 @@ int fm_py_add_phase(PyObject *module);
 /* Tells `floodmark run` of a phase. Returns a token for the exit, which is None without a probe. */
 PyObject *fm_py_phase_enter(PyObject *name);
 void fm_py_phase_exit(PyObject *token);
+int fm_py_add_telemetry(PyObject *module);
+int fm_py_add_sink(PyObject *module);

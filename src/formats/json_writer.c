@@ -1,6 +1,7 @@
 #include "formats/json_writer.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <yajl/yajl_gen.h>
 
@@ -108,8 +109,32 @@ void fm_json_known(fm_json *json, const char *key, int64_t value)
 {
     if (!fm_known(value))
         fm_json_text(json, key, NULL);
-    else if (begin(json, key))
+    else
+        fm_json_integer(json, key, value);
+}
+
+void fm_json_integer(fm_json *json, const char *key, int64_t value)
+{
+    if (begin(json, key))
         check(json, yajl_gen_integer(json->generator, value));
+}
+
+void fm_json_real(fm_json *json, const char *key, double value)
+{
+    /* printf() takes its decimal mark from the job's locale. */
+    char number[48], *end = number;
+    snprintf(number, sizeof number, "%#.17g", value);
+    for (const char *at = number; *at; at++)
+        if (strchr("0123456789+-e", *at))
+            *end++ = *at;
+        else if (end == number || end[-1] != '.')
+            *end++ = '.';
+    if (end[-1] == '.')
+        *end++ = '0';
+    if (!isfinite(value))
+        fm_json_text(json, key, NULL);
+    else if (begin(json, key))
+        check(json, yajl_gen_number(json->generator, number, (size_t)(end - number)));
 }
 
 void fm_json_seconds(fm_json *json, const char *key, int64_t ns)

@@ -24,6 +24,9 @@ void fm_json_array_end(fm_json *json);
 void fm_json_text(fm_json *json, const char *key, const char *text);
 /* FM_UNKNOWN gives null. */
 void fm_json_known(fm_json *json, const char *key, int64_t value);
+void fm_json_integer(fm_json *json, const char *key, int64_t value);
+/* NaN and the infinities give null. */
+void fm_json_real(fm_json *json, const char *key, double value);
 /* Nanoseconds, written as seconds to the microsecond. FM_UNKNOWN gives null. */
 void fm_json_seconds(fm_json *json, const char *key, int64_t ns);
 void fm_json_flag(fm_json *json, const char *key, bool value);

@@ -9,8 +9,8 @@
 
 /* Every string is borrowed. A size may be FM_UNKNOWN. */
 typedef struct fm_telemetry_event {
-    /* 2 to 4. 0 lets the writer choose: 3, or 4 if allocated, reserved, change or used is unknown.
-     * For 4 the writer adds `memory_capabilities` to metadata that lacks it. */
+    /* 2 to 4. For 0 or 3 the writer gives 3, or 4 if allocated, reserved, change or used is
+     * unknown. For 4 the writer adds `memory_capabilities` to metadata that lacks it. */
     int schema_version;
     const char *session_id;
     int64_t timestamp_ns; /* Unix time */

@@ -53,3 +53,31 @@ bool fm_presence_held(const char *directory)
     fm_file_close(&fd);
     return held;
 }
+
+int fm_presence_lock(int *out, const char *path, fm_lock_kind kind, int64_t wait_ns)
+{
+    *out = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (*out < 0 && errno == EACCES) /* another user made it */
+        *out = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (*out < 0)
+        return fm_fail_errno(FM_EOUTPUT, "cannot write %s", path);
+    int64_t deadline = fm_clock_steady() + wait_ns;
+    while (flock(*out, (kind == FM_LOCK_SOLE ? LOCK_EX : LOCK_SH) | LOCK_NB) < 0 &&
+           errno == EWOULDBLOCK) {
+        if (fm_clock_steady() >= deadline) {
+            fm_file_close(out);
+            return fm_fail(FM_EABSENT, "another process keeps %s locked", path);
+        }
+        usleep(1000);
+    }
+    return 0;
+}
+
+void fm_presence_unlock(int *fd)
+{
+    int held = *fd;
+    *fd = -1;
+    if (held >= 0)
+        flock(held, LOCK_UN);
+    fm_file_close(&held);
+}

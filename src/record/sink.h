@@ -1,6 +1,6 @@
 /* Stormlog's append-only sink: a directory of JSONL segments, a manifest and rollups.
  *
- * Any thread may make any call, and none needs the GIL. Files are written by the sink's own thread,
+ * Any thread may make any call, and none needs the GIL. The sink's own thread writes the files,
  * so fm_sink_append() and fm_sink_diagnose() never wait for the disk. Several processes may share
  * one directory. After a fork the child's copy forgets the parent's session and unwritten events.
  */
@@ -42,6 +42,9 @@ int fm_sink_append_line(fm_sink *sink, const char *session_id, const char *line)
 
 /* Waits until all that is queued is on disk. FM_EOUTPUT if it is not: it then stays queued. */
 int fm_sink_flush(fm_sink *sink);
+
+/* The same, but only if a limit on count or age has been reached, and no retry is pending. */
+int fm_sink_flush_due(fm_sink *sink);
 
 /* Writes what is queued, ends the session with `status` (`incomplete` if events were lost), and
  * rebuilds the rollups. It waits for all that. The sink can then start another session. FM_EOUTPUT
