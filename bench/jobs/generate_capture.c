@@ -29,6 +29,7 @@ typedef struct node {
     fm_encoder *encoder;
     int ranks, first;
     int64_t ticks;
+    int64_t heap; /* of all its ranks, on this tick */
     uint64_t seed;
 } node;
 
@@ -92,7 +93,9 @@ static int64_t tick_rank(node *here, int local, int64_t tick)
     put(here, false, 1 + local, FM_EVERYONE, reserved + FM_GIB, 0);
     int64_t host = 6 * FM_GIB + below(here, 2000) * 4096;
     put(here, true, 2 * local, FM_USED, host, 0);
-    put(here, true, 2 * local, FM_ALLOCATED, host - 900 * FM_MIB - below(here, 99999), host);
+    int64_t heap = host - 900 * FM_MIB - below(here, 99999);
+    put(here, true, 2 * local, FM_ALLOCATED, heap, host);
+    here->heap += heap;
 
     uint32_t first = (uint32_t)local * (BUSY_SITES + IDLE_SITES);
     for (uint32_t i = 0; tick % 20 == 0 && i < BUSY_SITES + (tick ? 1 : IDLE_SITES); i++) {
@@ -113,12 +116,12 @@ static void record(node *here, const char *directory)
     fm_buf blocks = {0};
     must(fm_store_open(&store, directory, 256 * FM_MIB));
     for (int64_t tick = 0; tick <= here->ticks; tick++) {
-        int64_t host = 0;
+        int64_t host = here->heap = 0;
         for (int local = 0; local < here->ranks; local++)
             host += tick_rank(here, local, tick);
         put(here, false, 0, FM_USED, host, 0);
-        put(here, false, 0, FM_ALLOCATED, host - 900 * FM_MIB - below(here, 99999), host);
-        put(here, false, 0, FM_RESERVED, host - 100 * FM_MIB - below(here, 99999), host);
+        put(here, false, 0, FM_ALLOCATED, here->heap, host);
+        put(here, false, 0, FM_RESERVED, here->heap + FM_GIB, host + FM_GIB);
         if (tick % 10 == 0)
             put(here, false, 0, FM_EVERYONE, host + below(here, 9000) * 4096, 0);
         must(fm_encoder_tick(here->encoder, tick * TICK + below(here, 200) * 1000));

@@ -32,16 +32,31 @@ static int ensure_gauge(fm_decoder *decoder, uint64_t key)
     return FM_EXTEND(&decoder->bases, key + 1);
 }
 
+static struct fm_movement get_movement(fm_movements *seen, uint64_t form, fm_wire *in)
+{
+    if (form == FM_READING_REPEAT) {
+        uint64_t place = fm_wire_get(in);
+        in->bad |= place >= FM_MIN(seen->count, FM_COUNT(seen->ring));
+        return in->bad ? (struct fm_movement){0} : seen->ring[place];
+    }
+    struct fm_movement moved = {.change = fm_wire_get_bytes(in)};
+    moved.excess = form == FM_READING_WITH_HIGH ? fm_wire_get_bytes(in) : 0;
+    return seen->ring[seen->count++ % FM_COUNT(seen->ring)] = moved;
+}
+
 static int get_levels(fm_decoder *decoder, fm_wire *in)
 {
+    fm_movements seen;
+    seen.count = 0;
     decoder->time = get_time(in, decoder->time);
     while (fm_wire_left(in)) {
-        uint64_t coded = fm_wire_get(in), key = coded >> 1;
-        FM_TRY(ensure_gauge(decoder, key));
+        uint64_t coded = fm_wire_get(in), key = coded / FM_READING_FORMS;
+        if (key >= decoder->bases.count || !decoder->bases.items[key].batch)
+            FM_TRY(ensure_gauge(decoder, key));
         struct fm_decoder_base *base = &decoder->bases.items[key];
-        int64_t value = fm_wire_get_bytes(in);
-        value += base->batch == decoder->batch_number ? base->value : 0;
-        int64_t high = value + (coded & 1 ? fm_wire_get_bytes(in) : 0);
+        struct fm_movement moved = get_movement(&seen, coded % FM_READING_FORMS, in);
+        int64_t value = moved.change + (base->batch == decoder->batch_number ? base->value : 0);
+        int64_t high = value + moved.excess;
         if (in->bad || !is_size(value) || !is_size(high))
             return FM_EINPUT;
         *base = (struct fm_decoder_base){value, decoder->batch_number};

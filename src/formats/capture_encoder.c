@@ -32,6 +32,7 @@ struct fm_encoder {
     FM_VEC(level) levels; /* by gauge key */
     FM_VEC(holding) sites;
     FM_VEC(uint32_t) changed; /* the gauges of the open tick */
+    fm_movements movements;   /* of the open record */
     fm_buf record, batch, blocks;
     uint64_t batch_number; /* of the open batch, from 1 */
     int64_t time, batch_time;
@@ -133,6 +134,7 @@ static void put_time(fm_encoder *encoder)
 static void close_record(fm_encoder *encoder, fm_record_type type)
 {
     open_batch(encoder);
+    encoder->movements.count = 0;
     encoder->batch.failed |= encoder->record.failed;
     fm_wire_put(&encoder->batch, type);
     fm_wire_put_sized(&encoder->batch, encoder->record.data, encoder->record.size);
@@ -149,11 +151,31 @@ static void put_reading(fm_buf *out, uint32_t key, int64_t coded, int64_t excess
         fm_wire_put_bytes(out, excess);
 }
 
+static void put_movement(fm_encoder *encoder, uint32_t key, struct fm_movement moved)
+{
+    fm_movements *seen = &encoder->movements;
+    fm_buf *out = &encoder->record;
+    uint64_t coded = (uint64_t)key * FM_READING_FORMS;
+    for (size_t i = 0; i < FM_MIN(seen->count, FM_COUNT(seen->ring)); i++) {
+        if (seen->ring[i].change == moved.change && seen->ring[i].excess == moved.excess) {
+            fm_wire_put(out, coded + FM_READING_REPEAT);
+            fm_wire_put(out, i);
+            return;
+        }
+    }
+    seen->ring[seen->count++ % FM_COUNT(seen->ring)] = moved;
+    fm_wire_put(out, coded + (moved.excess ? FM_READING_WITH_HIGH : FM_READING_PLAIN));
+    fm_wire_put_bytes(out, moved.change);
+    if (moved.excess)
+        fm_wire_put_bytes(out, moved.excess);
+}
+
 static void put_level(fm_encoder *encoder, uint32_t key)
 {
     level *entry = &encoder->levels.items[key];
     int64_t base = entry->batch == encoder->batch_number ? entry->base : 0;
-    put_reading(&encoder->record, key, entry->value - base, entry->high - entry->value);
+    put_movement(encoder, key,
+                 (struct fm_movement){entry->value - base, entry->high - entry->value});
     entry->base = entry->high = entry->value;
     entry->batch = encoder->batch_number;
 }

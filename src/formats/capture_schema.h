@@ -37,6 +37,23 @@ enum {
     FM_HOLDINGS
 };
 
+/* How a reading in a levels record is given. A space with one process moves just as that process's
+ * share does, so half of the readings repeat an earlier one's movement. */
+enum {
+    FM_READING_PLAIN,
+    FM_READING_WITH_HIGH,
+    FM_READING_REPEAT,
+    FM_READING_FORMS
+};
+
+/* The movements spelt out last in one record: a repeat names one by its place in this ring. */
+typedef struct fm_movements {
+    struct fm_movement {
+        int64_t change, excess;
+    } ring[32];
+    size_t count;
+} fm_movements;
+
 /* Names one level of a space or of a share. */
 static inline uint32_t fm_gauge_key(bool share, uint32_t index, fm_level level)
 {

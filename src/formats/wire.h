@@ -64,6 +64,8 @@ static inline size_t fm_wire_left(const fm_wire *in)
 
 static inline uint64_t fm_wire_get(fm_wire *in)
 {
+    if (in->next < in->end && *in->next < 0x80)
+        return *in->next++;
     uint64_t value = 0;
     for (int shift = 0; shift < 64 && in->next < in->end; shift += 7) {
         unsigned char byte = *in->next++;

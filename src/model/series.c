@@ -48,7 +48,7 @@ int fm_series_add_point(fm_series *series, size_t limit, fm_point point)
     return 0;
 }
 
-int fm_series_add(fm_series *series, size_t limit, int64_t time, int64_t value, int64_t high)
+int fm_series_append(fm_series *series, size_t limit, int64_t time, int64_t value, int64_t high)
 {
     return fm_series_add_point(series, limit, (fm_point){time, value, FM_MAX(high, value), value});
 }

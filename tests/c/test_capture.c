@@ -53,6 +53,8 @@ static void job_advance(fm_buf *out, job *made, unsigned flags)
     for (int i = 0; i < 5; i++, made->ticks++) {
         int64_t used = used_at(made->ticks), live = (int64_t)(random_next(&made->seed) % FM_GIB);
         assert_ok(fm_encoder_level(made->encoder, fm_gauge_key(false, 0, FM_USED), used, used));
+        assert_ok(
+            fm_encoder_level(made->encoder, fm_gauge_key(false, 0, FM_EVERYONE), used + 1, 0));
         assert_ok(fm_encoder_site(made->encoder, (uint32_t)made->ticks % SITES, live, live));
         for (uint32_t site = 0; made->ticks == PEAK_TICK && site < SITES; site++)
             assert_ok(fm_encoder_moment(made->encoder, site, FM_AT_PEAK, 1000 + site));
@@ -106,6 +108,10 @@ static int right_ticks(const fm_session *session)
     FM_EACH (point, &session->spaces.items[0].levels[FM_USED].series.points) {
         if (fm_known(point->last))
             assert_int_equal(point->last, used_at((int)(point->time / TICK)));
+        if (fm_known(point->last))
+            assert_int_equal(
+                fm_series_at(&session->spaces.items[0].levels[FM_EVERYONE].series, point->time),
+                point->last + 1);
         right += fm_known(point->last);
     }
     return right;
