@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/findings.h"
+#include "formats/input.h"
 #include "formats/load.h"
 
 struct fm_report {

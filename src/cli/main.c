@@ -1,5 +1,7 @@
 #include <string.h>
+#include <unistd.h>
 
+#include "api/report.h"
 #include "cli/cli.h"
 
 static const cli_command *const commands[] = {
@@ -18,8 +20,20 @@ static void overview(FILE *out)
           out);
 }
 
+/* Keeps one line of the terminal up to date while a large file is read, and then wipes it. */
+static void show_progress(const char *name, int64_t done, int64_t total)
+{
+    fputs("\r\033[K", stderr);
+    if (name)
+        fprintf(stderr, "reading: %s", fm_bytes_label(done).text);
+    if (name && fm_known(total))
+        fprintf(stderr, " of %s", fm_bytes_label(total).text);
+}
+
 int main(int argc, char **argv)
 {
+    if (isatty(STDERR_FILENO))
+        fm_input_set_progress(show_progress);
     if (argc < 2) {
         overview(stderr);
         return EXIT_USAGE;

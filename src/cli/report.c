@@ -43,8 +43,10 @@ static int info(int count, char **arguments)
 const cli_command cli_report = {
     .name = "report",
     .arguments = "[PATH...]",
-    .summary = "Show the peaks, lines and findings of the newest recorded job.",
+    .summary = "Show the peaks, lines and findings of the newest recorded job, or of a file.",
     .examples = "  floodmark report\n"
+                "  floodmark report snapshot.pickle\n"
+                "  floodmark report slurm-123.out\n"
                 "  floodmark report /shared/runs --session 3f2a --json\n",
     .flags =
         (const cli_flag[]){

@@ -10,11 +10,17 @@
 #include "formats/readers.h"
 
 /* Every format but Floodmark's own. The first that recognises a file or a directory reads it. */
+/* clang-format off */
 static const fm_file_format *const formats[] = {
-    &fm_snapshot_format,                    /* binary */
-    &fm_pprof_format,    &fm_gmprof_format, /* text */
-    &fm_mprof_format,    NULL,
+    &fm_snapshot_format,
+    &fm_pprof_format,
+    &fm_gmprof_format,
+    &fm_mprof_format,
+    &fm_nvidia_smi_format,
+    &fm_log_format, /* takes any text, so it stays last */
+    NULL,
 };
+/* clang-format on */
 
 /* The points in each of a space's series: at most, and summed over a job's sessions. */
 enum {
@@ -77,8 +83,11 @@ static int identify(search *state, const char *path)
 static int fill_in(fm_session *session, const fm_file_format *format, const char *path,
                    size_t number)
 {
-    char id[PATH_MAX + 24];
-    snprintf(id, sizeof id, number ? "%s#%zu" : "%s", path, number);
+    /* Short enough to type, and the same however the path is spelt. */
+    char id[PATH_MAX];
+    const char *whole = realpath(path, id) ? id : path;
+    uint32_t hash = (uint32_t)fm_map_hash(whole, strlen(whole), number);
+    snprintf(id, sizeof id, "%08x", hash);
     session->origin = session->origin ? session->origin : format->name;
     if (!session->path)
         FM_TRY(fm_pool_keep(&session->path, &session->pool, path));
@@ -100,7 +109,7 @@ static int read_as(search *state, const fm_file_format *format, const char *path
         rc = rc < 0 ? rc : fm_job_warn(state->out, *warning);
     for (size_t i = 0; i < read.sessions.count && rc >= 0; i++) {
         fm_session *session = read.sessions.items[i];
-        rc = fill_in(session, format, path, read.sessions.count > 1 ? i + 1 : 0);
+        rc = fill_in(session, format, path, i);
         if (rc < 0)
             break;
         state->files += i == 0 || !format->whole;
@@ -109,6 +118,21 @@ static int read_as(search *state, const fm_file_format *format, const char *path
     }
     fm_job_free(&read);
     return rc;
+}
+
+/* Gzip is the one kind of packing that is read. */
+static const char *packing_of(fm_slice head)
+{
+    static const char *const marks[][2] = {
+        {"PK\3\4", "zip (or a workbook, or torch.save's)"},
+        {"\x28\xb5\x2f\xfd", "zstd"},
+        {"\xfd\x37zXZ", "xz"},
+        {"BZh9", "bzip2"},
+    };
+    for (size_t i = 0; i < FM_COUNT(marks); i++)
+        if (fm_text_starts(head.data, marks[i][0]))
+            return marks[i][1];
+    return NULL;
 }
 
 static int read_input(search *state, fm_input *input, const char *path)
@@ -123,6 +147,9 @@ static int read_input(search *state, fm_input *input, const char *path)
         return fm_known(fm_path_size(path))
                    ? identify(state, path)
                    : fm_fail(FM_EINPUT, "%s is a capture, which cannot be read from a pipe", name);
+    if (packing_of(head))
+        return fm_fail(FM_EABSENT, "%s is packed as %s: unpack it, or save it as plain text", name,
+                       packing_of(head));
     for (const fm_file_format *const *format = formats; *format; format++)
         if ((*format)->recognise && (*format)->recognise(head))
             return read_as(state, *format, name, input);
@@ -208,8 +235,7 @@ static int choose_by_id(search *state, const char *id)
         exact += strcmp(each->session->id, id) == 0;
     FM_EACH (each, &state->found) {
         const char *own = each->session->id;
-        each->wanted = exact ? strcmp(own, id) == 0
-                             : fm_text_starts(own, id) || strcmp(fm_text_basename(own), id) == 0;
+        each->wanted = exact ? strcmp(own, id) == 0 : fm_text_starts(own, id);
         count += each->wanted;
     }
     if (!exact && count > 1)

@@ -244,6 +244,12 @@ void fm_session_free(fm_session *session);
 
 const char *fm_status_name(fm_status status);
 
+/* `time`, or FM_UNKNOWN where the session's times are no clock's. */
+static inline int64_t fm_session_clock(const fm_session *session, int64_t time)
+{
+    return session->timeline == FM_TIMELINE_CLOCK ? time : FM_UNKNOWN;
+}
+
 /* Entries with everything unknown, to start from. */
 fm_space fm_space_blank(void);
 fm_process fm_process_blank(void);

@@ -18,9 +18,10 @@ static void put_session(fm_json *json, const fm_session *session)
     fm_json_known(json, "signal", session->signal);
     fm_json_text(json, "job_id", session->job_id);
     fm_json_text(json, "path", session->path);
+    fm_json_text(json, "origin", session->origin);
     fm_json_known(json, "pid", session->pid);
     fm_json_known(json, "started_at_ns", session->start_unix_ns);
-    fm_json_seconds(json, "duration_seconds", session->duration);
+    fm_json_seconds(json, "duration_seconds", fm_session_clock(session, session->duration));
     fm_json_known(json, "process_count", session->process_count);
     fm_json_object_end(json);
 }
@@ -128,7 +129,7 @@ static void put_finding(fm_json *json, const fm_finding *finding)
     fm_json_text(json, "session", session->id);
     fm_json_known(json, "rank", finding->rank);
     fm_json_text(json, "phase", finding->phase);
-    fm_json_seconds(json, "time_seconds", finding->time);
+    fm_json_seconds(json, "time_seconds", fm_session_clock(session, finding->time));
     fm_json_text(json, "file", finding->place.file);
     fm_json_known(json, "line", finding->place.line);
     fm_json_known(json, "bytes", finding->bytes);

@@ -11,6 +11,9 @@ void fm_render_json(fm_buf *out, const fm_job *job, const fm_findings *findings)
 void fm_render_sessions_text(fm_screen *screen, const fm_job *job);
 void fm_render_sessions_json(fm_buf *out, const fm_job *job);
 
+/* Its command, else the name of the file that it was read from, else "the job". */
+const char *fm_session_title(const fm_session *session);
+
 /* "exit 1", "SIGKILL", or the status of a session whose end is unknown. */
 fm_label fm_outcome_label(const fm_session *session);
 

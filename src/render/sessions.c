@@ -27,11 +27,11 @@ void fm_render_sessions_text(fm_screen *screen, const fm_job *job)
         bool ended = fm_known(session->exit_code) || fm_known(session->signal);
         fm_screen_put(
             screen, FM_PLAIN, COLUMNS, session->id, fm_date_label(session->start_unix_ns).text,
-            fm_duration_label(session->duration).text, fm_status_name(session->status),
-            ended ? fm_outcome_label(session).text : "-", peak_label(session, FM_SPACE_HOST).text,
-            peak_label(session, FM_SPACE_GPU).text);
+            fm_duration_label(fm_session_clock(session, session->duration)).text,
+            fm_status_name(session->status), ended ? fm_outcome_label(session).text : "-",
+            peak_label(session, FM_SPACE_HOST).text, peak_label(session, FM_SPACE_GPU).text);
         fm_screen_clip(screen, FM_PLAIN, FM_MAX(screen->width - screen->column, 60),
-                       session->command ? session->command : "-");
+                       session->command || session->origin ? fm_session_title(session) : "-");
         fm_screen_newline(screen);
     }
     FM_EACH (warning, &job->warnings) {

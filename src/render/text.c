@@ -41,6 +41,31 @@ fm_label fm_outcome_label(const fm_session *session)
     return label;
 }
 
+const char *fm_session_title(const fm_session *session)
+{
+    if (session->command)
+        return session->command;
+    return session->origin && session->path ? fm_text_basename(session->path) : "the job";
+}
+
+/* Another tool's file seldom says how the job ended. */
+static void describe_file(fm_buf *out, const fm_session *session, const fm_finding *worst)
+{
+    fm_buf_printf(out, " (%s)", session->origin);
+    if (worst && worst->space != FM_NONE &&
+        (strcmp(worst->kind, "oom") == 0 || strcmp(worst->kind, "killed") == 0)) {
+        const fm_space *space = &session->spaces.items[worst->space];
+        fm_buf_printf(out, ": the job ran out of memory on %s",
+                      space->kind == FM_SPACE_HOST ? "the host" : space->name);
+    } else if (session->timeline == FM_TIMELINE_CLOCK && fm_known(session->duration)) {
+        fm_buf_printf(out, " covers %s", fm_duration_label(session->duration).text);
+    } else if (session->timeline == FM_TIMELINE_ORDER) {
+        fm_buf_text(out, " has readings in order, with no times");
+    } else if (session->spaces.count) {
+        fm_buf_text(out, " shows one moment");
+    }
+}
+
 static void describe_outcome(fm_buf *out, const fm_session *session, const fm_finding *worst)
 {
     fm_label time = fm_duration_label(session->duration), outcome = fm_outcome_label(session);
@@ -71,8 +96,18 @@ const fm_session *fm_job_outcome(fm_buf *out, const fm_job *job, const fm_findin
             session = *other;
     session = worst ? worst->session : session;
 
-    describe_outcome(out, session, worst);
-    if (job->sessions.count > 1)
+    /* Sessions from files need not be of one run, so the title stands for the newest alone. */
+    bool file = session->origin && !fm_known(session->exit_code) && !fm_known(session->signal);
+    file |= session->timeline != FM_TIMELINE_CLOCK;
+    if (file && !worst)
+        session = job->sessions.items[job->sessions.count - 1];
+    if (file && session->origin)
+        describe_file(out, session, worst);
+    else
+        describe_outcome(out, session, worst);
+    if (job->sessions.count > 1 && file)
+        fm_buf_printf(out, "; one of %zu sessions", job->sessions.count);
+    else if (job->sessions.count > 1)
         fm_buf_printf(out, ", %zu sessions", job->sessions.count);
     return session;
 }
@@ -84,7 +119,7 @@ static void put_headline(fm_screen *screen, const fm_job *job, const fm_findings
     bool worst = findings->list.count && findings->list.items[0].severity == FM_CRITICAL;
     fm_screen_put(screen, FM_DIM, "floodmark: ");
     /* The program's directory says least, so it goes first when the command is long. */
-    const char *command = session->command ? session->command : "the job";
+    const char *command = fm_session_title(session);
     int room = FM_MAX(screen->width - screen->column - (int)outcome.size, 20);
     for (size_t i = strcspn(command, " "); i > 0 && (int)fm_text_length(command) > room; i--) {
         if (command[i - 1] == '/') {
@@ -100,6 +135,31 @@ static void put_headline(fm_screen *screen, const fm_job *job, const fm_findings
     fm_buf_free(&outcome);
 }
 
+/* What tells a file's session from the job's others, where no host or rank does: its file's name,
+ * or its place among that file's runs. Else "". */
+static fm_label tag_of(const fm_session *session, const fm_job *job)
+{
+    fm_label tag = {""};
+    if (!session->origin || session->host || job->sessions.count == 1)
+        return tag;
+    size_t place = 0, runs = 0;
+    bool unique = true;
+    FM_EACH (other, &job->sessions) {
+        bool same = (*other)->path && strcmp((*other)->path, session->path) == 0;
+        runs += same;
+        place = *other == session ? runs : place;
+        unique &= same || !(*other)->path ||
+                  strcmp(fm_text_basename((*other)->path), fm_text_basename(session->path)) != 0;
+    }
+    const char *name = unique ? fm_text_basename(session->path) : session->path;
+    name += strlen(name) > 28 ? strlen(name) - 28 : 0;
+    if (runs == job->sessions.count)
+        snprintf(tag.text, sizeof tag.text, "run %zu", place);
+    else
+        snprintf(tag.text, sizeof tag.text, runs > 1 ? "%s run %zu" : "%s", name, place);
+    return tag;
+}
+
 static void put_more(fm_screen *screen, size_t count, const char *things)
 {
     if (!count)
@@ -109,7 +169,8 @@ static void put_more(fm_screen *screen, size_t count, const char *things)
     fm_screen_newline(screen);
 }
 
-static void put_findings(fm_screen *screen, const fm_findings *findings, bool all)
+static void put_findings(fm_screen *screen, const fm_job *job, const fm_findings *findings,
+                         bool all)
 {
     static const fm_ink inks[] = {FM_BOLD, FM_YELLOW, FM_RED};
     size_t count = all ? findings->list.count : FM_MIN(findings->list.count, MOST_FINDINGS);
@@ -119,6 +180,9 @@ static void put_findings(fm_screen *screen, const fm_findings *findings, bool al
         const fm_finding *finding = &findings->list.items[i];
         fm_screen_put(screen, inks[finding->severity], "%s", finding->title);
         fm_screen_pad(screen, FM_MAX(TITLE_WIDTH, screen->column + 1));
+        fm_label tag = tag_of(finding->session, job);
+        if (tag.text[0])
+            fm_screen_put(screen, FM_PLAIN, "%s: ", tag.text);
         if (fm_known(finding->rank))
             fm_screen_put(screen, FM_PLAIN, "Rank %d: ", finding->rank);
         if (finding->phase) {
@@ -177,7 +241,10 @@ static void name_space(entry *out, const fm_job *job)
                  strcmp((*other)->host, session->host) != 0;
     int rank = session->processes.count == 1 ? session->processes.items[0].rank : FM_UNKNOWN;
     rank = fm_known(session->first_rank) ? session->first_rank : rank;
-    if (job->sessions.count > 1 && !alone && fm_known(rank))
+    fm_label tag = tag_of(session, job);
+    if (tag.text[0])
+        snprintf(out->name, sizeof out->name, "%s %s", tag.text, name);
+    else if (job->sessions.count > 1 && !alone && fm_known(rank))
         snprintf(out->name, sizeof out->name, "rank %d %s", rank, name);
     else if (job->sessions.count > 1 && session->host)
         snprintf(out->name, sizeof out->name, "%.*s %s", (int)strcspn(session->host, "."),
@@ -225,7 +292,9 @@ static void allot(entries *spaces, int rows)
         FM_EACH (each, spaces) {
             const fm_space *space = &each->session->spaces.items[each->space];
             bool first = !(kinds & 1U << space->kind);
-            if (!fm_known(space->levels[FM_ALLOCATED].peak) || (scarce && !first))
+            if ((!fm_known(space->levels[FM_ALLOCATED].peak) &&
+                 each->session->timeline != FM_TIMELINE_NONE) ||
+                (scarce && !first))
                 continue;
             kinds |= 1U << space->kind;
             int turn = each->urgency > 10 ? 2 : 1;
@@ -270,7 +339,7 @@ void fm_render_text(fm_screen *screen, const fm_job *job, const fm_findings *fin
     fm_screen below = *screen;
     below.out = &ending;
     fm_render_ranks_text(&below, job, lines > 0);
-    put_findings(&below, findings, lines > 0);
+    put_findings(&below, job, findings, lines > 0);
     put_remarks(&below, job, lines > 0);
 
     entries spaces = {0};

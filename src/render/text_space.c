@@ -6,9 +6,9 @@
 #include "analyze/roles.h"
 #include "base/text.h"
 #include "model/lines.h"
+#include "render/text_refusal.h"
 
 enum {
-    AMOUNT_WIDTH = 13,
     PLACE_LIMIT = 40
 };
 
@@ -16,7 +16,8 @@ void fm_describe_peak(fm_buf *out, const fm_session *session, const fm_space *sp
 {
     static const char *const suffixes[] = {" allocated", " reserved", "", " by all jobs"};
     fm_level main = fm_space_main_level(space);
-    fm_buf_printf(out, "peak %s%s%s", space->flags & FM_SPACE_USED_INFERRED ? "~" : "",
+    fm_buf_printf(out, "%s%s%s%s", session->timeline == FM_TIMELINE_NONE ? "" : "peak ",
+                  space->flags & FM_SPACE_USED_INFERRED ? "~" : "",
                   fm_bytes_label(space->levels[main].peak).text, suffixes[main]);
     if (fm_known(space->limit))
         fm_buf_printf(out, " of %s", fm_bytes_label(space->limit).text);
@@ -88,9 +89,9 @@ static void put_row(fm_screen *screen, const row *entry, const char *place, int 
     char size[48];
     snprintf(size, sizeof size, "%s%s", fm_line_is_estimate(line) ? "~" : "",
              fm_bytes_label(line->bytes).text);
-    fm_screen_put(screen, FM_PLAIN, "%*s  ", AMOUNT_WIDTH, size);
+    fm_screen_put(screen, FM_PLAIN, "%*s  ", FM_AMOUNT_WIDTH, size);
     fm_screen_put(screen, fm_known(line->frame.line) ? FM_BOLD : FM_PLAIN, "%s", place);
-    fm_screen_pad(screen, AMOUNT_WIDTH + 2 + place_width);
+    fm_screen_pad(screen, FM_AMOUNT_WIDTH + 2 + place_width);
     fm_screen_put(screen, FM_PLAIN, "  ");
 
     char remark[64] = "";
@@ -231,9 +232,13 @@ void fm_render_space(fm_screen *screen, const fm_session *session, uint32_t spac
     const fm_space *entry = &session->spaces.items[space];
     fm_screen_put(screen, FM_BOLD, "%s", name);
     fm_screen_pad(screen, name_width + 2);
-    fm_screen_sparkline(screen, &entry->levels[fm_space_main_level(entry)].series,
-                        session->duration);
-    fm_screen_put(screen, FM_PLAIN, "  ");
+    if (fm_render_refusal(screen, session, space, rows))
+        return;
+    if (session->timeline != FM_TIMELINE_NONE) {
+        fm_screen_sparkline(screen, &entry->levels[fm_space_main_level(entry)].series,
+                            session->duration);
+        fm_screen_put(screen, FM_PLAIN, "  ");
+    }
     fm_buf peak = {0};
     fm_describe_peak(&peak, session, entry);
     fm_screen_wrap(screen, FM_PLAIN, screen->column, fm_buf_string(&peak));

@@ -4,6 +4,8 @@
 #include "model/session.h"
 #include "render/screen.h"
 
+#define FM_AMOUNT_WIDTH 13 /* of the column of sizes under a space */
+
 /* `name_width` aligns the rows of several spaces. `rows` is the most to spend on lines. */
 void fm_render_space(fm_screen *screen, const fm_session *session, uint32_t space, const char *name,
                      int name_width, int rows);

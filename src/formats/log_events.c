@@ -1,0 +1,201 @@
+#include "formats/log_events.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "formats/format.h"
+#include "formats/number.h"
+
+enum {
+    SPACE_LIMIT = 1024
+};
+
+static int find_space(uint32_t *out, fm_session *session, const fm_oom_message *message)
+{
+    if (message->on_host)
+        return fm_session_space(out, session, FM_SPACE_HOST, "host");
+    /* A Mac has one GPU. */
+    int device = message->backend == FM_OOM_MPS ? 0 : message->device;
+    device = session->spaces.count < SPACE_LIMIT ? device : FM_UNKNOWN;
+    return fm_session_space(out, session, FM_SPACE_GPU, fm_format_gpu_name(device).text);
+}
+
+/* In a container PyTorch cannot find its own pid among those listed. It can only be one that holds
+ * at least its pool, and the smallest such is the likeliest. Returns its place, or the count. */
+static size_t likely_self(const fm_oom_message *message)
+{
+    size_t best = message->process_count;
+    for (size_t i = 0; i < message->process_count && fm_known(message->reserved); i++)
+        if (message->processes[i].bytes >= message->reserved &&
+            (best == message->process_count ||
+             message->processes[i].bytes < message->processes[best].bytes))
+            best = i;
+    return best;
+}
+
+static const char *remark_on(const fm_oom_message *message)
+{
+    if (message->enormous)
+        return "The request was over 1 EiB, which no real tensor needs: look for a size that "
+               "overflowed or was never set.";
+    if (message->on_host)
+        return "This is the host's RAM, not the GPU's memory.";
+    switch (message->backend) {
+    case FM_OOM_MPS:
+        return "On a Mac the limit is a share of the RAM, set by PYTORCH_MPS_HIGH_WATERMARK_RATIO.";
+    case FM_OOM_XLA:
+        return "JAX takes 75% of a GPU at its start, and by default no more. "
+               "XLA_PYTHON_CLIENT_MEM_FRACTION changes that share.";
+    case FM_OOM_TENSORFLOW:
+        return "The size is worked out from the tensor's shape and type. Its first dimension is "
+               "usually the batch.";
+    case FM_OOM_CUPY:
+        return fm_known(message->limit)
+                   ? "CuPy's limit comes from CUPY_GPU_MEMORY_LIMIT or its pool's set_limit()."
+                   : NULL;
+    default:
+        return fm_known(message->tried)
+                   ? NULL
+                   : "The driver refused, not PyTorch's allocator, so there are no figures. At a "
+                     "job's start that usually means that other processes fill the card.";
+    }
+}
+
+static int describe(fm_event *event, fm_session *session, const fm_oom_message *message)
+{
+    fm_space *space = &session->spaces.items[event->space];
+    int64_t *levels = event->levels;
+    space->limit = message->capacity;
+    event->bytes = message->tried;
+    event->free = message->free;
+    event->cap = message->limit;
+    levels[FM_ALLOCATED] = message->allocated;
+    levels[FM_RESERVED] = message->reserved;
+    levels[FM_USED] = message->this_process;
+    if (fm_known(message->free) && message->free <= message->capacity)
+        levels[FM_EVERYONE] = message->capacity - message->free;
+    if (message->backend == FM_OOM_MPS && fm_known(message->other)) {
+        space->flags |= FM_SPACE_UNIFIED;
+        space->limit = message->limit;
+        event->cap = FM_UNKNOWN;
+        levels[FM_RESERVED] = message->allocated;
+        levels[FM_USED] = levels[FM_EVERYONE] = fm_add_known(message->allocated, message->other);
+    }
+    size_t self = likely_self(message);
+    if (!fm_known(levels[FM_USED]) && self < message->process_count) {
+        space->flags |= FM_SPACE_USED_INFERRED;
+        levels[FM_USED] = message->processes[self].bytes;
+    }
+    for (fm_level level = 0; level < FM_LEVELS; level++)
+        FM_TRY(fm_space_sample(session, event->space, level, 0, levels[level], FM_UNKNOWN));
+
+    if ((space->flags & FM_SPACE_USED_INFERRED) && message->process_count > 1 &&
+        self < message->process_count)
+        FM_TRY(fm_session_note(session, false,
+                               "Of the processes on %s, %d is taken for this one, by its size.",
+                               space->name, message->processes[self].pid));
+    if (message->private_pools > 0)
+        FM_TRY(fm_session_note(session, false,
+                               "%s of what %s has allocated is in private pools, such as those of "
+                               "CUDA graphs.",
+                               fm_bytes_label(message->private_pools).text, space->name));
+    const char *remark = remark_on(message);
+    return remark ? fm_session_note(session, false, "%s", remark) : 0;
+}
+
+static int add_process(uint32_t *out, fm_session *session, int rank)
+{
+    fm_process process = fm_process_blank();
+    process.rank = rank;
+    *out = fm_known(rank) ? (uint32_t)session->processes.count : FM_NONE;
+    return fm_known(rank) ? FM_PUSH(&session->processes, process) : 0;
+}
+
+/* Of a device's messages the first with a size is kept: the later ones are usually the same error
+ * raised again, or what followed from it. */
+int fm_log_refusal(fm_log *log, const fm_oom_message *message, int rank, uint32_t stack)
+{
+    fm_session *session = log->session;
+    if (!message->fatal) {
+        log->warnings++;
+        log->warning = *message;
+        return 0;
+    }
+    /* One with neither a size nor a device, after another, is an echo of that. */
+    if (log->messages++ && !fm_known(message->tried) && !fm_known(message->device))
+        return 0;
+    fm_event event = fm_event_blank(FM_EVENT_REFUSAL), *kept = NULL;
+    FM_TRY(find_space(&event.space, session, message));
+    FM_EACH (each, &session->events)
+        kept = each->kind == FM_EVENT_REFUSAL && each->space == event.space ? each : kept;
+    if (kept && kept->bytes == message->tried && kept->levels[FM_ALLOCATED] == message->allocated) {
+        kept->stack = kept->stack == FM_NONE ? stack : kept->stack;
+        return 0;
+    }
+    if (kept && (fm_known(kept->bytes) || !fm_known(message->tried)))
+        return fm_session_note(session, false,
+                               "The log has more such errors for %s; this is the "
+                               "first.",
+                               session->spaces.items[event.space].name);
+    event.time = 0;
+    event.stack = stack;
+    FM_TRY(add_process(&event.process, session, rank));
+    FM_TRY(describe(&event, session, message));
+    if (kept)
+        *kept = event;
+    return kept ? 0 : FM_PUSH(&session->events, event);
+}
+
+int fm_log_kill(fm_log *log, const char *line)
+{
+    static const char *const reports[] = {
+        "oom-kill event",
+        "oom_kill event",
+        "of memory: Killed process",
+        "\"OOMKilled\": true",
+    };
+    fm_session *session = log->session;
+    if (!strstr(line, "ill") || fm_known(session->signal))
+        return 0;
+    bool killed = strstr(line, "OOMKilled") && strcasestr(line, "reason:");
+    for (size_t i = 0; i < FM_COUNT(reports); i++)
+        killed |= strstr(line, reports[i]) != NULL;
+    if (!killed)
+        return 0;
+    fm_event event = fm_event_blank(FM_EVENT_OOM_KILL);
+    fm_number number;
+    const char *resident = strstr(line, "anon-rss:");
+    if (resident && fm_number_read(&number, resident + strlen("anon-rss:")))
+        event.bytes = fm_number_bytes(number.value, FM_KIB);
+    event.time = 0;
+    session->signal = SIGKILL;
+    FM_TRY(fm_session_space(&event.space, session, FM_SPACE_HOST, "host"));
+    FM_TRY(fm_space_sample(session, event.space, FM_USED, 0, event.bytes, FM_UNKNOWN));
+    return FM_PUSH(&session->events, event);
+}
+
+int fm_log_finish(fm_log *log, const char *name)
+{
+    fm_session *session = log->session;
+    session->timeline = FM_TIMELINE_NONE;
+    session->duration = 0;
+    if (session->events.count)
+        return fm_session_note(session, false,
+                               "A log cannot show which lines held the memory. To see them: "
+                               "floodmark run -- COMMAND");
+    if (!log->warnings)
+        return fm_fail(FM_EABSENT,
+                       "%s has no out-of-memory message, and is in no other format that Floodmark "
+                       "reads",
+                       name);
+    fm_buf size = {0};
+    if (fm_known(log->warning.tried))
+        fm_buf_printf(&size, " %s", fm_bytes_label(log->warning.tried).text);
+    int rc = fm_session_note(session, false,
+                             "Nothing ran out of memory. The allocator warned that it could not "
+                             "get%s on %s, and went on without it, perhaps more slowly.",
+                             size.size ? size.data : " a block",
+                             fm_format_gpu_name(log->warning.device).text);
+    fm_buf_free(&size);
+    return rc;
+}

@@ -1,0 +1,20 @@
+/* Turns what a log says about memory into a session of one moment. */
+#pragma once
+
+#include "formats/oom_message.h"
+#include "model/session.h"
+
+/* Zeroed but for `session` to begin with. */
+typedef struct fm_log {
+    fm_session *session;
+    size_t messages, warnings;
+    fm_oom_message warning; /* the last */
+} fm_log;
+
+int fm_log_refusal(fm_log *log, const fm_oom_message *message, int rank, uint32_t stack);
+
+/* Notes the kill, if the line is the kernel's, Slurm's or a container's report of one. */
+int fm_log_kill(fm_log *log, const char *line);
+
+/* FM_EABSENT if the log said nothing about running out of memory. */
+int fm_log_finish(fm_log *log, const char *name);

@@ -1,0 +1,315 @@
+/* Logs of `nvidia-smi --query-gpu=... --format=csv`. The first rows are held back until they have
+ * shown what the file leaves unsaid; the rest stream. */
+#include "formats/nvidia_smi.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "formats/dates.h"
+#include "formats/readers.h"
+
+enum {
+    HELD_ROWS = 4096,
+    GPU_LIMIT = 256,
+};
+
+typedef struct row {
+    int64_t line, time;
+    int64_t sizes[FM_SMI_SIZES];
+    int64_t index;
+    const char *uuid, *bus, *name;
+} row;
+
+typedef struct reader {
+    fm_session *session;
+    fm_csv csv;
+    fm_smi_columns columns;
+    fm_dates dates;
+    FM_VEC(row) held;
+    bool settled;
+    int source[FM_SMI_SIZES]; /* of a row's sizes, which is used, total and free; or -1 */
+    size_t gpus_in_turn;      /* where no column says which GPU a row is of */
+    int64_t rows;
+    size_t last_size; /* the length of the last cell of the row before */
+    fm_map spaces;
+} reader;
+
+/* Returns 0 for a cell that is neither a size nor a word for unknown, such as "[N/A]". */
+static int read_size(int64_t *out, reader *state, fm_smi_field field)
+{
+    int column = state->columns.at[field];
+    const char *cell = fm_csv_cell(&state->csv, column);
+    int64_t unit = state->columns.units[field];
+    fm_number number;
+    int rc = fm_csv_number(&number, &state->csv, column, unit <= FM_MIB);
+    *out = FM_UNKNOWN;
+    if (rc <= 0)
+        return rc < 0 ? rc : !cell[0] || cell[0] == '[' || strstr(cell, "N/A") != NULL;
+    unit = *number.rest ? fm_number_unit(&number.rest) : unit;
+    *out = fm_number_bytes(number.value, unit);
+    return unit && !*number.rest && fm_known(*out);
+}
+
+static int keep_cell(const char **out, reader *state, fm_smi_field field)
+{
+    const char *cell = fm_csv_cell(&state->csv, state->columns.at[field]);
+    return fm_pool_keep(out, &state->session->pool, cell[0] && cell[0] != '[' ? cell : NULL);
+}
+
+/* With no line ending, a bare number that is shorter than the one above may have lost digits. */
+static bool is_torn(reader *state)
+{
+    const fm_csv *csv = &state->csv;
+    int last = (int)csv->width - 1;
+    size_t before = state->last_size;
+    state->last_size = strlen(fm_csv_cell(csv, last));
+    bool matters = false;
+    for (int field = 0; field < FM_SMI_SIZES; field++)
+        matters |= state->columns.at[field] == last;
+    return matters && !csv->ended && state->last_size < before &&
+           fm_known(fm_text_number(fm_csv_cell(csv, last)));
+}
+
+/* Returns 1 with a row, or 0 if it had to be skipped. */
+static int read_row(row *out, reader *state)
+{
+    fm_csv *csv = &state->csv;
+    const int *at = state->columns.at;
+    const char *fault = is_torn(state) ? "it seems to be cut short" : NULL;
+    fm_smi_columns ignored;
+    *out = (row){.line = csv->line, .time = FM_UNKNOWN, .index = FM_UNKNOWN};
+    for (int field = 0; field < FM_SMI_SIZES; field++) {
+        int rc = read_size(&out->sizes[field], state, field);
+        if (rc < 0 || (rc == 0 && fm_smi_header(&ignored, csv)))
+            return rc;
+        fault = rc ? fault : "a memory cell is not a size";
+    }
+    fm_number index;
+    if (fm_number_read(&index, fm_csv_cell(csv, at[FM_SMI_INDEX])) && !*index.rest)
+        out->index = fm_number_bytes(index.value, 1);
+    if (at[FM_SMI_INDEX] >= 0 && !fm_known(out->index))
+        fault = "its index is not a number";
+    if (fault) {
+        fm_input_skip(csv->input, csv->line, "%s", fault);
+        return 0;
+    }
+    const char *rest = fm_dates_read(&out->time, &state->dates, fm_csv_cell(csv, at[FM_SMI_TIME]));
+    out->time = rest && !*rest ? out->time : INT64_MIN;
+    FM_TRY(keep_cell(&out->uuid, state, FM_SMI_UUID));
+    FM_TRY(keep_cell(&out->bus, state, FM_SMI_BUS));
+    FM_TRY(keep_cell(&out->name, state, FM_SMI_NAME));
+    return 1;
+}
+
+/* The GPU's index, or for want of one its place in the order of appearance. */
+static int find_space(uint32_t *out, reader *state, const row *it)
+{
+    fm_session *session = state->session;
+    const char *id = it->uuid ? it->uuid : it->bus;
+    uint64_t key = fm_known(it->index) ? (uint64_t)it->index
+                   : id                ? (uintptr_t)id
+                                       : (uint64_t)state->rows % state->gpus_in_turn;
+    *out = fm_map_get(&state->spaces, key);
+    if (*out != FM_NONE)
+        return 0;
+    if (session->spaces.count == GPU_LIMIT)
+        return fm_fail(FM_EINPUT, "%s has more than the limit of %d GPUs",
+                       fm_input_name(state->csv.input), GPU_LIMIT);
+    int64_t index = fm_known(it->index) ? it->index : (int64_t)session->spaces.count;
+    FM_TRY(fm_session_space(out, session, FM_SPACE_GPU, fm_format_gpu_name(index).text));
+    fm_space *space = &session->spaces.items[*out];
+    space->flags = FM_SPACE_WHOLE_DEVICE;
+    space->flags |= state->source[FM_SMI_USED] < 0 ? FM_SPACE_USED_INFERRED : 0;
+    space->uuid = it->uuid;
+    space->product = it->name;
+    return fm_map_put(&state->spaces, key, *out);
+}
+
+static int64_t size_of(const reader *state, const row *it, fm_smi_field field)
+{
+    return state->source[field] < 0 ? FM_UNKNOWN : it->sizes[state->source[field]];
+}
+
+static int add_row(reader *state, const row *it)
+{
+    fm_session *session = state->session;
+    bool timed = session->timeline == FM_TIMELINE_CLOCK;
+    uint32_t space;
+    FM_TRY(find_space(&space, state, it));
+    int64_t time = timed ? it->time : state->rows;
+    state->rows++;
+    if (time == INT64_MIN) {
+        fm_input_skip(state->csv.input, it->line, "its time cannot be read");
+        return 0;
+    }
+    int64_t used = size_of(state, it, FM_SMI_USED), total = size_of(state, it, FM_SMI_TOTAL);
+    int64_t left = size_of(state, it, FM_SMI_FREE);
+    if (state->source[FM_SMI_USED] < 0 && fm_known(left) && left <= total)
+        used = total - left;
+    session->spaces.items[space].limit = FM_MAX(session->spaces.items[space].limit, total);
+    return fm_format_sample(session, space, time, used);
+}
+
+static bool is_total(const reader *state, int size)
+{
+    FM_EACH (it, &state->held) {
+        const row *first = state->held.items;
+        if (it->index == first->index && it->name == first->name &&
+            it->sizes[size] != first->sizes[size])
+            return false;
+        for (int other = 0; other < FM_SMI_SIZES; other++)
+            if (it->sizes[other] > it->sizes[size])
+                return false;
+    }
+    return true;
+}
+
+/* The total is steady and the largest. A log mostly starts before its job, so of the other two the
+ * one that starts lower is taken for what is used. */
+static int guess_sizes(reader *state)
+{
+    const int *at = state->columns.at;
+    const int64_t *first = state->held.items[0].sizes;
+    int *source = state->source, used = -1;
+    source[FM_SMI_TOTAL] = source[FM_SMI_FREE] = -1;
+    for (int size = FM_SMI_SIZES; size-- > 0;) {
+        if (at[size] >= 0 && at[1] >= 0 && source[FM_SMI_TOTAL] < 0 && is_total(state, size))
+            source[FM_SMI_TOTAL] = size;
+        else if (at[size] >= 0 && (used < 0 || first[size] <= first[used]))
+            used = size;
+    }
+    source[FM_SMI_USED] = used = FM_MAX(used, 0);
+    char total[48] = "";
+    if (source[FM_SMI_TOTAL] >= 0)
+        snprintf(total, sizeof total, " and column %d memory.total", at[source[FM_SMI_TOTAL]] + 1);
+    return fm_session_note(state->session, true,
+                           "%s has no header, so column %d is assumed to be memory.used%s. If that "
+                           "is wrong, add the --query-gpu list as the first line.",
+                           fm_input_name(state->csv.input), at[used] + 1, total);
+}
+
+/* Whether the rows come in bursts of `count`, as one query of that many GPUs writes them. */
+static bool in_bursts(const reader *state, size_t count)
+{
+    const row *rows = state->held.items;
+    size_t bursts = 0, fitting = 0;
+    for (size_t i = 0; i + count < state->held.count; i += count, bursts++) {
+        if (rows[i].time < 0 || rows[i + count - 1].time < 0 || rows[i + count].time < 0)
+            continue;
+        int64_t within = rows[i + count - 1].time - rows[i].time;
+        fitting += within < (rows[i + count].time - rows[i].time) / 4;
+    }
+    return bursts > 1 && fitting > bursts * 9 / 10;
+}
+
+static int count_gpus(reader *state)
+{
+    const int *at = state->columns.at;
+    state->gpus_in_turn = 1;
+    if (at[FM_SMI_INDEX] >= 0 || at[FM_SMI_UUID] >= 0 || at[FM_SMI_BUS] >= 0)
+        return 0;
+    for (size_t count = 2; count <= 16; count++) {
+        if (!in_bursts(state, count))
+            continue;
+        state->gpus_in_turn = count;
+        return fm_session_note(state->session, true,
+                               "%s has no index column, and its rows come %zu at a time, so they "
+                               "are assumed to be %zu GPUs in turn.",
+                               fm_input_name(state->csv.input), count, count);
+    }
+    return 0;
+}
+
+static int settle(reader *state)
+{
+    const char *name = fm_input_name(state->csv.input);
+    if (!state->held.count)
+        return fm_fail(FM_EINPUT, "%s has no readings", name);
+    state->settled = true;
+    for (int size = 0; size < FM_SMI_SIZES; size++)
+        state->source[size] = state->columns.at[size] < 0 ? -1 : size;
+    if (state->columns.guessed)
+        FM_TRY(guess_sizes(state));
+    FM_TRY(count_gpus(state));
+
+    size_t timed = 0;
+    FM_EACH (it, &state->held)
+        timed += it->time != INT64_MIN;
+    if (timed * 2 > state->held.count) {
+        state->session->start_unix_ns = fm_dates_start(&state->dates);
+    } else {
+        state->session->timeline = FM_TIMELINE_ORDER;
+        FM_TRY(fm_session_note(state->session, true,
+                               "%s has no timestamp column that can be read, so only the order of "
+                               "its rows is known.",
+                               name));
+    }
+    FM_EACH (it, &state->held)
+        FM_TRY(add_row(state, it));
+    return 0;
+}
+
+/* Leaves the first row of data current. */
+static int find_columns(reader *state)
+{
+    const char *name = fm_input_name(state->csv.input);
+    const int *at = state->columns.at;
+    for (int rows = 0; rows <= FM_CSV_TITLE_ROWS; rows++) {
+        int rc = fm_csv_next(&state->csv);
+        if (rc <= 0) {
+            FM_TRY(rc);
+            break;
+        }
+        bool headed = fm_smi_header(&state->columns, &state->csv);
+        if (!headed && !fm_smi_guess(&state->columns, &state->csv))
+            continue;
+        fm_csv_fix_width(&state->csv);
+        if (at[FM_SMI_USED] < 0 && (at[FM_SMI_TOTAL] < 0 || at[FM_SMI_FREE] < 0))
+            return fm_fail(FM_EINPUT,
+                           "%s is an nvidia-smi log with no memory in it: add "
+                           "memory.used to --query-gpu",
+                           name);
+        return headed ? fm_csv_next(&state->csv) : 1;
+    }
+    return fm_fail(FM_EINPUT,
+                   "%s seems to be an nvidia-smi log, but neither a header nor units "
+                   "show a memory column: add the --query-gpu list as its first line",
+                   name);
+}
+
+static int read_rows(reader *state)
+{
+    int rc = find_columns(state);
+    for (; rc > 0; rc = fm_csv_next(&state->csv)) {
+        row it;
+        rc = read_row(&it, state);
+        if (rc > 0)
+            rc = state->settled ? add_row(state, &it) : FM_PUSH(&state->held, it);
+        FM_TRY(rc);
+        if (!state->settled && state->held.count == HELD_ROWS)
+            FM_TRY(settle(state));
+    }
+    FM_TRY(rc < 0 || state->settled ? rc : settle(state));
+    FM_EACH (space, &state->session->spaces)
+        if (!fm_known(space->levels[FM_USED].peak))
+            FM_TRY(
+                fm_session_note(state->session, true,
+                                "nvidia-smi gave no memory figure for %s. It gives none for a GPU "
+                                "that shares the host's memory; floodmark run measures those.",
+                                space->name));
+    return 0;
+}
+
+static int read_file(fm_job *out, fm_input *input, size_t resolution)
+{
+    reader state = {.csv = fm_csv_start(input)};
+    int rc = fm_format_session(&state.session, out, resolution);
+    rc = rc < 0 ? rc : read_rows(&state);
+    fm_csv_free(&state.csv);
+    FM_RELEASE(&state.held);
+    fm_map_free(&state.spaces);
+    return rc;
+}
+
+const fm_file_format fm_nvidia_smi_format = {
+    .name = "nvidia-smi log", .recognise = fm_smi_recognise, .read = read_file};

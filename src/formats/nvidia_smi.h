@@ -1,0 +1,32 @@
+/* What the parts of the reader of `nvidia-smi --query-gpu=... --format=csv` logs share. */
+#pragma once
+
+#include "formats/csv.h"
+
+typedef enum fm_smi_field {
+    FM_SMI_USED,
+    FM_SMI_TOTAL,
+    FM_SMI_FREE,
+    FM_SMI_SIZES, /* the number of those above */
+    FM_SMI_TIME = FM_SMI_SIZES,
+    FM_SMI_INDEX,
+    FM_SMI_UUID,
+    FM_SMI_BUS,
+    FM_SMI_NAME,
+    FM_SMI_FIELDS,
+} fm_smi_field;
+
+typedef struct fm_smi_columns {
+    int at[FM_SMI_FIELDS];       /* or -1 */
+    int64_t units[FM_SMI_SIZES]; /* for cells that give none */
+    /* There is no header, so the sizes are in the file's order and have yet to be told apart. */
+    bool guessed;
+} fm_smi_columns;
+
+bool fm_smi_recognise(fm_slice head);
+
+/* Whether the current row is a header, and if so what it says. */
+bool fm_smi_header(fm_smi_columns *out, const fm_csv *csv);
+
+/* Whether the current row is data with units, and if so what its columns seem to be. */
+bool fm_smi_guess(fm_smi_columns *out, const fm_csv *csv);

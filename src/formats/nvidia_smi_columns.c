@@ -1,0 +1,146 @@
+/* Which column of an nvidia-smi log is which. People write their own headers, or leave them out. */
+#include <string.h>
+
+#include "base/text.h"
+#include "formats/dates.h"
+#include "formats/nvidia_smi.h"
+
+enum {
+    MOST_GPUS = 16 /* a bare number from here up is taken for a temperature, not an index */
+};
+
+static bool is_mib(const char *cell)
+{
+    fm_number number;
+    return fm_number_read(&number, cell) && fm_text_starts(number.rest, "MiB") &&
+           strchr("\",;\t\r\n", number.rest[3]);
+}
+
+/* A first row such as "2026/04/25 16:06:06.780, 0 %, 2 MiB". */
+static bool starts_with_data(fm_slice head)
+{
+    const char *line = head.data + strspn(head.data, "\r\n\"");
+    size_t size = FM_MIN(strcspn(line, "\r\n"), 1024);
+    for (size_t i = 0; i < size; i++)
+        if ((i == 0 || strchr(",;\t\"", line[i - 1])) && is_mib(line + i))
+            return true;
+    fm_dates dates = {0};
+    fm_number number;
+    int64_t time;
+    const char *rest = size > 4 && line[4] == '/' ? fm_dates_read(&time, &dates, line) : NULL;
+    return rest && *rest == ',' && fm_number_read(&number, rest + 1) &&
+           strchr(",%\r\n", *number.rest);
+}
+
+bool fm_smi_recognise(fm_slice head)
+{
+    static const char *const names[] = {"memory.used", "memory.free",     "memory.total",
+                                        "memory_used", "mem_used",        "memory used ",
+                                        "power.draw",  "utilization.gpu", "temperature.gpu"};
+    /* A job's log may hold one query's answer, and then is still a log. */
+    if (fm_slice_has(head, "Traceback") || fm_slice_has(head, "out of memory"))
+        return false;
+    for (size_t i = 0; i < FM_COUNT(names); i++)
+        if (fm_csv_head_has(head, names[i]))
+            return true;
+    return starts_with_data(head);
+}
+
+static fm_smi_columns no_columns(void)
+{
+    fm_smi_columns columns = {.units = {FM_MIB, FM_MIB, FM_MIB}};
+    for (int field = 0; field < FM_SMI_FIELDS; field++)
+        columns.at[field] = -1;
+    return columns;
+}
+
+/* Returns the field that a heading names, or FM_SMI_FIELDS for another of nvidia-smi's, or -1. */
+static int field_named(int64_t *unit, const char *heading)
+{
+    static const struct {
+        const char *name;
+        int field;
+    } names[] = {
+        {"memoryused", FM_SMI_USED},
+        {"memused", FM_SMI_USED},
+        {"memorytotal", FM_SMI_TOTAL},
+        {"memtotal", FM_SMI_TOTAL},
+        {"memoryfree", FM_SMI_FREE},
+        {"memfree", FM_SMI_FREE},
+        {"timestamp", FM_SMI_TIME},
+        {"time", FM_SMI_TIME},
+        {"datetime", FM_SMI_TIME},
+        {"index", FM_SMI_INDEX},
+        {"gpuindex", FM_SMI_INDEX},
+        {"gpuid", FM_SMI_INDEX},
+        {"uuid", FM_SMI_UUID},
+        {"gpuuuid", FM_SMI_UUID},
+        {"pcibusid", FM_SMI_BUS},
+        {"gpubusid", FM_SMI_BUS},
+        {"name", FM_SMI_NAME},
+        {"gpuname", FM_SMI_NAME},
+        {"powerdraw", FM_SMI_FIELDS},
+        {"utilizationgpu", FM_SMI_FIELDS},
+        {"temperaturegpu", FM_SMI_FIELDS},
+    };
+    char letters[32];
+    size_t size = 0;
+    for (; *heading && size < sizeof letters - 1; heading++)
+        if (((*heading | 0x20) >= 'a' && (*heading | 0x20) <= 'z') || *heading == '%')
+            letters[size++] = (char)(*heading | 0x20);
+    letters[size] = 0;
+    for (size_t i = 0; i < FM_COUNT(names); i++) {
+        if (!fm_text_starts(letters, names[i].name))
+            continue;
+        const char *rest = letters + strlen(names[i].name);
+        *unit = names[i].field < FM_SMI_SIZES ? fm_number_unit(&rest) : 0;
+        if (!*rest || names[i].field == FM_SMI_FIELDS)
+            return names[i].field;
+    }
+    return -1;
+}
+
+bool fm_smi_header(fm_smi_columns *out, const fm_csv *csv)
+{
+    bool any = false;
+    *out = no_columns();
+    for (int column = (int)csv->cells.count; column-- > 0;) {
+        int64_t unit = 0;
+        int field = field_named(&unit, csv->cells.items[column]);
+        any |= (field >= 0 && field < FM_SMI_SIZES) || field == FM_SMI_FIELDS;
+        if (field >= 0 && field < FM_SMI_FIELDS)
+            out->at[field] = column;
+        if (field >= 0 && field < FM_SMI_SIZES && unit)
+            out->units[field] = unit;
+    }
+    return any;
+}
+
+bool fm_smi_guess(fm_smi_columns *out, const fm_csv *csv)
+{
+    int sizes = 0;
+    *out = no_columns();
+    out->guessed = true;
+    for (int column = 0; column < (int)csv->cells.count; column++) {
+        const char *cell = csv->cells.items[column];
+        int64_t number = fm_text_number(cell), time;
+        fm_dates dates = {0};
+        int field = -1;
+        if (is_mib(cell) && sizes++ < FM_SMI_SIZES)
+            field = sizes - 1;
+        else if (fm_dates_read(&time, &dates, cell) &&
+                 (!dates.unit || fm_known(fm_dates_start(&dates))))
+            field = FM_SMI_TIME;
+        else if (fm_known(number) && number < MOST_GPUS)
+            field = FM_SMI_INDEX;
+        else if (fm_text_starts(cell, "GPU-"))
+            field = FM_SMI_UUID;
+        else if (fm_text_starts(cell, "00000000:"))
+            field = FM_SMI_BUS;
+        else if (fm_text_starts(cell, "NVIDIA ") || fm_text_starts(cell, "Tesla "))
+            field = FM_SMI_NAME;
+        if (field >= 0 && out->at[field] < 0)
+            out->at[field] = column;
+    }
+    return sizes > 0 && sizes <= FM_SMI_SIZES;
+}
