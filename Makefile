@@ -10,7 +10,7 @@ C_FOLDERS := $(wildcard include src python tests tools bench examples)
 C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]' -o -name '*.cpp')
 DEVELOP := -G Ninja -DFM_DEVELOP=ON -DPython_EXECUTABLE=$(TOOLS)/python
 
-.PHONY: all demo install develop lint format test-c test-python test test-gpu soak fuzz bench clean
+.PHONY: all demo install develop lint format test-c test-python test test-gpu soak fuzz bench dist clean
 .NOTPARALLEL:
 
 all:
@@ -69,6 +69,13 @@ fuzz:
 bench: develop
 	@tools/setup peers
 	$(TOOLS)/python bench/run.py
+
+dist:
+	@tools/setup test
+	rm -rf dist build/dist
+	$(TOOLS)/python -m build --no-isolation --outdir build/dist .
+	PATH=$(TOOLS):$$PATH auditwheel repair --wheel-dir dist build/dist/*.whl
+	cp build/dist/*.tar.gz dist
 
 clean:
 	rm -rf build dist python/floodmark/*.so

@@ -1,12 +1,16 @@
 """Each way of installing gives a native command that works outside the checkout."""
 
+import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from support import BUILD, MIB, ROOT, execute, report
+from support import BUILD, MIB, ROOT, execute, python, report
 
 JOB = "x = bytes(70 << 20)"
 
@@ -27,12 +31,12 @@ def assert_profiles(command, directory):
 def assert_pip_installs(source, directory):
     environment = directory / "environment"
     check(sys.executable, "-m", "venv", "--without-pip", environment)
-    python = environment / "bin" / "python"
-    check(sys.executable, "-m", "pip", "--python", python, "install", source, cwd=directory)
+    interpreter = environment / "bin" / "python"
+    check(sys.executable, "-m", "pip", "--python", interpreter, "install", source, cwd=directory)
     command = environment / "bin" / "floodmark"
     assert_profiles(command, directory)
     assert str(environment) in check(command, "info").replace("\n", "")
-    version = check(python, "-I", "-c", "import floodmark; print(floodmark.__version__)")
+    version = check(interpreter, "-I", "-c", "import floodmark; print(floodmark.__version__)")
     assert check(command, "--version") == f"floodmark {version}"
     return command
 
@@ -52,6 +56,27 @@ def test_a_wheel_built_from_the_sdist(tmp_path):
 @pytest.mark.parametrize("source", [str(ROOT), f"git+file://{ROOT}"], ids=["folder", "git"])
 def test_pip_builds_from_source(tmp_path, source):
     assert_pip_installs(source, tmp_path)
+
+
+@pytest.mark.soak
+def test_the_released_wheel_runs_on_every_python_with_no_compiler_and_no_root():
+    check("make", "-C", ROOT, "dist")
+    (wheel,) = (ROOT / "dist").glob("*-cp310-abi3-manylinux*.whl")
+    user = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
+    for version in ("3.10", "3.11", "3.12", "3.13", "3.14"):
+        with tempfile.TemporaryDirectory() as name:
+            # A copy, because another user may not be able to reach the cache.
+            home = Path(name)
+            prefix = shutil.copytree(python(version).parent.parent, home / "prefix", symlinks=True)
+            home.chmod(0o777)
+            interpreter = prefix / "bin" / "python"
+            check(
+                sys.executable, "-m", "pip", "--python", interpreter, "install", "--no-index", wheel
+            )
+            job = [interpreter, "-c", f"import floodmark; floodmark.CPUMemoryTracker(); {JOB}"]
+            check(prefix / "bin" / "floodmark", "run", *job, cwd=home, env={"PATH": ""}, **user)
+            top = report(home / "floodmark-runs")["spaces"][0]["at_peak"][0]
+            assert (top["line"], top["bytes"] // MIB) == (1, 70)
 
 
 def test_cmake_installs_the_command_and_the_library(tmp_path):

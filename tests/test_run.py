@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import pty
-import resource
 import select
 import shutil
 import signal
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from running import LISTENER, listener, recorder_of, stat_fields
 from support import (
     BUILD,
     FLOODMARK,
@@ -26,48 +26,6 @@ from support import (
     wait_for,
     write_script,
 )
-
-# Prints each signal as it comes, and ends when stdin does.
-LISTENER = """
-import os, signal, sys
-for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGHUP"):
-    signal.signal(getattr(signal, name), lambda n, _: os.write(1, b"got %d\\n" % n))
-kept = b"x" * (40 << 20)  # kept
-os.write(1, b"%d\\n" % os.getpid())
-sys.stdin.read()
-os.write(1, b"done\\n")
-sys.exit(7)
-"""
-
-
-@contextlib.contextmanager
-def listener(directory):
-    """The running `floodmark run`, in a process group of its own, and its job's pid."""
-    script = write_script(directory, LISTENER)
-    with subprocess.Popen(
-        [FLOODMARK, "run", "-o", directory / "runs", "--", sys.executable, script],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        bufsize=0,
-        start_new_session=True,
-    ) as process:
-        job = int(process.stdout.readline())
-        wait_for(lambda: floodmark("report", directory / "runs").stdout.count("job.py:4"))
-        yield process, job
-
-
-def stat_fields(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-
-
-def recorder_of(supervisor):
-    for entry in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            named = (entry / "comm").read_text() == "fm-recorder\n"
-            if named and int(stat_fields(entry.name)[1]) == supervisor:
-                return int(entry.name)
-    raise AssertionError("no recorder")
 
 
 def test_output_input_and_status_pass_through(tmp_path):
@@ -179,63 +137,6 @@ def test_a_closed_stdout_reaches_the_reader_at_once(tmp_path):
         assert select.select([process.stdout], [], [], 60)[0]
         assert process.stdout.read() == b""
         assert process.poll() is None
-
-
-def test_the_job_outlives_the_recorder(tmp_path):
-    with listener(tmp_path) as (process, _):
-        os.kill(recorder_of(process.pid), signal.SIGKILL)
-        os.kill(process.pid, signal.SIGUSR1)
-        assert process.stdout.readline() == b"got 10\n"
-        out, err = process.communicate()
-    assert (process.returncode, out) == (7, b"done\n")
-    assert b"the recorder died" in err
-    result = report(tmp_path / "runs")
-    assert result["sessions"][0]["status"] == "interrupted"
-    assert result["sessions"][0]["exit_code"] is None
-    assert result["spaces"][0]["at_peak"][0]["line"] == 4
-
-
-def test_the_job_outlives_floodmark_itself(tmp_path):
-    with listener(tmp_path) as (process, _):
-        assert report(tmp_path / "runs")["sessions"][0]["status"] == "running"
-        process.kill()
-        wait_for(lambda: report(tmp_path / "runs")["sessions"][0]["status"] == "interrupted")
-        assert process.communicate()[0] == b"done\n"
-
-
-def test_the_job_outlives_a_disk_that_takes_nothing(tmp_path):
-    def prepare():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
-    done = floodmark("run", "-o", tmp_path, "sh", "-c", "echo hi; exit 3", preexec_fn=prepare)
-    assert (done.returncode, done.stdout) == (3, "hi\n")
-    assert done.stderr.count("\n") == 1
-    assert "File too large" in done.stderr
-
-
-def test_recording_resumes_when_the_disk_clears(tmp_path):
-    with listener(tmp_path) as (process, _):
-        recorder = recorder_of(process.pid)
-        limits = resource.prlimit(recorder, resource.RLIMIT_FSIZE)
-        resource.prlimit(recorder, resource.RLIMIT_FSIZE, (1, limits[1]))
-        files = Path(f"/proc/{recorder}/fd")
-        wait_for(lambda: not any(os.path.realpath(f).endswith(".fmk") for f in files.iterdir()))
-        resource.prlimit(recorder, resource.RLIMIT_FSIZE, limits)
-        process.communicate()
-    result = report(tmp_path / "runs")
-    assert (process.returncode, result["sessions"][0]["exit_code"]) == (7, 7)
-    assert result["sessions"][0]["status"] == "incomplete"
-    assert any("File too large" in warning for warning in result["warnings"])
-    assert result["spaces"][0]["at_peak"][0]["line"] == 4
-
-
-def test_a_deleted_directory_is_made_again_with_the_peak(tmp_path):
-    with listener(tmp_path) as (process, _):
-        shutil.rmtree(tmp_path / "runs")
-        process.communicate()
-    result = report(tmp_path / "runs")
-    assert result["spaces"][0]["at_peak"][0]["bytes"] // MIB == 40
-    assert any("deleted" in warning for warning in result["warnings"])
 
 
 @pytest.mark.parametrize(

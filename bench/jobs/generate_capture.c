@@ -130,7 +130,7 @@ static void record(node *here, const char *directory)
         if (tick == here->ticks) {
             here->session->status = FM_COMPLETED;
             here->session->exit_code = 0;
-        } else if (tick % 5) {
+        } else if (tick % 4) {
             continue;
         }
         bool begins = fm_store_wants_restatement(store, tick * TICK);
@@ -140,7 +140,7 @@ static void record(node *here, const char *directory)
         fm_store_put(store, &blocks, begins);
         if (tick % 2000 == 0)
             must(fm_store_drain(store, FM_NEVER));
-        if (!here->first && (tick == here->ticks / 50 * 5 || tick == here->ticks)) {
+        if (!here->first && (tick == here->ticks / 40 * 4 || tick == here->ticks)) {
             must(fm_store_drain(store, FM_NEVER));
             printf("%zu\n", (mallinfo2().uordblks + mallinfo2().hblkhd) / 1024);
         }

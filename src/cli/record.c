@@ -2,9 +2,14 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
+
+enum {
+    SUMMARY_SECONDS = 30
+};
 
 static fm_record_options options = {.size = sizeof options};
 static bool no_probe, no_agent, quiet;
@@ -38,6 +43,32 @@ static void summarise(const fm_result *result)
     fm_report_free(report);
 }
 
+/* In a child, so that neither a stalled disk nor a crash can keep the job's status from the shell.
+ */
+static void summarise_apart(const fm_result *result)
+{
+    int child = fork();
+    if (child < 0)
+        summarise(result);
+    if (child == 0) {
+        sigset_t none;
+        sigemptyset(&none);
+        signal(SIGALRM, SIG_DFL);
+        signal(SIGTTOU, SIG_IGN);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        alarm(fm_result_problem(result) ? SUMMARY_SECONDS / 10 : SUMMARY_SECONDS);
+        summarise(result);
+        _exit(0);
+    }
+    int status = 0;
+    if (child > 0 && waitpid(child, &status, 0) == child && WIFSIGNALED(status) &&
+        WTERMSIG(status) != SIGPIPE && WTERMSIG(status) != SIGINT) {
+        const char *problem = fm_result_problem(result);
+        fprintf(stderr, "floodmark: no summary: %s\n",
+                problem ? problem : "`floodmark report` may still give one");
+    }
+}
+
 /* A shell acts on how its child died: it leaves a loop after Ctrl+C, say. So we die the same way,
  * but with no core of our own to overwrite the job's. */
 static int die_of(int number)
@@ -68,7 +99,7 @@ static int run(int count, char **arguments)
     int rc = fm_run(&result, arguments, &options);
     if (rc < 0)
         return refused(rc);
-    summarise(result);
+    summarise_apart(result);
     int code = fm_result_exit_code(result), number = fm_result_signal(result);
     fm_result_free(result);
     if (number > 0)

@@ -13,7 +13,7 @@
 #include "record/store.h"
 #include "record/tenancy.h"
 
-#define FLUSH_EVERY (250 * FM_MILLISECOND)
+#define FLUSH_EVERY (200 * FM_MILLISECOND) /* so that a kill loses under 250 ms */
 #define SITES_EVERY FM_SECOND
 #define SITES_LEAST (50 * FM_MILLISECOND)
 #define DRIVER_START (3 * FM_SECOND) /* the longest that a last tick waits for a driver */

@@ -1,0 +1,173 @@
+"""Whatever happens to the recording, the job runs on and the report stays true."""
+
+import contextlib
+import json
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from running import listener, recorder_of
+from support import FLOODMARK, GPUSIM, MIB, floodmark, report, wait_for
+
+
+def test_the_job_outlives_the_recorder(tmp_path):
+    with listener(tmp_path) as (process, _):
+        os.kill(recorder_of(process.pid), signal.SIGKILL)
+        os.kill(process.pid, signal.SIGUSR1)
+        assert process.stdout.readline() == b"got 10\n"
+        out, err = process.communicate()
+    assert (process.returncode, out) == (7, b"done\n")
+    assert b"the recorder died" in err
+    result = report(tmp_path / "runs")
+    assert result["sessions"][0]["status"] == "interrupted"
+    assert result["sessions"][0]["exit_code"] is None
+    assert result["spaces"][0]["at_peak"][0]["line"] == 4
+
+
+def test_the_job_outlives_floodmark_itself(tmp_path):
+    with listener(tmp_path) as (process, _):
+        assert report(tmp_path / "runs")["sessions"][0]["status"] == "running"
+        process.kill()
+        wait_for(lambda: report(tmp_path / "runs")["sessions"][0]["status"] == "interrupted")
+        assert process.communicate()[0] == b"done\n"
+
+
+def test_the_job_outlives_a_disk_that_takes_nothing(tmp_path):
+    def prepare():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    done = floodmark("run", "-o", tmp_path, "sh", "-c", "echo hi; exit 3", preexec_fn=prepare)
+    assert (done.returncode, done.stdout) == (3, "hi\n")
+    assert done.stderr.count("\n") == 1
+    assert "File too large" in done.stderr
+
+
+def test_recording_resumes_when_the_disk_clears(tmp_path):
+    with listener(tmp_path) as (process, _):
+        recorder = recorder_of(process.pid)
+        limits = resource.prlimit(recorder, resource.RLIMIT_FSIZE)
+        resource.prlimit(recorder, resource.RLIMIT_FSIZE, (1, limits[1]))
+        files = Path(f"/proc/{recorder}/fd")
+        wait_for(lambda: not any(os.path.realpath(f).endswith(".fmk") for f in files.iterdir()))
+        resource.prlimit(recorder, resource.RLIMIT_FSIZE, limits)
+        process.communicate()
+    result = report(tmp_path / "runs")
+    assert (process.returncode, result["sessions"][0]["exit_code"]) == (7, 7)
+    assert result["sessions"][0]["status"] == "incomplete"
+    assert any("File too large" in warning for warning in result["warnings"])
+    assert result["spaces"][0]["at_peak"][0]["line"] == 4
+
+
+def test_a_deleted_directory_is_made_again_with_the_peak(tmp_path):
+    with listener(tmp_path) as (process, _):
+        shutil.rmtree(tmp_path / "runs")
+        process.communicate()
+    result = report(tmp_path / "runs")
+    assert result["spaces"][0]["at_peak"][0]["bytes"] // MIB == 40
+    assert any("deleted" in warning for warning in result["warnings"])
+
+
+@pytest.mark.soak
+def test_a_stalled_disk_only_delays_the_exit(tmp_path):
+    with listener(tmp_path) as (process, _):
+        (segment,) = (tmp_path / "runs").glob("*/*.fmk")
+        os.mkfifo(segment.with_name("00000002.fmk"))  # opening it never returns
+        kept = tmp_path / "kept.fmk"
+        shutil.copy(segment, kept)
+        segment.unlink()
+        out, err = process.communicate(timeout=120)
+    assert (process.returncode, out) == (7, b"done\n")
+    assert b"stalled" in err
+    assert "how the job ended is unknown" in report(kept)["warnings"][0]
+
+
+STEPPED_CLOCK = """
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+int clock_gettime(clockid_t clock, struct timespec *now) {
+    int rc = syscall(SYS_clock_gettime, clock, now);
+    if (clock == CLOCK_REALTIME && access(STEP, F_OK) == 0) now->tv_sec -= 86400;
+    return rc;
+}
+"""
+
+
+def test_a_step_of_the_wall_clock_leaves_the_timeline_alone(tmp_path):
+    step, shim = tmp_path / "step", tmp_path / "clock.so"
+    compiler = ["cc", "-shared", "-fPIC", f'-DSTEP="{step}"', "-xc", "-", "-o", shim]
+    subprocess.run(compiler, input=STEPPED_CLOCK, text=True, check=True)
+    start = time.monotonic()
+    with listener(tmp_path, env={**os.environ, "LD_PRELOAD": str(shim)}) as (process, _):
+        step.touch()
+        time.sleep(1)
+        process.communicate()
+    result = report(tmp_path / "runs")
+    assert 1 < result["sessions"][0]["duration_seconds"] < time.monotonic() - start
+    assert (result["sessions"][0]["status"], result["warnings"]) == ("completed", [])
+
+
+@pytest.mark.parametrize(("flag", "words"), [("--hang-while", "answer"), ("--lose-on", "lost")])
+def test_a_failing_driver_is_stated_and_the_host_still_recorded(tmp_path, flag, words):
+    runs, trigger = tmp_path / "runs", tmp_path / "trigger"
+    run = [GPUSIM, flag, trigger, "--", FLOODMARK, "run", "-o", runs, "gpusim-hold", "0", "1GiB"]
+    with subprocess.Popen(run, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        wait_for(lambda: "1.1 GiB" in floodmark("report", runs).stdout)
+        trigger.touch()
+        wait_for(lambda: any(words in warning for warning in report(runs)["warnings"]))
+        process.communicate(timeout=120)
+    result = report(runs)
+    assert (process.returncode, result["sessions"][0]["exit_code"]) == (0, 0)
+    assert {space["name"] for space in result["spaces"] if space["used_peak_bytes"]} >= {
+        "host",
+        "gpu0",
+    }
+
+
+def test_64_writers_share_a_directory(tmp_path):
+    run = [FLOODMARK, "run", "-q", "-o", tmp_path / "a" / "b", "sh", "-c"]
+    writers = [subprocess.Popen([*run, f"sleep 0.5; exit {n}"]) for n in range(64)]
+    assert [writer.wait() for writer in writers] == list(range(64))
+    listed = json.loads(floodmark("sessions", "--json", tmp_path / "a" / "b").stdout)
+    assert sorted(session["exit_code"] for session in listed["sessions"]) == list(range(64))
+    assert listed["warnings"] == []
+
+
+def seconds_lost(runs, chance):
+    """Kills the job, the recorder or everything, and returns how much the capture lacks."""
+    run = [FLOODMARK, "run", "-q", "-o", runs, "sh", "-c", "echo $$; while read x; do :; done"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(run, **pipes, start_new_session=True) as process:
+        job = int(process.stdout.readline())
+        wait_for(lambda: floodmark("report", runs).returncode == 0)
+        victim = chance.choice([job, recorder_of(process.pid), -process.pid])
+        time.sleep(chance.uniform(0, 0.5))
+        killed_at = time.time_ns()
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(victim, signal.SIGKILL)
+        process.communicate()
+    result = wait_for(lambda: (r := report(runs))["sessions"][0]["status"] != "running" and r)
+    (session,) = result["sessions"]
+    assert session["status"] == ("completed" if victim == job else "interrupted")
+    assert result["spaces"][0]["used_peak_bytes"] > 0
+    return (killed_at - session["started_at_ns"]) / 1e9 - session["duration_seconds"]
+
+
+def test_every_capture_opens_after_a_kill(tmp_path):
+    chance = random.Random(1)
+    assert max(seconds_lost(tmp_path / str(n), chance) for n in range(9)) < 5
+
+
+@pytest.mark.soak
+def test_1000_kills_lose_at_most_250_ms_each(tmp_path):
+    chance = random.Random(2)
+    assert max(seconds_lost(tmp_path / str(n), chance) for n in range(1000)) <= 0.25
