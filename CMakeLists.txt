@@ -32,7 +32,7 @@ include(cmake/dependencies.cmake)
 
 file(GLOB fm_sources CONFIGURE_DEPENDS
   src/base/*.c src/os/*.c src/ledger/*.c src/model/*.c src/formats/*.c src/collect/*.c
-  src/record/*.c src/analyze/*.c src/render/*.c src/api/*.c)
+  src/record/*.c src/track/*.c src/analyze/*.c src/render/*.c src/api/*.c)
 add_library(fm_objects OBJECT ${fm_sources} ${fm_generated_sources})
 target_include_directories(fm_objects PUBLIC include src)
 target_compile_definitions(fm_objects PRIVATE FM_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
@@ -57,6 +57,7 @@ target_link_libraries(floodmark PRIVATE fm_core)
 add_subdirectory(src/probe)
 if(SKBUILD OR (FM_DEVELOP AND NOT FM_SANITIZE))
   add_subdirectory(python/native)
+  include(cmake/alias_stubs.cmake)
 endif()
 include(cmake/install.cmake)
 

@@ -1,0 +1,16 @@
+# The alias packages find their submodules through an import hook, which type checkers do not run.
+# So each public module of floodmark gets a stub under each alias, in the build tree's stubs/.
+set(fm_package ${PROJECT_SOURCE_DIR}/python/floodmark)
+file(GLOB_RECURSE fm_modules CONFIGURE_DEPENDS RELATIVE ${fm_package} ${fm_package}/*.py)
+list(FILTER fm_modules EXCLUDE REGEX "^_|/_[^_]|__main__")
+file(REMOVE_RECURSE ${PROJECT_BINARY_DIR}/stubs)
+foreach(path ${fm_modules})
+  string(REGEX REPLACE "(/__init__)?\\.py$" "" module ${path})
+  string(REPLACE "/" "." module ${module})
+  foreach(alias stormlog gpumemprof)
+    file(WRITE ${PROJECT_BINARY_DIR}/stubs/${alias}/${path}i "from floodmark.${module} import *\n")
+  endforeach()
+endforeach()
+if(SKBUILD)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/stubs/ DESTINATION .)
+endif()

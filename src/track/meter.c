@@ -1,0 +1,70 @@
+#include "track/meter.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "collect/pseudo.h"
+#include "os/file.h"
+
+/* The kernel's counters are batched for each CPU, so two of its files can differ by this much. */
+#define NOISE FM_MIB
+
+typedef struct resident {
+    int statm, status;
+    int64_t page, high_water;
+    long activity[2]; /* at the last boundary, and at the last tick */
+    fm_buf text;
+} resident;
+
+/* The high-water mark if it has risen, else FM_UNKNOWN. Its file costs several times what statm
+ * does, and it cannot rise without page faults. */
+static int64_t risen_high(resident *meter, bool tick)
+{
+    struct rusage usage = {0};
+    getrusage(tick ? RUSAGE_SELF : RUSAGE_THREAD, &usage);
+    long activity = usage.ru_maxrss + usage.ru_minflt + usage.ru_majflt;
+    if (activity == meter->activity[tick])
+        return FM_UNKNOWN;
+    meter->activity[tick] = activity;
+    int64_t before = meter->high_water;
+    if (fm_pseudo_read(&meter->text, &meter->status, "/proc/self/status") == 0)
+        meter->high_water = fm_pseudo_field(&meter->text, "VmHWM");
+    return fm_known(before) && meter->high_water > before ? meter->high_water : FM_UNKNOWN;
+}
+
+static int read_resident(fm_reading *now, fm_reading *high, void *self, bool tick)
+{
+    resident *meter = self;
+    int64_t highest = risen_high(meter, tick);
+    FM_TRY(fm_pseudo_read(&meter->text, &meter->statm, "/proc/self/statm"));
+    const char *gap = strchr(fm_buf_string(&meter->text), ' ');
+    int64_t pages = fm_pseudo_number(gap ? gap + 1 : NULL);
+    if (pages <= 0)
+        return fm_fail(FM_EINPUT, "/proc/self/statm has no resident size");
+    now->allocated = now->reserved = now->used = pages * meter->page;
+    if (highest > now->allocated + NOISE)
+        high->allocated = high->reserved = highest;
+    return 0;
+}
+
+static void close_resident(void *self)
+{
+    resident *meter = self;
+    fm_file_close(&meter->statm);
+    fm_file_close(&meter->status);
+    fm_buf_free(&meter->text);
+    free(meter);
+}
+
+int fm_meter_resident(fm_meter *out)
+{
+    resident *meter = malloc(sizeof *meter);
+    if (!meter)
+        return fm_fail_memory();
+    *meter = (resident){
+        .statm = -1, .status = -1, .page = sysconf(_SC_PAGESIZE), .high_water = FM_UNKNOWN};
+    *out = (fm_meter){.read = read_resident, .close = close_resident, .self = meter};
+    return 0;
+}
