@@ -65,3 +65,62 @@ def sink_append(sink: object, session_id: str | None, record: object, /) -> None
 def sink_flush(sink: object, force: bool, /) -> None: ...
 def sink_close(sink: object, status: str, /) -> None: ...
 def sink_diagnose(sink: object, /) -> dict[str, Any]: ...
+
+_Sizes = tuple[int | None, ...]
+_Selection = tuple[int, int, str | None, bool, int, int]
+
+@final
+class Tracker:
+    """track/tracker.h. Readings are in fm_reading's order, and events are telemetry records."""
+
+    def __new__(
+        cls,
+        record: dict[str, Any],
+        dialect: int,
+        interval_ns: int,
+        history: int,
+        on_host: bool,
+        gpu: tuple[int, str, str] | None,
+        torch_device: int,
+        sink: object,
+    ) -> Tracker:
+        """`record` has what every event shares. `torch_device` is -1 without the hook."""
+
+    def start(self) -> None: ...
+    def halt(self) -> None: ...
+    def stop(self) -> None: ...
+    def clear(self) -> None: ...
+    def set_thresholds(self, *thresholds: float) -> None: ...
+    def await_tick(self) -> bool: ...
+    def wants_supply(self) -> bool: ...
+    def supply(self, sizes: _Sizes, error: str | None, missing: str | None, tick: bool, /) -> None:
+        """`sizes` is a reading and then the allocator's own peak."""
+
+    def read(self) -> tuple[Any, Any, Any, Any, Any, Any, Any]: ...
+    def note(self, event_type: str, context: str, metadata: dict[str, Any], /) -> None: ...
+    def enter(self, parent: object, name: str, thread: str, attributes: object, /) -> object:
+        """A phase's scope, or None unless it is running."""
+
+    def leave(self, scope: object, /) -> bool: ...
+    def sequence(self, scope: object, /) -> int: ...
+    def await_alert(self, timeout_ns: int, /) -> dict[str, Any] | None:
+        """Empty after the timeout, and None once it has stopped and no alert is left."""
+
+    def count(self, selection: _Selection, /) -> int: ...
+    def events(self, selection: _Selection, /) -> list[dict[str, Any]]: ...
+    def export(self, selection: _Selection, csv: bool, fd: int, path: bytes, /) -> None: ...
+    def series(
+        self, selection: _Selection, interval_ns: int, /
+    ) -> list[tuple[int, int | None, int | None]]:
+        """Time, allocated and reserved: of every event for an interval of 0."""
+
+    def state(self) -> dict[str, Any]: ...
+
+def json_text(value: object, /) -> str:
+    """Any object as one line of JSON, by the rules for an event's metadata."""
+
+def oom_message(text: bytes, /) -> dict[str, Any] | None:
+    """`backend`, `fatal`, `device` and `tried`, if the text has an out-of-memory message."""
+
+def retention_excess(sizes: list[int], max_bytes: int, max_files: int, /) -> int:
+    """How many of the first must go. The last always stays."""

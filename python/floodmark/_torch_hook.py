@@ -5,7 +5,6 @@ After `attach`, `_native.torch_totals`, `torch_watch`, `torch_high` and `torch_r
 
 from __future__ import annotations
 
-import logging
 from typing import Any
 
 from floodmark import _native
@@ -23,6 +22,8 @@ def attach(torch: Any, index: int) -> bool:
     if reason is None:
         read_stats(torch, index)
     elif reason not in _explained:
+        import logging
+
         _explained.add(reason)
         logging.getLogger("floodmark").warning(
             "%s, so Floodmark polls it: a short peak may be missed, and lines are unavailable",

@@ -42,6 +42,8 @@ class Reading(NamedTuple):
     total: int | None = None
     peak_allocated: int | None = None  # since the allocator's own last reset
     peak_reserved: int | None = None
+    error: str | None = None  # why the counters that `missing` names could not be read
+    missing: tuple[str, ...] = ()
 
 
 class Adapter:
@@ -59,6 +61,10 @@ class Adapter:
     def read(self) -> Reading:
         """Raises if the allocator cannot be read. Never synchronises or resets a peak."""
         raise NotImplementedError
+
+    def listen(self) -> bool:
+        """Has the extension hear of each allocation. False if the device must be polled."""
+        return False
 
     def gpu_identity(self) -> tuple[int, str, str] | None:
         """The GPU's ordinal in this process, UUID and PCI address ("" if unknown), if it is one."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from floodmark import _torch_hook
 from floodmark._adapters import Adapter, Reading, require
 from floodmark._adapters.cpu import CPUAdapter
 
@@ -64,11 +65,10 @@ class CUDAAdapter(Adapter):
         return self._properties
 
     def read(self) -> Reading:
-        cuda = self.torch.cuda
-        if not cuda.is_initialized():
+        if not self.torch.cuda.is_initialized():
             return Reading(0, 0, 0, 0, peak_allocated=0, peak_reserved=0)
         # Flattening, as memory_stats() does, is most of that call's cost.
-        stats = cuda.memory_stats_as_nested_dict(self.device_id)
+        stats = _torch_hook.read_stats(self.torch, self.device_id)
 
         def counter(name: str, which: str = "current") -> int | None:
             value: int | None = stats.get(name, {}).get("all", {}).get(which)
@@ -83,6 +83,9 @@ class CUDAAdapter(Adapter):
             peak_allocated=counter("allocated_bytes", "peak"),
             peak_reserved=counter("reserved_bytes", "peak"),
         )
+
+    def listen(self) -> bool:
+        return _torch_hook.attach(self.torch, self.device_id)
 
     def gpu_identity(self) -> tuple[int, str, str]:
         uuid = getattr(self.properties(), "uuid", None) if self.backend == "cuda" else None

@@ -1,0 +1,63 @@
+"""Uses whichever `stormlog` is installed, and prints one figure as JSON."""
+
+import ctypes
+import json
+import sys
+import time
+
+
+def startup(_: float) -> float:
+    """Seconds of CPU to import and create a tracker."""
+    begun = time.process_time()
+    from stormlog import CPUMemoryTracker
+
+    CPUMemoryTracker()
+    return time.process_time() - begun
+
+
+def rate(seconds: float) -> float:
+    """Samples a second at a 1 ms interval, while a C call holds the GIL."""
+    from stormlog import CPUMemoryTracker
+
+    tracker = CPUMemoryTracker(sampling_interval=0.001, max_events=10**6)
+    tracker.start_tracking()
+    begun = time.time()
+    ctypes.PyDLL(None).usleep(int(seconds * 1e6))
+    tracker.stop_tracking()
+    taken = tracker.get_events("sample", since=begun)
+    return sum(event.timestamp < begun + seconds for event in taken) / seconds
+
+
+def sample(seconds: float) -> float:
+    """Seconds of CPU for each sample at 100 Hz, with the sink's writing but not its closing."""
+    from stormlog import CPUMemoryTracker
+    from stormlog.telemetry_sink import TelemetrySinkConfig
+
+    tracker = CPUMemoryTracker(0.01, telemetry_sink_config=TelemetrySinkConfig("sink"))
+    tracker.start_tracking()
+    begun = time.process_time()
+    time.sleep(seconds)
+    spent, taken = time.process_time() - begun, len(tracker.get_events("sample"))
+    tracker.stop_tracking()
+    return spent / taken
+
+
+def phase(count: float) -> float:
+    """Seconds of CPU to enter and leave a phase."""
+    from stormlog import CPUMemoryTracker
+
+    tracker = CPUMemoryTracker()
+    tracker.start_tracking()
+    begun = time.process_time()
+    for _ in range(int(count)):
+        with tracker.phase("step"):
+            pass
+    spent = time.process_time() - begun
+    tracker.stop_tracking()
+    return spent / count
+
+
+if __name__ == "__main__":
+    value = globals()[sys.argv[1]](float(sys.argv[2]))
+    frameworks = sorted({"torch", "tensorflow", "jax"} & sys.modules.keys())
+    print(json.dumps({"value": value, "frameworks": frameworks}))

@@ -1,0 +1,93 @@
+"""A tracker's phases, and rebuilding them from events."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from floodmark import CPUMemoryTracker, derive_timeline_markers
+from floodmark.phases import (
+    PhaseProtocolError,
+    PhaseReplayIndex,
+    PhaseSpan,
+    parse_phase_boundary,
+    summarize_phase_attribution,
+)
+
+
+@pytest.fixture
+def tracker():
+    with CPUMemoryTracker(sampling_interval=3600) as running:
+        yield running
+
+
+def elsewhere(function, *arguments):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def test_nesting_is_per_thread(tracker):
+    @tracker.phase("forward")
+    def forward(depth):
+        return forward(depth - 1) if depth else tracker.enter_phase("leaf").close()
+
+    with tracker.phase("train") as outer:
+        assert elsewhere(tracker.enter_phase, "load").path == ("load",)
+        forward(1)
+    entries = [parse_phase_boundary(event) for event in tracker.get_events("phase_enter")]
+    assert entries[-1].path == ("train", "forward", "forward", "leaf")
+    assert entries[2].parent_scope_id == outer.scope_id == f"{entries[0].session_id}:1"
+    index = PhaseReplayIndex.from_events(tracker.get_events())
+    spans = index.spans_for(session_id=entries[0].session_id)
+    assert [span.path for span in spans if span.synthetic_end] == [("load",)]
+    assert sum(marker.is_interval for marker in derive_timeline_markers(tracker.events)) == 5
+
+
+def test_misuse(tracker):
+    with pytest.raises(ValueError, match="blank"):
+        tracker.enter_phase("  ")
+    outer, inner = tracker.enter_phase("outer"), tracker.enter_phase("inner")
+    with pytest.raises(PhaseProtocolError, match="before"):
+        outer.close()
+    with pytest.raises(PhaseProtocolError, match="thread"):
+        elsewhere(inner.close)
+    inner.close()
+    inner.close()
+    assert len(tracker.get_events("phase_exit")) == 1
+    with pytest.raises(KeyError), tracker.phase("stopped inside"):
+        tracker.stop_tracking()
+        raise KeyError
+    with pytest.raises(PhaseProtocolError, match="stopped"):
+        outer.close()
+    with pytest.raises(RuntimeError, match="active"):
+        tracker.enter_phase("late")
+
+
+def span(thread, path, start, end):
+    return PhaseSpan("s", 0, thread, f"t{thread}", f"s:{start}", tuple(path), start, end, start)
+
+
+def test_attribution():
+    spans = [span(1, "a", 1, 10), span(1, "ab", 2, 6), span(2, "c", 5, 8), span(2, "a", 9, 9)]
+    index = PhaseReplayIndex({("s", 0): spans})
+
+    def at(time, **hints):
+        found = index.resolve(timestamp_ns=time, session_id="s", **hints)
+        return summarize_phase_attribution(found), found and found.phase_source
+
+    assert at(2) == ("a / b", "heuristic")
+    assert at(5) == ("(likely) c", None)
+    assert at(5, origin_thread_id=1) == ("a / b", "thread_local")
+    assert at(5, origin_thread_id=2, origin_phase_scope_id="s:1") == ("a", "exact")
+    assert at(9) == ("(ambiguous) a", None)
+    assert at(11) == at(2, rank=1) == (None, None)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 7, 100])
+def test_active_spans_agree_with_a_scan(count):
+    seeded = random.Random(count)
+    spans = [span(1, "a", at, at + seeded.choice([0, 3, 50])) for at in range(0, 2 * count, 2)]
+    index = PhaseReplayIndex({("s", 0): spans})
+    for time in range(-1, 260):
+        active = [s for s in spans if s.start_ns <= time <= s.end_ns]
+        assert index.active_spans(timestamp_ns=time, session_id="s") == active
