@@ -22,8 +22,8 @@ def size(directory: Path) -> Figure:
 
 def reading(work: str, directory: Path, seconds: float | None, mib: int | None) -> Iterator[Row]:
     command = Command([FLOODMARK, "report", directory])
-    cpu = Figure.of(measure(command).cpu for _ in range(3))
-    yield Row(f"{work}: report", cpu, "s", at_most=seconds)
+    elapsed = Figure.of(measure(command).wall for _ in range(3))
+    yield Row(f"{work}: report", elapsed, "s", at_most=seconds)
     peak = subprocess.run(
         ["time", "-f", "%M", FLOODMARK, "report", directory], capture_output=True, check=True
     ).stderr

@@ -8,6 +8,7 @@
 #include "formats/capture.h"
 #include "formats/gmprof.h"
 #include "formats/readers.h"
+#include "os/parallel.h"
 
 /* Every format but Floodmark's own. The first that recognises a file or a directory reads it. */
 /* clang-format off */
@@ -34,13 +35,15 @@ typedef struct candidate {
     size_t argument;     /* the path that led to it */
     size_t file;         /* shared by sessions that are only ever shown together */
     bool capture, wanted;
+    int rc; /* of reading it whole */
+    const char *error;
 } candidate;
 
 typedef struct search {
     const fm_load_options *options;
     fm_job *out;
     FM_VEC(candidate) found;
-    size_t argument, files;
+    size_t argument, files, wanted;
 } search;
 
 /* Whether two sessions belong in one report. */
@@ -65,7 +68,7 @@ static int keep(search *state, fm_session *session, bool capture)
         again |= strcmp(other->session->id, session->id) == 0 &&
                  other->session->pid == session->pid &&
                  (capture || other->session->start_unix_ns == session->start_unix_ns);
-    candidate added = {session, state->argument, state->files, capture, false};
+    candidate added = {session, state->argument, state->files, .capture = capture};
     int rc = again ? 0 : FM_PUSH(&state->found, added);
     if (again || rc < 0)
         fm_session_free(session);
@@ -281,23 +284,38 @@ static void choose_newest(search *state, size_t argument)
                                    same_run(state, each->session, newest->session));
 }
 
-static int hand_on(search *state, candidate *chosen, size_t count)
+/* Replaces a wanted capture's identity with the whole session. It runs on any thread. */
+static void read_whole(size_t index, void *context)
 {
+    const search *state = context;
     const fm_load_options *options = state->options;
-    fm_session *session = chosen->session;
-    if (!chosen->capture) {
-        chosen->session = NULL;
-        return fm_job_add(state->out, session);
-    }
-    size_t resolution = FM_MIN(RESOLUTION, JOB_RESOLUTION / FM_MAX(count, 1));
+    candidate *chosen = &state->found.items[index];
+    if (!chosen->wanted || !chosen->capture)
+        return;
+    size_t resolution = FM_MIN(RESOLUTION, JOB_RESOLUTION / state->wanted);
     if (options->list || resolution < LEAST_RESOLUTION)
         resolution = LEAST_RESOLUTION;
-    int rc =
-        fm_capture_read(&session, session->path, options->list ? FM_DEPTH_OUTCOME : FM_DEPTH_ALL,
-                        options->every_reading ? 0 : resolution);
-    if (rc == FM_EINPUT && count > 1)
-        return fm_job_warn(state->out, fm_error_message());
-    return rc < 0 ? rc : fm_job_add(state->out, session);
+    fm_session *whole;
+    chosen->rc = fm_capture_read(&whole, chosen->session->path,
+                                 options->list ? FM_DEPTH_OUTCOME : FM_DEPTH_ALL,
+                                 options->every_reading ? 0 : resolution);
+    if (chosen->rc == 0) {
+        fm_session_free(chosen->session);
+        chosen->session = whole;
+    } else if (fm_pool_keep(&chosen->error, &chosen->session->pool, fm_error_message()) < 0) {
+        chosen->error = "out of memory";
+    }
+}
+
+static int hand_on(search *state, candidate *chosen)
+{
+    fm_session *session = chosen->session;
+    if (chosen->rc < 0) {
+        int rc = fm_fail(chosen->rc, "%s", chosen->error);
+        return rc == FM_EINPUT && state->wanted > 1 ? fm_job_warn(state->out, chosen->error) : rc;
+    }
+    chosen->session = NULL;
+    return fm_job_add(state->out, session);
 }
 
 static int read_wanted(search *state)
@@ -312,15 +330,16 @@ static int read_wanted(search *state)
     for (size_t i = 0; i < state->argument && !options->session; i++)
         choose_newest(state, i);
 
-    size_t count = 0, others = 0;
+    size_t others = 0;
     FM_EACH (each, &state->found) {
         each->wanted |= options->list;
-        count += each->wanted;
+        state->wanted += each->wanted;
         others += !each->wanted && !each->capture;
     }
+    fm_parallel_for(state->found.count, read_whole, state);
     FM_EACH (each, &state->found)
         if (each->wanted)
-            FM_TRY(hand_on(state, each, count));
+            FM_TRY(hand_on(state, each));
     if (!out->sessions.count)
         return FM_EINPUT;
     if (others && !options->session)

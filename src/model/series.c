@@ -8,7 +8,7 @@ static void merge(fm_point *into, const fm_point *later)
     into->last = later->last;
 }
 
-static void append(fm_series *series, fm_point point)
+static inline void append(fm_series *series, fm_point point)
 {
     size_t count = series->points.count;
     if (count && point.time < series->merge_before) {
@@ -33,7 +33,7 @@ static void thin(fm_series *series, size_t limit)
         append(series, points[i]);
 }
 
-int fm_series_add_point(fm_series *series, size_t limit, fm_point point)
+static inline int add_point(fm_series *series, size_t limit, fm_point point)
 {
     size_t count = series->points.count;
     int64_t held = count ? series->points.items[count - 1].last : FM_UNKNOWN;
@@ -48,9 +48,14 @@ int fm_series_add_point(fm_series *series, size_t limit, fm_point point)
     return 0;
 }
 
+int fm_series_add_point(fm_series *series, size_t limit, fm_point point)
+{
+    return add_point(series, limit, point);
+}
+
 int fm_series_append(fm_series *series, size_t limit, int64_t time, int64_t value, int64_t high)
 {
-    return fm_series_add_point(series, limit, (fm_point){time, value, FM_MAX(high, value), value});
+    return add_point(series, limit, (fm_point){time, value, FM_MAX(high, value), value});
 }
 
 /* The number of points at or before `time`. */
