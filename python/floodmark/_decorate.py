@@ -8,23 +8,28 @@ from typing import Any
 from floodmark._native import phase
 
 
-def in_phase(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """Keeps the function's kind: a coroutine or generator is in the phase until it finishes."""
+def in_phase(
+    name: str, function: Callable[..., Any], enter: Callable[[str], Any] = phase
+) -> Callable[..., Any]:
+    """Keeps the function's kind: a coroutine or generator is in the phase until it finishes.
+
+    The profilers pass a context manager of their own as `enter`.
+    """
 
     def call(*arguments: Any, **keywords: Any) -> Any:
-        with phase(name):
+        with enter(name):
             return function(*arguments, **keywords)
 
     def generate(*arguments: Any, **keywords: Any) -> Any:
-        with phase(name):
+        with enter(name):
             return (yield from function(*arguments, **keywords))
 
     async def wait(*arguments: Any, **keywords: Any) -> Any:
-        with phase(name):
+        with enter(name):
             return await function(*arguments, **keywords)
 
     async def stream(*arguments: Any, **keywords: Any) -> Any:
-        with phase(name):
+        with enter(name):
             inner = function(*arguments, **keywords)
             step = inner.asend(None)
             while True:
@@ -42,7 +47,7 @@ def in_phase(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
                     step = inner.athrow(error)
 
     if isinstance(function, staticmethod):
-        return staticmethod(in_phase(name, function.__func__))
+        return staticmethod(in_phase(name, function.__func__, enter))
     if isinstance(function, type):  # a wrapper would no longer be a class
         return function
     if inspect.iscoroutinefunction(function):
