@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+
 from support import GIB, GPUSIM, MIB, Recording, record_script
 
 LOADER = """

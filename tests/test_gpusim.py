@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support import GIB, GPUSIM, MIB, ROOT, execute, write_script
 
 JOBS = Path(__file__).parent / "gpusim"

@@ -3,6 +3,21 @@ from typing import Any, TypeVar, final
 
 VERSION: str
 
+# Sampling for the profilers: see sampler.c. An interval of 0 starts no thread.
+def sampler_open(device: int, interval: float, keep: int, /) -> object:
+    """A PyTorch device, or -1 for the resident set. Keeps at least `keep` rows; -1 for all."""
+
+def sampler_open_vram(device: int, pid: int, children: bool, interval: float, /) -> object: ...
+def sampler_read(sampler: object, /) -> tuple[int | None, int | None, int | None, int | None]:
+    """Allocated and reserved now, then the highest of each since the last call."""
+
+def sampler_take(sampler: object, /) -> list[tuple[Any, ...]]:
+    """Removes the rows, which are the first fields of _sampling.Sample."""
+
+def sampler_close(sampler: object, /) -> None: ...
+def machine_memory() -> tuple[int | None, int | None]:
+    """The total, and what is used."""
+
 # PyTorch's GPU allocator: see torch_totals.h. Pairs are (allocated, reserved).
 def torch_attach() -> str | None:
     """None, or why callers have to poll."""

@@ -5,6 +5,7 @@
 /* Each returns 0, or -1 with an exception set. */
 static int (*const parts[])(PyObject *module) = {
     fm_py_add_torch,
+    fm_py_add_sampler,
     fm_py_add_phase,
     fm_py_add_telemetry,
     fm_py_add_sink,

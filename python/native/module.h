@@ -15,6 +15,7 @@ PyObject *fm_py_known(int64_t value);
 PyObject *fm_py_text(const char *text);
 
 int fm_py_add_torch(PyObject *module);
+int fm_py_add_sampler(PyObject *module);
 int fm_py_add_phase(PyObject *module);
 
 /* Tells `floodmark run` of a phase. Returns a token for the exit, which is None without a probe. */

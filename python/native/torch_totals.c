@@ -48,10 +48,14 @@ static void lock(void)
     take_mutex();
 }
 
+static bool is_heard(int device)
+{
+    return fm_torch_access() && device >= 0 && device < FM_GAUGES;
+}
+
 static fm_c10_gauge *gauge_of(int device)
 {
-    const fm_access *access = fm_torch_access();
-    return access && device >= 0 && device < FM_GAUGES ? &access->gauges[device] : NULL;
+    return &fm_torch_access()->gauges[device];
 }
 
 static fm_totals current(int device)
@@ -91,7 +95,7 @@ static fm_totals settle(int device)
 
 fm_totals fm_torch_totals(int device)
 {
-    if (!gauge_of(device))
+    if (!is_heard(device))
         return NO_TOTALS;
     lock();
     fm_totals now = current(device);
@@ -101,13 +105,12 @@ fm_totals fm_torch_totals(int device)
 
 uint64_t fm_torch_mark(int device)
 {
-    const fm_c10_gauge *gauge = gauge_of(device);
-    return gauge ? FM_SHARED_LOAD(gauge->sequence) & ~UINT64_C(1) : 0;
+    return is_heard(device) ? FM_SHARED_LOAD(gauge_of(device)->sequence) & ~UINT64_C(1) : 0;
 }
 
 void fm_torch_correct(int device, uint64_t mark, fm_totals totals)
 {
-    if (!gauge_of(device))
+    if (!is_heard(device))
         return;
     lock();
     if (mark == fm_torch_mark(device)) {
@@ -121,7 +124,7 @@ void fm_torch_correct(int device, uint64_t mark, fm_totals totals)
 
 int fm_torch_watch_open(fm_torch_watch **out, int device)
 {
-    if (!gauge_of(device))
+    if (!is_heard(device))
         return fm_fail(FM_EABSENT, "PyTorch's reports for device %d are not being heard", device);
     fm_torch_watch *watch = *out = malloc(sizeof *watch);
     if (!watch)

@@ -1,0 +1,180 @@
+"""The one profiler. Each framework's class gives it an adapter, and shapes what it measures."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, MutableSequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from floodmark._adapters import Adapter
+from floodmark._decorate import in_phase
+from floodmark._sampling import Monitor, Sample, Sampler
+
+F = TypeVar("F", bound=Callable[..., Any])
+Snapshot = TypeVar("Snapshot")
+_Self = TypeVar("_Self")
+
+MB = 1 << 20
+
+
+class Block(NamedTuple):
+    """A measured call or block. Its peaks are absolute, in bytes."""
+
+    before: Sample
+    after: Sample
+    peak: int
+    peak_reserved: int
+    seconds: float
+    failed: bool
+
+
+def name_of(func: object) -> str:
+    if not callable(func):
+        raise TypeError(f"{func!r} is not callable")
+    while isinstance(func, functools.partial):
+        func = func.func
+    return str(getattr(func, "__name__", type(func).__name__))
+
+
+def decorator(
+    func: Any, name: str | None, enter: Callable[[str], AbstractContextManager[object]]
+) -> Any:
+    """Wraps `func` so that each call runs inside `enter(name)`; for None, returns the decorator."""
+    if func is None:
+        return lambda func: decorator(func, name, enter)
+    label = name_of(func)
+    # in_phase() would leave a class as it is, and so measure nothing.
+    func = functools.partial(func) if isinstance(func, type) else func
+    return in_phase(name or label, func, enter)
+
+
+def check_interval(interval: float) -> None:
+    if not 0 < interval < math.inf:
+        raise ValueError(f"interval must be a positive number of seconds, not {interval!r}")
+
+
+_living: weakref.WeakSet[Profiler[Any]] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """The child has neither the sampling threads nor whichever thread held a lock."""
+    for profiler in _living:
+        profiler._lock = threading.RLock()
+        profiler._monitor = None
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+class Profiler(Generic[Snapshot]):
+    def __init__(self, adapter: Adapter, snapshots: MutableSequence[Snapshot]) -> None:
+        self._adapter = adapter
+        self._sampler = Sampler(adapter)
+        self._lock = threading.RLock()
+        self._snapshots = snapshots
+        self._monitor: Monitor | None = None
+        self._baseline = self._sampler.read().allocated
+        self._peak = 0  # over every block and all monitoring
+        _living.add(self)
+
+    @property
+    def snapshots(self) -> MutableSequence[Snapshot]:
+        """Oldest first. Reading it collects what monitoring has sampled since the last time."""
+        with self._lock:
+            if self._monitor:
+                self._collect(*self._monitor.take())
+            return self._snapshots
+
+    @snapshots.setter
+    def snapshots(self, snapshots: MutableSequence[Snapshot]) -> None:
+        self._snapshots = snapshots
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop_monitor()
+
+    def __deepcopy__(self: _Self, memo: object) -> _Self:
+        """A copy of a profiled model reports to the same profiler."""
+        return self
+
+    def _monitored(self, sample: Sample) -> Snapshot:
+        raise NotImplementedError
+
+    def _wait(self) -> None:
+        """Waits for queued work, so that it counts in the block that queued it."""
+        self._adapter.synchronize()
+
+    @contextmanager
+    def _measure(self, record: Callable[[Block], None]) -> Iterator[Sample]:
+        """Yields the reading at the start, and calls `record` however the block ends."""
+        self._wait()
+        watch = self._sampler.watch()
+        started = time.perf_counter()
+
+        def finish(failed: bool) -> None:
+            seconds = time.perf_counter() - started
+            after, peak, peak_reserved = watch.read()
+            with self._lock:
+                self._peak = max(self._peak, peak)
+            record(Block(watch.before, after, peak, peak_reserved, seconds, failed))
+
+        try:
+            yield watch.before
+            self._wait()
+        except BaseException:
+            with suppress(Exception):  # a broken device must not hide the job's own exception
+                finish(failed=True)
+            raise
+        else:
+            finish(failed=False)
+        finally:
+            watch.close()
+
+    def _start_monitor(self, interval: float) -> None:
+        check_interval(interval)
+        with self._lock:
+            if not self._monitor:
+                limit = getattr(self._snapshots, "maxlen", None)
+                self._monitor = Monitor(self._sampler, interval, limit)
+
+    def _stop_monitor(self) -> None:
+        with self._lock:
+            monitor, self._monitor = self._monitor, None
+            if monitor:
+                self._collect(*monitor.stop())
+
+    def _collect(self, samples: list[Sample], peak: int) -> None:
+        self._snapshots.extend(map(self._monitored, samples))
+        self._peak = max(self._peak, peak)
+
+    def _clear(self) -> None:
+        with self._lock:
+            self.snapshots.clear()
+            self._baseline = self._sampler.read().allocated
+            self._peak = 0
+
+
+class GlobalProfiler(Generic[_Self]):
+    """A profiler that is made on first use, unless one was set."""
+
+    def __init__(self, make: Callable[[], _Self]) -> None:
+        self._make = make
+        self._lock = threading.Lock()
+        self._profiler: _Self | None = None
+
+    def get(self) -> _Self:
+        with self._lock:
+            if self._profiler is None:
+                self._profiler = self._make()
+            return self._profiler
+
+    def set(self, profiler: _Self | None) -> None:
+        self._profiler = profiler

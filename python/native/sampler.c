@@ -1,0 +1,271 @@
+/* Sampling for the profilers: a meter on a tracker's thread, kept as plain rows and a high-water
+ * mark rather than as events. Python holds one as a capsule. */
+#include "module.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/vec.h"
+#include "collect/machine.h"
+#include "os/file.h"
+#include "tracker.h"
+#include "vram_meter.h"
+
+#define SAMPLER "floodmark.sampler"
+
+/* Bytes and nanoseconds. */
+typedef struct row {
+    int64_t steady, wall, cpu;
+    int64_t allocated, reserved, high;
+    int64_t resident, mapped, machine;
+} row;
+
+typedef FM_VEC(row) rows;
+
+typedef struct sampler {
+    pid_t owner;
+    fm_tracker *tracker;   /* NULL if it has no thread */
+    pthread_mutex_t mutex; /* guards the rest */
+    fm_meter meter;        /* zeroed once closed */
+    fm_reading high;       /* since the last read from Python */
+    size_t keep;           /* rows */
+    rows rows;
+    fm_roots roots;
+    fm_buf text;
+    int statm;
+} sampler;
+
+static void add_row(sampler *self, const fm_reading *now, int64_t high)
+{
+    row added = {fm_clock_steady(), fm_clock_wall(), fm_clock_read(CLOCK_PROCESS_CPUTIME_ID),
+                 now->allocated,    now->reserved,   high,
+                 FM_UNKNOWN,        FM_UNKNOWN,      FM_UNKNOWN};
+    if (self->meter.peek) /* only a GPU's snapshots have it */
+        added.machine = fm_machine_memory(&self->text, &self->roots).used;
+    if (fm_pseudo_read(&self->text, &self->statm, "/proc/self/statm") == 0) {
+        char *rest;
+        int64_t page = sysconf(_SC_PAGESIZE);
+        added.mapped = strtoll(fm_buf_string(&self->text), &rest, 10) * page;
+        added.resident = strtoll(rest, NULL, 10) * page;
+    }
+    if (self->rows.count / 2 >= self->keep) {
+        memmove(self->rows.items, self->rows.items + self->keep, self->keep * sizeof(row));
+        self->rows.count = self->keep;
+    }
+    (void)FM_PUSH(&self->rows, added); /* without memory the series has a gap */
+}
+
+/* Call it locked. What cannot be read stays unknown. */
+static fm_reading measure(sampler *self, bool tick)
+{
+    fm_reading now = FM_NO_READING, high = FM_NO_READING;
+    if (!self->meter.read || self->meter.read(&now, &high, self->meter.self, tick) < 0)
+        return FM_NO_READING;
+    high.allocated = FM_MAX(high.allocated, now.allocated);
+    self->high.allocated = FM_MAX(self->high.allocated, high.allocated);
+    self->high.reserved = FM_MAX(self->high.reserved, FM_MAX(high.reserved, now.reserved));
+    if (tick && self->keep && fm_known(now.allocated))
+        add_row(self, &now, high.allocated);
+    return now;
+}
+
+/* The tracker only keeps time, so it is told of no reading. */
+static int on_tick(fm_reading *now, fm_reading *high, void *context, bool tick)
+{
+    (void)now, (void)high, (void)tick;
+    sampler *self = context;
+    pthread_mutex_lock(&self->mutex);
+    measure(self, true);
+    pthread_mutex_unlock(&self->mutex);
+    return 0;
+}
+
+static void close_meter(sampler *self)
+{
+    if (self->tracker)
+        fm_tracker_halt(self->tracker);
+    pthread_mutex_lock(&self->mutex);
+    if (self->meter.close)
+        self->meter.close(self->meter.self);
+    self->meter = (fm_meter){0};
+    fm_file_close(&self->statm);
+    pthread_mutex_unlock(&self->mutex);
+}
+
+static void free_sampler(sampler *self)
+{
+    /* In a forked child the thread is gone, and may have left anything half done. */
+    if (self->owner != getpid())
+        return;
+    close_meter(self);
+    fm_tracker_free(self->tracker);
+    FM_RELEASE(&self->rows);
+    fm_buf_free(&self->text);
+    free(self);
+}
+
+static void free_capsule(PyObject *capsule)
+{
+    free_sampler(PyCapsule_GetPointer(capsule, SAMPLER));
+}
+
+static int64_t nanoseconds(double seconds)
+{
+    /* A year is as good as never, and leaves deadlines far from overflow. */
+    return seconds > 0 ? (int64_t)FM_MAX(FM_MIN(seconds, 3e7) * 1e9, 1e4) : 0;
+}
+
+static int start_thread(sampler *self, int64_t interval_ns)
+{
+    if (self->keep)
+        FM_TRY(fm_roots_init(&self->roots, NULL, NULL, NULL));
+    fm_tracker_options options = {
+        .meter = {.read = on_tick, .self = self}, .interval_ns = interval_ns, .history = 1};
+    FM_TRY(fm_tracker_open(&self->tracker, &options));
+    return fm_tracker_start(self->tracker);
+}
+
+/* Takes the meter, whose opening returned `rc`. An interval of 0 starts no thread. */
+static PyObject *wrap(int rc, fm_meter meter, double interval, Py_ssize_t keep)
+{
+    if (rc < 0)
+        return fm_py_raise(rc);
+    sampler *self = calloc(1, sizeof *self);
+    if (!self) {
+        meter.close(meter.self);
+        return PyErr_NoMemory();
+    }
+    self->owner = getpid();
+    pthread_mutex_init(&self->mutex, NULL);
+    self->meter = meter;
+    self->high = FM_NO_READING;
+    self->keep = keep < 0 ? SIZE_MAX : (size_t)keep;
+    self->statm = -1;
+    rc = interval > 0 ? start_thread(self, nanoseconds(interval)) : 0;
+    PyObject *capsule = rc < 0 ? fm_py_raise(rc) : PyCapsule_New(self, SAMPLER, free_capsule);
+    if (!capsule)
+        free_sampler(self);
+    return capsule;
+}
+
+static PyObject *open_allocator(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    int device;
+    double interval;
+    Py_ssize_t keep;
+    if (!PyArg_ParseTuple(arguments, "idn", &device, &interval, &keep))
+        return NULL;
+    fm_meter meter = {0};
+    int rc = device < 0 ? fm_meter_resident(&meter) : fm_meter_torch(&meter, device);
+    return wrap(rc, meter, interval, keep);
+}
+
+static PyObject *open_vram(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    fm_vram_options options;
+    int children;
+    double interval;
+    if (!PyArg_ParseTuple(arguments, "iipd", &options.device, &options.pid, &children, &interval))
+        return NULL;
+    options.children = children;
+    options.interval_ns = interval > 0 ? nanoseconds(interval) : FM_SECOND;
+    fm_meter meter = {0};
+    int rc;
+    FM_UNLOCKED(rc = fm_meter_vram(&meter, &options));
+    return wrap(rc, meter, interval, 0);
+}
+
+static PyObject *read_now(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    sampler *self = PyCapsule_GetPointer(capsule, SAMPLER);
+    if (!self)
+        return NULL;
+    fm_reading now = FM_NO_READING, high = FM_NO_READING;
+    if (self->owner == getpid()) {
+        PyThreadState *state = PyEval_SaveThread();
+        pthread_mutex_lock(&self->mutex);
+        now = measure(self, false);
+        high = self->high;
+        self->high = FM_NO_READING;
+        pthread_mutex_unlock(&self->mutex);
+        PyEval_RestoreThread(state);
+    }
+    return Py_BuildValue("(NNNN)", fm_py_known(now.allocated), fm_py_known(now.reserved),
+                         fm_py_known(high.allocated), fm_py_known(high.reserved));
+}
+
+static PyObject *describe_row(const row *item)
+{
+    return Py_BuildValue("(dddNNNNNN)", (double)item->steady / 1e9, (double)item->wall / 1e9,
+                         (double)item->cpu / 1e9, fm_py_known(item->resident),
+                         fm_py_known(item->mapped), fm_py_known(item->machine),
+                         fm_py_known(item->allocated), fm_py_known(item->reserved),
+                         fm_py_known(item->high));
+}
+
+static PyObject *take_rows(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    sampler *self = PyCapsule_GetPointer(capsule, SAMPLER);
+    if (!self)
+        return NULL;
+    rows taken = {0};
+    if (self->owner == getpid()) {
+        PyThreadState *state = PyEval_SaveThread();
+        pthread_mutex_lock(&self->mutex);
+        taken = self->rows;
+        self->rows = (rows){0};
+        pthread_mutex_unlock(&self->mutex);
+        PyEval_RestoreThread(state);
+    }
+    PyObject *list = PyList_New((Py_ssize_t)taken.count);
+    for (size_t i = 0; list && i < taken.count; i++) {
+        PyObject *item = describe_row(&taken.items[i]);
+        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
+            Py_CLEAR(list);
+    }
+    FM_RELEASE(&taken);
+    return list;
+}
+
+static PyObject *close_sampler(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    sampler *self = PyCapsule_GetPointer(capsule, SAMPLER);
+    if (!self)
+        return NULL;
+    if (self->owner == getpid()) {
+        FM_UNLOCKED(close_meter(self));
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *machine_memory(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    fm_roots roots;
+    fm_buf text = {0};
+    fm_capacity memory = {FM_UNKNOWN, FM_UNKNOWN};
+    if (fm_roots_init(&roots, NULL, NULL, NULL) == 0)
+        memory = fm_machine_memory(&text, &roots);
+    fm_buf_free(&text);
+    return Py_BuildValue("(NN)", fm_py_known(memory.limit), fm_py_known(memory.used));
+}
+
+int fm_py_add_sampler(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"sampler_open", open_allocator, METH_VARARGS, NULL},
+        {"sampler_open_vram", open_vram, METH_VARARGS, NULL},
+        {"sampler_read", read_now, METH_O, NULL},
+        {"sampler_take", take_rows, METH_O, NULL},
+        {"sampler_close", close_sampler, METH_O, NULL},
+        {"machine_memory", machine_memory, METH_NOARGS, NULL},
+        {0},
+    };
+    return PyModule_AddFunctions(module, functions);
+}
