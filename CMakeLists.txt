@@ -29,11 +29,12 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR}
 set(FM_PROBE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/floodmark)
 
 include(cmake/dependencies.cmake)
+include(cmake/page.cmake)
 
 file(GLOB fm_sources CONFIGURE_DEPENDS
   src/base/*.c src/os/*.c src/ledger/*.c src/model/*.c src/formats/*.c src/collect/*.c
   src/record/*.c src/track/*.c src/analyze/*.c src/render/*.c src/api/*.c)
-add_library(fm_objects OBJECT ${fm_sources} ${fm_generated_sources})
+add_library(fm_objects OBJECT ${fm_sources} ${fm_generated_sources} ${fm_page_source})
 target_include_directories(fm_objects PUBLIC include src)
 target_compile_definitions(fm_objects PRIVATE FM_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 target_link_libraries(fm_objects PUBLIC fm_dependencies)

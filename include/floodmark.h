@@ -96,7 +96,8 @@ typedef struct fm_read_options {
 
 typedef enum fm_format {
     FM_FORMAT_TEXT,
-    FM_FORMAT_JSON
+    FM_FORMAT_JSON,
+    FM_FORMAT_HTML /* one page that works offline; only for fm_report_write() */
 } fm_format;
 
 typedef struct fm_write_options {

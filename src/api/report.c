@@ -1,6 +1,7 @@
 #include "api/report.h"
 
 #include "api/options.h"
+#include "render/html.h"
 #include "render/render.h"
 
 fm_load_options fm_load_options_from(const fm_read_options *given)
@@ -40,6 +41,8 @@ int fm_report_write(FILE *out, const fm_report *report, const fm_write_options *
     fm_screen screen = fm_screen_for(&text, out);
     if (how.format == FM_FORMAT_JSON)
         fm_render_json(&text, &report->job, &report->findings);
+    else if (how.format == FM_FORMAT_HTML)
+        fm_render_html(&text, (fm_html_run){&report->job, &report->findings});
     else
         fm_render_text(&screen, &report->job, &report->findings, FM_MAX(how.lines, 0));
     return fm_stream_write(out, &text);

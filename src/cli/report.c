@@ -1,9 +1,11 @@
 /* `report`, `sessions` and `info`. */
+#include "api/html.h"
 #include "cli/cli.h"
 
 static fm_read_options from = {.size = sizeof from};
 static fm_write_options how = {.size = sizeof how};
 static bool json;
+static const char *html;
 
 #define JSON_FLAG {0, "json", CLI_SWITCH, &json, NULL, "write JSON"}
 
@@ -16,10 +18,13 @@ static void settle(int count, char **arguments)
 
 static int report(int count, char **arguments)
 {
+    if (html && json)
+        return cli_usage_error("give --html or --json, not both");
     settle(count, arguments);
     fm_report *opened;
     int rc = fm_report_open(&opened, &from);
-    rc = rc < 0 ? rc : fm_report_write(stdout, opened, &how);
+    if (rc == 0)
+        rc = html ? fm_report_save_html(html, opened) : fm_report_write(stdout, opened, &how);
     fm_report_free(opened);
     return rc < 0 ? cli_failure(rc) : 0;
 }
@@ -47,10 +52,12 @@ const cli_command cli_report = {
     .examples = "  floodmark report\n"
                 "  floodmark report snapshot.pickle\n"
                 "  floodmark report slurm-123.out\n"
+                "  floodmark report --html report.html\n"
                 "  floodmark report /shared/runs --session 3f2a --json\n",
     .flags =
         (const cli_flag[]){
             JSON_FLAG,
+            {0, "html", CLI_TEXT, &html, "FILE", "write one interactive page; - for stdout"},
             {0, "session", CLI_TEXT, &from.session, "ID",
              "this session; the start of its id will do"},
             {0, "lines", CLI_COUNT, &how.lines, "N", "N rows for each space, and every finding"},
