@@ -56,3 +56,17 @@ int fm_report_save_html(const char *path, const fm_report *report)
     fm_render_html(&page, (fm_html_run){&report->job, &report->findings});
     return fm_html_save(path, &page);
 }
+
+int fm_diff_save_html(const char *path, const fm_report *before, const fm_report *after)
+{
+    fm_diff diff;
+    int rc = fm_diff_make(&diff, &before->job, &after->job);
+    if (rc == 0) {
+        fm_buf page = {0};
+        fm_render_html_diff(&page, (fm_html_run){&before->job, &before->findings},
+                            (fm_html_run){&after->job, &after->findings}, &diff);
+        rc = fm_html_save(path, &page);
+    }
+    fm_diff_free(&diff);
+    return rc;
+}

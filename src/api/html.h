@@ -8,3 +8,4 @@
 int fm_html_save(const char *path, fm_buf *page);
 
 int fm_report_save_html(const char *path, const fm_report *report);
+int fm_diff_save_html(const char *path, const fm_report *before, const fm_report *after);

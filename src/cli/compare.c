@@ -3,11 +3,12 @@
 #include <string.h>
 
 #include "api/compare.h"
+#include "api/html.h"
 #include "cli/cli.h"
 
 static fm_write_options how = {.size = sizeof how};
 static bool json, no_leak;
-static const char *session, *baseline, *tolerance = "10";
+static const char *html, *session, *baseline, *tolerance = "10";
 static cli_list max_peaks;
 
 /* A word that is no path is taken for a session's id in the default directory. */
@@ -25,11 +26,15 @@ static int diff(int count, char **arguments)
 {
     if (count != 2)
         return cli_usage_error("diff needs two recordings: floodmark diff BEFORE AFTER");
+    if (html && json)
+        return cli_usage_error("give --html or --json, not both");
     how.format = json ? FM_FORMAT_JSON : FM_FORMAT_TEXT;
     fm_report *before = NULL, *after = NULL;
     int rc = open_one(&before, arguments[0]);
     rc = rc < 0 ? rc : open_one(&after, arguments[1]);
-    rc = rc < 0 ? rc : fm_diff_write(stdout, before, after, &how);
+    if (rc == 0)
+        rc = html ? fm_diff_save_html(html, before, after)
+                  : fm_diff_write(stdout, before, after, &how);
     fm_report_free(before);
     fm_report_free(after);
     return rc < 0 ? cli_failure(rc) : 0;
@@ -77,6 +82,7 @@ const cli_command cli_diff = {
     .flags =
         (const cli_flag[]){
             {0, "json", CLI_SWITCH, &json, NULL, "write JSON"},
+            {0, "html", CLI_TEXT, &html, "FILE", "write one page with both runs; - for stdout"},
             {0, "lines", CLI_COUNT, &how.lines, "N", "N lines for each space"},
             {0},
         },

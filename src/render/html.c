@@ -47,7 +47,7 @@ static void embed(fm_buf *out, const char *id, const fm_buf *json)
     fm_buf_text(out, "</script>\n");
 }
 
-static int64_t session_index(const fm_job *job, const fm_session *session)
+int64_t fm_html_session_index(const fm_job *job, const fm_session *session)
 {
     FM_EACH (each, &job->sessions)
         if (*each == session)
@@ -98,7 +98,7 @@ static void put_finding(fm_json *json, const fm_job *job, const fm_finding *find
     fm_json_text(json, "kind", finding->kind);
     fm_json_text(json, "title", finding->title);
     fm_json_text(json, "severity", fm_severity_name(finding->severity));
-    fm_json_known(json, "session", session_index(job, finding->session));
+    fm_json_known(json, "session", fm_html_session_index(job, finding->session));
     fm_json_known(json, "space", fm_html_index(finding->space));
     fm_json_known(json, "rank", finding->rank);
     fm_json_known(json, "time", fm_html_time(finding->time));
@@ -138,7 +138,7 @@ static void put_run(fm_json *json, fm_html_run run)
     fm_json_object(json, NULL);
     fm_json_text(json, "command", lead->command);
     fm_json_text(json, "outcome", fm_buf_string(&outcome));
-    fm_json_known(json, "lead", session_index(run.job, lead));
+    fm_json_known(json, "lead", fm_html_session_index(run.job, lead));
     json->out->failed |= outcome.failed;
     fm_buf_free(&outcome);
 
@@ -153,28 +153,6 @@ static void put_run(fm_json *json, fm_html_run run)
     fm_json_array_end(json);
     put_remarks(json, run.job);
     fm_html_put_ranks(json, run.job);
-    fm_json_object_end(json);
-}
-
-static void put_side(fm_json *json, const char *key, const fm_job *job, const fm_frame *frame)
-{
-    if (!frame)
-        return;
-    fm_json_object(json, key);
-    fm_html_put_frame(json, job->sessions.items[0], frame);
-    fm_json_object_end(json);
-}
-
-static void put_change(fm_json *json, const fm_html_run *runs, const fm_html_change *change)
-{
-    fm_json_object(json, NULL);
-    fm_json_text(json, "space", change->space);
-    fm_json_text(json, "level", change->level);
-    put_side(json, "earlier", runs[0].job, change->earlier);
-    put_side(json, "later", runs[1].job, change->later);
-    fm_json_known(json, "before", change->before);
-    fm_json_known(json, "after", change->after);
-    fm_json_flag(json, "estimated", change->estimated);
     fm_json_object_end(json);
 }
 
@@ -232,7 +210,8 @@ static void put_block(fm_buf *out, const block *entry, size_t room)
     fm_buf_free(&text);
 }
 
-/* Every space is sure of half an equal share of the file. The most urgent draw first on the rest. */
+/* Every space is sure of half an equal share of the file. The most urgent draw first on the rest.
+ */
 static void put_blocks(fm_buf *out, const fm_html_run *runs, size_t count, size_t end)
 {
     blocks all = {0};
@@ -248,8 +227,7 @@ static void put_blocks(fm_buf *out, const fm_html_run *runs, size_t count, size_
     FM_RELEASE(&all);
 }
 
-static void render(fm_buf *out, const fm_html_run *runs, size_t run_count,
-                   const fm_html_change *changes, size_t change_count)
+static void render(fm_buf *out, const fm_html_run *runs, size_t run_count, const fm_diff *diff)
 {
     size_t end = out->size + FILE_BYTES;
     fm_buf text = {0};
@@ -261,10 +239,8 @@ static void render(fm_buf *out, const fm_html_run *runs, size_t run_count,
     for (size_t i = 0; i < run_count; i++)
         put_run(&json, runs[i]);
     fm_json_array_end(&json);
-    fm_json_array(&json, "changes");
-    for (size_t i = 0; i < change_count; i++)
-        put_change(&json, runs, &changes[i]);
-    fm_json_array_end(&json);
+    if (diff)
+        fm_html_put_changes(&json, diff);
     fm_json_object_end(&json);
     fm_json_close(&json);
 
@@ -276,11 +252,10 @@ static void render(fm_buf *out, const fm_html_run *runs, size_t run_count,
 
 void fm_render_html(fm_buf *out, fm_html_run run)
 {
-    render(out, &run, 1, NULL, 0);
+    render(out, &run, 1, NULL);
 }
 
-void fm_render_html_pair(fm_buf *out, fm_html_run before, fm_html_run after,
-                         const fm_html_change *changes, size_t count)
+void fm_render_html_diff(fm_buf *out, fm_html_run before, fm_html_run after, const fm_diff *diff)
 {
-    render(out, (fm_html_run[]){before, after}, 2, changes, count);
+    render(out, (fm_html_run[]){before, after}, 2, diff);
 }

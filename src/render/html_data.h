@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "analyze/diff.h"
 #include "formats/json_writer.h"
-#include "model/job.h"
 
 /* The most of each thing that one space may spend. Totals and peaks never depend on it. */
 typedef struct fm_html_detail {
@@ -34,6 +34,8 @@ static inline const fm_gauge *fm_html_main_gauge(const fm_gauge *levels)
     return &levels[level];
 }
 
+int64_t fm_html_session_index(const fm_job *job, const fm_session *session);
+
 /* The members `place`, `file`, `line`, `function` and `source`. */
 void fm_html_put_frame(fm_json *json, const fm_session *session, const fm_frame *frame);
 
@@ -50,3 +52,4 @@ void fm_html_put_sites(fm_json *json, const fm_session *session, uint32_t space,
                        const fm_html_detail *detail);
 void fm_html_put_phases(fm_json *json, const fm_session *session, uint32_t space, size_t most);
 void fm_html_put_ranks(fm_json *json, const fm_job *job);
+void fm_html_put_changes(fm_json *json, const fm_diff *diff);

@@ -1,4 +1,6 @@
-/* The rows of the HTML report's heat maps: each rank's largest process, on GPUs and on the host. */
+/* The rows of the HTML report's heat maps: each rank's main process, on its GPU and on the host. */
+#include "model/clocks.h"
+#include "model/ranks.h"
 #include "render/html_data.h"
 
 enum {
@@ -7,97 +9,64 @@ enum {
 
 typedef struct row {
     int rank;
-    size_t session;
     uint32_t space;
+    int64_t session;
     const fm_gauge *gauge;
-    int64_t end;
+    int64_t offset, end; /* of its session's clock, and of its process on that clock */
 } row;
 
 typedef FM_VEC(row) rows;
 
-/* The rank of all of a session's processes, or FM_UNKNOWN. */
-static int only_rank(const fm_session *session)
+static uint32_t space_of(const fm_rank *rank, fm_space_kind kind)
 {
-    int rank = session->processes.count ? session->processes.items[0].rank : FM_UNKNOWN;
-    FM_EACH (process, &session->processes)
-        if (process->rank != rank)
-            return FM_UNKNOWN;
-    return rank;
+    const fm_space *spaces = rank->session->spaces.items;
+    if (rank->space != FM_NONE && spaces[rank->space].kind == kind)
+        return rank->space;
+    for (uint32_t i = 0; kind == FM_SPACE_HOST && i < rank->session->spaces.count; i++)
+        if (spaces[i].kind == kind)
+            return i;
+    return FM_NONE;
 }
 
-static int list_space(rows *out, const fm_session *session, size_t number, uint32_t space)
+static int list_rows(rows *out, const fm_job *job, const fm_ranks *ranks,
+                     const fm_alignment *clocks, fm_space_kind kind)
 {
-    size_t before = out->count;
-    FM_EACH (share, &session->shares) {
-        if (share->space != space || share->process == FM_NONE)
-            continue;
-        const fm_process *process = &session->processes.items[share->process];
-        row added = {process->rank, number, space, fm_html_main_gauge(share->levels),
-                     fm_known(process->end) ? process->end : session->duration};
-        if (fm_known(added.rank) && fm_known(added.gauge->peak))
+    FM_EACH (rank, &ranks->list) {
+        row added = {rank->rank, space_of(rank, kind), fm_html_session_index(job, rank->session),
+                     .end = rank->session->processes.items[rank->process].end};
+        for (int level = FM_USED; added.space != FM_NONE && level >= 0 && !added.gauge; level--)
+            added.gauge = fm_rank_gauge(rank, added.space, (fm_level)level);
+        added.offset = clocks[added.session].offset;
+        added.end = FM_MAX(fm_known(added.end) ? added.end : rank->session->duration, 0);
+        if (added.gauge)
             FM_TRY(FM_PUSH(out, added));
     }
-    row whole = {only_rank(session), number, space,
-                 fm_html_main_gauge(session->spaces.items[space].levels), session->duration};
-    bool stands_in = out->count == before && fm_known(whole.rank) && fm_known(whole.gauge->peak);
-    return stands_in ? FM_PUSH(out, whole) : 0;
-}
-
-static int by_rank_then_peak(const void *left, const void *right)
-{
-    const row *a = left, *b = right;
-    if (a->rank != b->rank)
-        return a->rank < b->rank ? -1 : 1;
-    return (a->gauge->peak < b->gauge->peak) - (a->gauge->peak > b->gauge->peak);
-}
-
-static int list_rows(rows *out, const fm_job *job, fm_space_kind kind)
-{
-    for (size_t i = 0; i < job->sessions.count; i++) {
-        const fm_session *session = job->sessions.items[i];
-        for (uint32_t space = 0; space < session->spaces.count; space++)
-            if (session->spaces.items[space].kind == kind)
-                FM_TRY(list_space(out, session, i, space));
-    }
-    FM_SORT(out, by_rank_then_peak);
-    size_t kept = 0;
-    FM_EACH (each, out)
-        if (!kept || out->items[kept - 1].rank != each->rank)
-            out->items[kept++] = *each;
-    out->count = kept;
     return 0;
 }
 
-/* How long after the job's first session another began. */
-static int64_t delay(const fm_job *job, size_t session)
+static void put_map(fm_json *json, const rows *list, const char *name)
 {
-    int64_t first = job->sessions.items[0]->start_unix_ns;
-    int64_t start = job->sessions.items[session]->start_unix_ns;
-    return fm_known(first) && start > first ? start - first : 0;
-}
-
-static void put_map(fm_json *json, const fm_job *job, const rows *list, const char *name)
-{
-    int64_t top = 0, duration = 0;
+    int64_t top = 0, first = INT64_MAX, last = INT64_MIN;
     FM_EACH (each, list) {
         top = FM_MAX(top, each->gauge->peak);
-        duration = FM_MAX(duration, fm_add_known(delay(job, each->session), each->end));
+        first = FM_MIN(first, each->offset);
+        last = FM_MAX(last, each->offset + each->end);
     }
     size_t columns = FM_MAX(FM_MIN(CELLS / list->count, FM_HTML_COLUMNS), 8);
     fm_json_object(json, NULL);
     fm_json_text(json, "name", name);
     fm_json_known(json, "top", top);
-    fm_json_known(json, "duration", fm_html_time(duration));
+    fm_json_known(json, "duration", fm_html_time(last - first));
     fm_json_array(json, "rows");
     FM_EACH (each, list) {
-        int64_t late = delay(job, each->session);
         fm_json_array(json, NULL);
         fm_json_known(json, NULL, each->rank);
-        fm_json_known(json, NULL, (int64_t)each->session);
+        fm_json_known(json, NULL, each->session);
         fm_json_known(json, NULL, each->space);
         fm_json_known(json, NULL, each->gauge->peak);
-        fm_json_known(json, NULL, fm_html_time(fm_add_known(late, each->end)));
-        fm_html_put_sketch(json, NULL, &each->gauge->series, -late, duration - late, columns, top);
+        fm_json_known(json, NULL, fm_html_time(each->offset - first + each->end));
+        fm_html_put_sketch(json, NULL, &each->gauge->series, first - each->offset,
+                           last - each->offset, columns, top);
         fm_json_array_end(json);
     }
     fm_json_array_end(json);
@@ -106,13 +75,20 @@ static void put_map(fm_json *json, const fm_job *job, const rows *list, const ch
 
 void fm_html_put_ranks(fm_json *json, const fm_job *job)
 {
+    fm_ranks ranks = {0};
+    fm_alignment *clocks = calloc(job->sessions.count, sizeof *clocks);
+    int rc = clocks ? fm_ranks_gather(&ranks, job) : fm_fail_memory();
+    rc = rc < 0 ? rc : fm_clocks_align(clocks, job);
     fm_json_array(json, "rankMaps");
-    for (int gpu = 1; gpu >= 0; gpu--) {
+    for (int gpu = 1; gpu >= 0 && rc == 0; gpu--) {
         rows list = {0};
-        json->out->failed |= list_rows(&list, job, gpu ? FM_SPACE_GPU : FM_SPACE_HOST) < 0;
+        rc = list_rows(&list, job, &ranks, clocks, gpu ? FM_SPACE_GPU : FM_SPACE_HOST);
         if (list.count > 1)
-            put_map(json, job, &list, gpu ? "GPU" : "Host");
+            put_map(json, &list, gpu ? "GPU" : "Host");
         FM_RELEASE(&list);
     }
     fm_json_array_end(json);
+    json->out->failed |= rc < 0;
+    fm_ranks_free(&ranks);
+    free(clocks);
 }

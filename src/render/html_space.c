@@ -160,7 +160,8 @@ static void put_holders(fm_json *json, const fm_session *session, uint32_t space
     fm_json_array(json, "holders");
     for (size_t i = session->holders.count; i-- > 0 && seen.count < most;) {
         const fm_holder *holder = &session->holders.items[i];
-        uint64_t key = fm_map_hash((const void *)&holder->name, sizeof holder->name, holder->process);
+        uint64_t key =
+            fm_map_hash((const void *)&holder->name, sizeof holder->name, holder->process);
         if (holder->space != space || fm_map_get(&seen, key) != FM_NONE)
             continue;
         json->out->failed |= fm_map_put(&seen, key, 0) < 0;

@@ -1,37 +1,61 @@
-// What changed between two runs.
+// What changed between two runs. Each row has two sides: before and after.
 
-const FIRST_CHANGES = 12;
-
-function changeRow(change, scale, onShow) {
-  const { before, after, earlier, later } = change;
-  const line = later ?? earlier;
-  const delta = before === null || after === null ? null : after - before;
-  const sign = delta > 0 ? "+" : "−";
-  const width = `${(50 * Math.abs(delta ?? 0)) / scale}%`;
-  const bar = delta > 0 ? { width, "margin-left": "50%", background: LINE_COLORS[5] } : { width, "margin-left": `calc(50% - ${width})`, background: LINE_COLORS[0] };
-  const moved = earlier && later && earlier.place !== later.place;
-  return el(line ? "tr" : "tr.total", pressable("", () => onShow(change)),
-    el("td", {}, change.space),
-    bytesCell(before, change.estimated),
-    bytesCell(after, change.estimated),
-    el("td.number", {}, delta === null ? "unknown" : delta ? sign + bytesText(Math.abs(delta), change.estimated) : "same"),
-    el("td.share", {}, el("span.bar", {}, el("span", { style: bar }))),
-    line ? placeCell(line) : el("td", {}, `peak ${change.level}`),
-    line ? el("td.source", {}, moved && el("span.tag", {}, `was ${earlier.place}`), frameText(line)) : el("td"));
+function growth([before, after]) {
+  return before.bytes === null || after.bytes === null ? null : after.bytes - before.bytes;
 }
 
+// A bar from the middle: to the right for growth, to the left for a fall.
+function growthBar(delta, scale) {
+  const width = (50 * Math.abs(delta)) / scale;
+  const style = { width: `${width}%`, "margin-left": `${delta > 0 ? 50 : 50 - width}%`, background: LINE_COLORS[delta > 0 ? 5 : 0] };
+  return el("span.bar", {}, el("span", { style }));
+}
+
+function growthCells(sides, scale) {
+  const delta = growth(sides);
+  const size = delta && bytesText(Math.abs(delta), sides.some((side) => side.estimated));
+  return [
+    sides.map((side) => bytesCell(side.bytes, side.estimated)),
+    el("td.number", {}, delta ? `${delta > 0 ? "+" : "−"}${size}` : delta === null ? "unknown" : "same"),
+    el("td.share", {}, delta && growthBar(delta, scale)),
+  ];
+}
+
+function lineChangeRow(sides, scale, onShow) {
+  const [before, after] = sides;
+  const line = after.place ? after : before;
+  const remark = !before.place ? "new" : !after.place ? "gone" : before.place !== after.place && `was ${before.place}`;
+  return el("tr", pressable("", onShow), el("td"), growthCells(sides, scale), placeCell(line),
+    el("td.source", {}, remark && el("span.tag", {}, remark), frameText(line)));
+}
+
+function peakChanges(change) {
+  const peaks = (level) => change.sides.map((side) => ({ bytes: side.peaks[level] }));
+  const levels = [USED, RESERVED, ALLOCATED].map((level) => ({ name: LEVEL_NAMES[level], sides: peaks(level) }));
+  return levels.filter(({ sides }) => sides.some((side) => side.bytes !== null));
+}
+
+// `onShow(change, sides)` is told of a click on a space, or on one of its lines.
 function changesCard(changes, onShow) {
-  const scale = changes.reduce((most, { before, after }) => Math.max(most, before === null || after === null ? 0 : Math.abs(after - before)), 1);
-  const rows = changes.map((change) => changeRow(change, scale, onShow));
-  const rest = rows.slice(FIRST_CHANGES);
-  rest.forEach((row) => (row.hidden = true));
+  const all = changes.flatMap((change) => [...peakChanges(change).map(({ sides }) => sides), ...change.lines]);
+  const scale = Math.max(...all.map((sides) => Math.abs(growth(sides))), 1);
+  const minor = [];
+  const rows = changes.map((change) => {
+    const peaks = peakChanges(change).slice(0, 1).map(({ name, sides }) => {
+      return el("tr.total", pressable("", () => onShow(change, [])), el("td", {}, change.name), growthCells(sides, scale),
+        el("td", { colspan: 2 }, `peak ${name}`));
+    });
+    const lines = change.lines.map((sides) => lineChangeRow(sides, scale, () => onShow(change, sides)));
+    minor.push(...lines.filter((row, i) => (row.hidden = i >= 6 || Math.abs(growth(change.lines[i])) < scale / 100)));
+    return [peaks, lines];
+  });
   const more = ({ target }) => {
-    rest.forEach((row) => (row.hidden = false));
-    rest[0].focus();
+    minor.forEach((row) => (row.hidden = false));
+    minor[0].focus();
     target.remove();
   };
-  const headings = ["Space", ...["Before", "After", "Change"].map(numberHeading), "", "Line", "Source"];
+  const headings = ["Space", ...["Before", "After", "Change"].map(numberHeading), "", "Line at the peak", "Source"];
   return el("section.card.changes", {}, el("h2", {}, "What changed"),
     rows.length ? table("pick", headings, rows) : emptyNote("The runs have nothing to compare."),
-    rest.length && button(plural(rest.length, "more row"), more, { class: "link" }));
+    minor.length && button(plural(minor.length, "smaller change"), more, { class: "link" }));
 }

@@ -16,14 +16,16 @@ function toggleTheme() {
   setTheme(document.documentElement.dataset.theme !== "dark");
 }
 
-function showChange(change) {
+function showChange(change, lines) {
   page.panels.forEach((panel, i) => {
-    const entry = panel.entries.find(({ name, label }) => label === change.space || name === change.space);
-    const line = i ? change.later : change.earlier;
-    if (entry) panel.jump(entry);
+    const entry = panel.entry(change.sides[i].session, change.sides[i].space);
+    if (!entry) return;
+    panel.open(entry);
     panel.pickMoment(PEAK);
-    if (entry) panel.select(line ? panel.space.findLine(line) : null);
+    panel.select(lines[i]?.place ? panel.space.findLine(lines[i]) : null);
+    panel.tabs.scrollIntoView();
   });
+  shareScale();
 }
 
 function bindControls() {

@@ -5,6 +5,14 @@ const MOST_TABS = 10;
 // What all panels share.
 const page = { query: "", fold: true, panels: [], colors: new Map() };
 
+// Gives the timelines of two runs one axis of bytes.
+function shareScale() {
+  const timelines = page.panels.map((panel) => panel.timeline).filter(Boolean);
+  timelines.forEach((timeline) => (timeline.least = 0));
+  const least = Math.max(...timelines.map((timeline) => timeline.peak));
+  if (timelines.length > 1) timelines.forEach((timeline) => Object.assign(timeline, { least }).draw());
+}
+
 class Panel {
   constructor(run, number, label) {
     Object.assign(this, { run, number, tabs: el("nav.spaces", { "aria-label": "Spaces" }), body: el("div.space") });
@@ -39,10 +47,7 @@ class Panel {
       const twin = other.entries.find(({ label }) => label === entry.label) ?? other.entries.find(({ name }) => name === entry.name);
       if (twin) other.open(twin);
     }
-    const timelines = page.panels.map((panel) => panel.timeline).filter(Boolean);
-    timelines.forEach((timeline) => (timeline.least = 0));
-    const least = Math.max(...timelines.map((timeline) => timeline.peak));
-    if (timelines.length > 1) timelines.forEach((timeline) => Object.assign(timeline, { least }).draw());
+    shareScale();
   }
 
   jump(entry) {

@@ -16,7 +16,7 @@ function processesCard(space) {
         sparkline(process.sketch.slice(0, columns).padEnd(process.sketch.length))),
       el("td.source", { title: process.command }, process.forked && el("span.tag", {}, "forked"), process.command));
   });
-  const names = levels.map((level) => numberHeading(`Peak ${["allocated", "reserved", "used"][level]}`));
+  const names = levels.map((level) => numberHeading(`Peak ${LEVEL_NAMES[level]}`));
   const headings = [numberHeading("PID"), ...(ranked ? [numberHeading("Rank")] : []), ...names, "Over the run", "Command"];
   const title = `${plural(processCount, "process", "processes")}${processCount > rows.length ? `, the largest ${rows.length} shown` : ""}`;
   return foldingCard(title, processCount > 1 && rows.length <= 16, table("processes", headings, rows));

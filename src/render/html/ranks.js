@@ -37,7 +37,7 @@ class RanksView {
     const top = largest.slice(0, 3).map((row) => button(`rank ${row.rank}: ${bytesText(row.peak)}`, () => this.open(row), { class: "link" }));
     const gradient = `linear-gradient(to right, ${HEAT_STOPS.map((stop) => `rgb(${stop.join(" ")})`).join(", ")})`;
     redraw(this.node,
-      el("div.row", {}, el("h2", {}, plural(this.rows.length, "rank")), el("span.dim", {}, "Each rank's largest process"),
+      el("div.row", {}, el("h2", {}, plural(this.rows.length, "rank")), el("span.dim", {}, "Each rank's main process"),
         el("div.tools", {}, el("div.switch", {}, maps), button("Sort by peak", reorder, { "aria-pressed": this.byPeak, "data-key": "sort" }))),
       el("div.maps", {}, this.canvas, this.tiles()),
       el("div.row", {}, el("span.dim", {}, "Highest"), top, el("span.dim", {}, `median ${bytesText(median)}`),

@@ -1,6 +1,7 @@
 // One space's data, as src/render/html_space.c and html_sites.c write it.
 
 const [ALLOCATED, RESERVED, USED, EVERYONE] = [0, 1, 2, 3];
+const LEVEL_NAMES = ["allocated", "reserved", "used", "all jobs"];
 const [PEAK, OOM, END] = [0, 1, 2];
 const OTHER_LINES = { place: "<smaller lines>", file: "", line: null };
 const LOST_FRAME = { kind: "lost", place: "<lost>", file: "", line: null };

@@ -144,7 +144,8 @@ class Timeline {
     redraw(this.legend, keys, this.space.limit !== null && key("limit", this.limitShown, "critical", [8, 4], toggleLimit));
   }
 
-  levelName({ level, name }) {
+  levelName({ level }) {
+    const name = LEVEL_NAMES[level];
     if (level !== USED) return name;
     return name + (this.space.wholeDevice ? " (whole device)" : this.space.usedInferred ? " (inferred)" : "");
   }

@@ -2,10 +2,10 @@
 
 const LANE_HEIGHT = 18;
 const LEVEL_STYLES = [
-  { level: EVERYONE, name: "all jobs", color: "dim", dash: [1, 3], fill: null },
-  { level: USED, name: "used", color: "text", dash: [], fill: "spare" },
-  { level: RESERVED, name: "reserved", color: "dim", dash: [5, 3], fill: "pool" },
-  { level: ALLOCATED, name: "allocated", color: "dim", dash: [], fill: "rest", thin: true },
+  { level: EVERYONE, color: "dim", dash: [1, 3], fill: null },
+  { level: USED, color: "text", dash: [], fill: "spare" },
+  { level: RESERVED, color: "dim", dash: [5, 3], fill: "pool" },
+  { level: ALLOCATED, color: "dim", dash: [], fill: "rest", thin: true },
 ];
 
 // Where things go on a canvas that shows `range` of time and up to `top` bytes.
