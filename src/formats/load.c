@@ -17,6 +17,7 @@ static const fm_file_format *const formats[] = {
     &fm_pprof_format,
     &fm_gmprof_format,
     &fm_mprof_format,
+    &fm_stormlog_format,
     &fm_nvidia_smi_format,
     &fm_log_format, /* takes any text, so it stays last */
     NULL,
@@ -67,7 +68,8 @@ static int keep(search *state, fm_session *session, bool capture)
     FM_EACH (other, &state->found)
         again |= strcmp(other->session->id, session->id) == 0 &&
                  other->session->pid == session->pid &&
-                 (capture || other->session->start_unix_ns == session->start_unix_ns);
+                 (capture || (other->session->start_unix_ns == session->start_unix_ns &&
+                              other->session->first_rank == session->first_rank));
     candidate added = {session, state->argument, state->files, .capture = capture};
     int rc = again ? 0 : FM_PUSH(&state->found, added);
     if (again || rc < 0)
