@@ -30,7 +30,7 @@ class Case:
             *["healthy"] * healthy,
             prefix=self.prefix,
             script=self.script,
-            env={"OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu", "PYTHONDONTWRITEBYTECODE": "1"},
+            env={"OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"},
         )
         assert run.done.returncode == (0 if healthy else self.status), run.done.stderr
         return run

@@ -63,13 +63,15 @@ static void add_lows(double *changes, const fm_series *series, int64_t from, int
 static int judge(fm_grower *out, const member *first, size_t count, fm_trend_rules rules)
 {
     int64_t from = rules.to, most = 0, estimated = 0;
+    const fm_site *largest = first->site;
     for (size_t i = 0; i < count; i++) {
         const fm_site *site = first[i].site;
+        largest = site->high > largest->high ? site : largest;
         from = FM_MIN(from, site->series.points.items[0].time);
         most = fm_add_known(most, site->high);
         estimated = fm_add_known(estimated, site->flags & FM_SITE_ESTIMATED ? site->high : 0);
     }
-    *out = (fm_grower){.rank = first->site->rank, .estimated = estimated > most / 10};
+    *out = (fm_grower){.stack = largest->stack, .rank = first->site->rank, .estimated = estimated > most / 10};
     if (most < rules.least_bytes || from >= rules.to)
         return 0;
 

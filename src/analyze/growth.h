@@ -6,6 +6,7 @@
 
 typedef struct fm_grower {
     fm_frame frame; /* as in fm_line; its `file` is NULL where there is only a level */
+    uint32_t stack; /* of its largest site, or FM_NONE */
     int rank;       /* FM_UNKNOWN if it grows in several */
     bool inferred, estimated;
     fm_trend trend; /* FM_TREND_TOO_SHORT or FM_TREND_GROWING */

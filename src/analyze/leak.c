@@ -2,6 +2,7 @@
 #include "analyze/context.h"
 #include "analyze/growth.h"
 #include "analyze/holders.h"
+#include "analyze/roles.h"
 
 enum {
     MOST_LEAKS = 3 /* in one space */
@@ -20,6 +21,8 @@ typedef struct inquiry {
     uint32_t index;
     fm_work work;
     bool ran_out;
+    int64_t first_forward;
+    int64_t least_time; /* for growth that nothing else bears out */
 } inquiry;
 
 /* Whether a level rose with a line. One that was not measured cannot object. */
@@ -29,14 +32,26 @@ static bool agrees(const inquiry *q, fm_level level, const fm_trend *trend)
     return !fm_known(rise) || rise >= trend->growth / 4;
 }
 
-/* Pieces that were gathered and then joined: the line let go, but the job holds as much. */
+/* Pieces that were joined, or moved to a card: the line let go, but the job holds as much. */
 static bool was_consumed(const inquiry *q, const fm_trend *trend)
 {
-    const fm_series *total = &q->space->levels[FM_ALLOCATED].series;
     if (!trend->released || q->work.to - trend->to < (trend->to - trend->from) / 8)
         return false;
-    return fm_trend_usual(total, trend->to, q->work.to, 0.5) >
-           fm_trend_usual(total, trend->from, trend->from, 0.5) + trend->growth / 4 * 3;
+    FM_EACH (space, &q->session->spaces) {
+        const fm_series *total = &space->levels[FM_ALLOCATED].series;
+        if (fm_trend_usual(total, trend->to, q->work.to, 0.5) > fm_series_at(total, trend->from) + trend->growth / 4 * 3)
+            return true;
+    }
+    return false;
+}
+
+/* However long it took to build the model and load the data, that was before training began. */
+static bool is_set_up(const inquiry *q, const fm_grower *grower)
+{
+    const fm_trend *trend = &grower->trend;
+    if (fm_known(q->first_forward))
+        return q->first_forward > trend->to - (trend->to - trend->from) / 4;
+    return fm_role_of(&q->session->stacks, grower->stack) == FM_ROLE_PARAMETERS;
 }
 
 static bool is_leak(const inquiry *q, const fm_trend *trend)
@@ -150,8 +165,13 @@ static int report_lines(const inquiry *q, fm_growers *growers)
     double rate = 0;
     FM_EACH (grower, growers) {
         q->findings->too_short |= grower->trend.verdict == FM_TREND_TOO_SHORT;
-        if (grower->trend.verdict != FM_TREND_GROWING || !is_leak(q, &grower->trend))
+        if (grower->trend.verdict != FM_TREND_GROWING || !is_leak(q, &grower->trend) || is_set_up(q, grower))
             continue;
+        /* One forward pass can climb to an OOM as briefly, but it has no list of results. */
+        if (grower->trend.to - grower->trend.from < q->least_time && q->ran_out && !holder_of(q, grower)) {
+            q->findings->too_short = true;
+            continue;
+        }
         growers->items[kept++] = *grower;
         rate += grower->trend.rate;
     }
@@ -173,6 +193,8 @@ static int judge_lines(const inquiry *q, fm_trend_rules rules)
 {
     fm_growers growers = {0};
     rules.least_bytes = FM_MAX(16 * FM_MIB, rules.least_bytes / 2);
+    if (q->ran_out)
+        rules.least_time /= 6;
     int rc = fm_growers_of(&growers, q->session, q->index, rules);
     rc = rc < 0 ? rc : report_lines(q, &growers);
     FM_RELEASE(&growers);
@@ -182,7 +204,7 @@ static int judge_lines(const inquiry *q, fm_trend_rules rules)
 static int judge_level(const inquiry *q, fm_trend_rules rules)
 {
     const fm_series *series = &q->space->levels[fm_space_own_level(q->space)].series;
-    fm_grower grower = {
+    fm_grower grower = {.stack = FM_NONE, 
         .frame.line = FM_UNKNOWN, .rank = FM_UNKNOWN, .trend = fm_trend_of(series, rules)};
     const fm_trend *trend = &grower.trend;
     if (trend->verdict == FM_TREND_GROWING && q->space->kind == FM_SPACE_HOST && !q->ran_out &&
@@ -201,17 +223,17 @@ int fm_find_leak(fm_findings *findings, const fm_session *session)
     /* Without a clock there is no rate, and no telling a forward pass from a day's growth. */
     if (session->timeline != FM_TIMELINE_CLOCK)
         return 0;
+    int64_t first_forward = fm_first_forward(session);
     for (uint32_t i = 0; i < session->spaces.count; i++) {
         const fm_space *space = &session->spaces.items[i];
         const fm_gauge *gauge = &space->levels[fm_space_own_level(space)];
         if (space->kind == FM_SPACE_SHM || !gauge->series.points.count)
             continue;
         inquiry q = {
-            findings, session, space, i, fm_work_of(session, i), fm_space_ran_out(session, i)};
+            findings, session, space, i, fm_work_of(session, i), fm_space_ran_out(session, i), first_forward, 0};
         fm_trend_rules rules = fm_trend_rules_for(0, q.work.to, gauge->peak);
         rules.cut_short = q.ran_out;
-        if (q.ran_out)
-            rules.least_time /= 2;
+        q.least_time = rules.least_time;
         if (!q.work.exact)
             rules.grace = FM_MAX(rules.grace, session->interval);
         findings->too_short |=

@@ -17,7 +17,7 @@ static const struct {
 };
 
 /* The innermost sign decides: an optimizer may run a closure, and a backward pass a checkpoint. */
-static fm_role role_of(const fm_stacks *stacks, uint32_t stack)
+fm_role fm_role_of(const fm_stacks *stacks, uint32_t stack)
 {
     for (; stack != FM_NONE; stack = stacks->nodes.items[stack].caller) {
         uint32_t index = stacks->nodes.items[stack].frame;
@@ -32,6 +32,18 @@ static fm_role role_of(const fm_stacks *stacks, uint32_t stack)
     return FM_ROLE_OTHER;
 }
 
+int64_t fm_first_forward(const fm_session *session)
+{
+    int64_t first = FM_UNKNOWN;
+    FM_EACH (site, &session->sites) {
+        const fm_series *series = &site->series;
+        if (series->points.count && (!fm_known(first) || series->points.items[0].time < first) &&
+            fm_role_of(&session->stacks, site->stack) == FM_ROLE_ACTIVATIONS)
+            first = series->points.items[0].time;
+    }
+    return first;
+}
+
 bool fm_roles_at(fm_roles *out, const fm_session *session, uint32_t space, fm_moment moment)
 {
     *out = (fm_roles){.total = 0};
@@ -39,7 +51,7 @@ bool fm_roles_at(fm_roles *out, const fm_session *session, uint32_t space, fm_mo
         if (site->space != space || site->at[moment] <= 0 ||
             (site->flags & (FM_SITE_MAPPED | FM_SITE_IMPORT)))
             continue;
-        int64_t *sum = &out->bytes[role_of(&session->stacks, site->stack)];
+        int64_t *sum = &out->bytes[fm_role_of(&session->stacks, site->stack)];
         *sum = fm_add_known(*sum, site->at[moment]);
         out->total = fm_add_known(out->total, site->at[moment]);
     }

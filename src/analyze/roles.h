@@ -17,6 +17,11 @@ typedef struct fm_roles {
     int64_t total; /* without imports */
 } fm_roles;
 
+fm_role fm_role_of(const fm_stacks *stacks, uint32_t stack);
+
+/* When a forward pass first held memory, or FM_UNKNOWN. */
+int64_t fm_first_forward(const fm_session *session);
+
 /* False where the stacks tell less than a quarter of what was allocated. */
 bool fm_roles_at(fm_roles *out, const fm_session *session, uint32_t space, fm_moment moment);
 

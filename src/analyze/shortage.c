@@ -155,7 +155,8 @@ const char *fm_advice_to_shrink(const fm_findings *findings, const fm_finding *f
     const fm_session *session = finding->session;
     if (fm_findings_about(findings, "copy_on_write", session, finding->space))
         return "Stop the workers' copying first, or run fewer of them.";
-    if (fm_findings_about(findings, "leak", session, finding->space))
+    const fm_finding *leak = fm_findings_about(findings, "leak", session, finding->space);
+    if (leak && leak->bytes >= session->spaces.items[finding->space].levels[FM_ALLOCATED].peak / 10)
         return "Fix the leak first: a smaller batch would only put this off.";
     fm_roles roles;
     if (fm_roles_at(&roles, session, finding->space, moment))

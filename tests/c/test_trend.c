@@ -1,5 +1,5 @@
-/* The trend detector against generated series. With --table [SEED] it prints its score instead,
- * and with --series KIND SEED one series, for bench/verdicts.py. */
+/* The trend detector against generated series. With --series SEED COUNT it prints that many of each
+ * shape instead, for bench/verdicts.py. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -120,19 +120,24 @@ static void statistics_ignore_wild_values(void **state)
     assert_true(isnan(fm_stats_median(line, 0)));
 }
 
+/* A line for each: whether it leaks, whether that was the verdict, and its readings. */
+static void print_series(uint64_t seed, long each)
+{
+    for (long i = 0; i < each * SHAPES; i++) {
+        shape kind = (shape)(i % SHAPES);
+        size_t count = (size_t)log_uniform(&seed, 300, 3000);
+        shape_generate(times, values, count, kind, &seed);
+        printf("%d %d", kind < LEAKS, trend_of(count).verdict == FM_TREND_GROWING);
+        for (size_t j = 0; j < count; j++)
+            printf(" %" PRId64, values[j]);
+        putchar('\n');
+    }
+}
+
 int main(int count, char **words)
 {
-    if (count == 3 && strcmp(words[1], "--table") == 0) {
-        for (shape kind = 0; kind < SHAPES; kind++)
-            printf("%s,%d,%d,%d\n", shape_names[kind], kind < LEAKS,
-                   count_alarms(kind, strtoull(words[2], NULL, 10) + kind), EACH);
-        return 0;
-    }
     if (count == 4 && strcmp(words[1], "--series") == 0) {
-        uint64_t seed = strtoull(words[3], NULL, 10);
-        shape_generate(times, values, 300, (shape)strtol(words[2], NULL, 10), &seed);
-        for (size_t i = 0; i < 300; i++)
-            printf("%" PRId64 ",%" PRId64 "\n", times[i], values[i]);
+        print_series(strtoull(words[2], NULL, 10), strtol(words[3], NULL, 10));
         return 0;
     }
     const struct CMUnitTest tests[] = {

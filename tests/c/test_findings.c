@@ -1,0 +1,340 @@
+/* The analyses on sessions built by hand: what no job can be made to do here, such as a cgroup's
+ * OOM kill or a full /dev/shm, and the rules about which line may be named. */
+#include <signal.h>
+#include <string.h>
+
+#include "analyze/findings.h"
+#include "support.h"
+
+#define TENTH (FM_SECOND / 10)
+
+enum {
+    TICKS = 300
+};
+
+typedef struct scene {
+    fm_job job;
+    fm_findings findings;
+    fm_session *session;
+    uint32_t space;
+} scene;
+
+static int begin(void **state)
+{
+    scene *s = *state = calloc(1, sizeof *s);
+    assert_non_null(s);
+    assert_ok(fm_session_create(&s->session, 0));
+    assert_ok(fm_job_add(&s->job, s->session));
+    s->session->exit_code = 0;
+    s->session->interval = TENTH;
+    s->session->duration = TICKS * TENTH;
+    return 0;
+}
+
+static int end(void **state)
+{
+    scene *s = *state;
+    fm_findings_free(&s->findings);
+    fm_job_free(&s->job);
+    free(s);
+    return 0;
+}
+
+static fm_space *add_space(scene *s, fm_space_kind kind, int64_t limit_mib)
+{
+    static const char *const names[] = {"host", "gpu0", "shm"};
+    assert_ok(fm_session_space(&s->space, s->session, kind, names[kind]));
+    s->session->spaces.items[s->space].limit = limit_mib * FM_MIB;
+    return &s->session->spaces.items[s->space];
+}
+
+static void read_at(scene *s, fm_level level, int64_t tick, int64_t mib)
+{
+    assert_ok(
+        fm_space_sample(s->session, s->space, level, tick * TENTH, mib * FM_MIB, mib * FM_MIB));
+}
+
+static void add_ramp(scene *s, fm_level level, int64_t start_mib, int64_t mib_a_tick)
+{
+    for (int64_t tick = 0; tick <= TICKS; tick++)
+        read_at(s, level, tick, start_mib + tick * mib_a_tick);
+}
+
+static uint32_t stack_at(scene *s, int line)
+{
+    uint32_t frame, stack;
+    fm_frame place = {FM_FRAME_USER, line, "/job/train.py", "main", NULL};
+    assert_ok(fm_stacks_frame(&frame, &s->session->stacks, &s->session->pool, place));
+    assert_ok(fm_stacks_push(&stack, &s->session->stacks, FM_NONE, frame));
+    return stack;
+}
+
+static fm_site *add_site(scene *s, int line, int rank, uint32_t flags, int64_t mib_a_tick)
+{
+    uint32_t site;
+    assert_ok(fm_session_site(&site, s->session, s->space, stack_at(s, line), rank, flags));
+    for (int64_t tick = 1; tick <= TICKS; tick++)
+        assert_ok(fm_site_sample(s->session, site, tick * TENTH, tick * mib_a_tick * FM_MIB, 0));
+    return &s->session->sites.items[site];
+}
+
+static void add_holder(scene *s, const char *name, int64_t tick, int64_t mib, uint32_t stack,
+                       uint32_t flags)
+{
+    fm_holder holder = {.space = s->space,
+                        .process = FM_NONE,
+                        .stack = stack,
+                        .flags = flags,
+                        .time = tick * TENTH,
+                        .bytes = mib * FM_MIB,
+                        .items = tick,
+                        .name = name,
+                        .description = "list of tensors"};
+    assert_ok(FM_PUSH(&s->session->holders, holder));
+}
+
+static size_t analyze(scene *s)
+{
+    fm_findings_free(&s->findings);
+    assert_ok(fm_analyze(&s->findings, &s->job));
+    return s->findings.list.count;
+}
+
+static const fm_finding *only(scene *s, const char *kind, fm_severity severity)
+{
+    assert_int_equal(analyze(s), 1);
+    assert_string_equal(s->findings.list.items->kind, kind);
+    assert_int_equal(s->findings.list.items->severity, severity);
+    return s->findings.list.items;
+}
+
+static void assert_says(const char *text, const char *part)
+{
+    if (!strstr(text, part))
+        fail_msg("\"%s\" lacks \"%s\"", text, part);
+}
+
+static void a_level_alone_gives_the_rate_and_the_time_left(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 10000);
+    add_ramp(*state, FM_USED, 1000, 10);
+    const fm_finding *leak = only(*state, "leak", FM_WARNING);
+    assert_null(leak->place.file);
+    assert_says(leak->message, "grows 100.");
+    assert_true(strstr(leak->message, "60 s away") || strstr(leak->message, "59 s away"));
+}
+
+static void imports_never_leak(void **state)
+{
+    add_space(*state, FM_SPACE_HOST, 10000);
+    add_ramp(*state, FM_ALLOCATED, 0, 2);
+    add_ramp(*state, FM_USED, 10, 2);
+    add_site(*state, 1, FM_UNKNOWN, FM_SITE_IMPORT, 2);
+    assert_int_equal(analyze(*state), 0);
+}
+
+static void an_inferred_site_gives_no_line_but_its_holder_may(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    add_ramp(s, FM_ALLOCATED, 0, 2);
+    add_site(s, 7, FM_UNKNOWN, FM_SITE_INFERRED, 2);
+    assert_null(only(s, "leak", FM_WARNING)->place.file);
+    add_holder(s, "history", 200, 400, stack_at(s, 9), 0);
+    assert_int_equal(only(s, "leak", FM_WARNING)->place.line, 9);
+}
+
+static void the_holder_is_what_grows_and_not_what_is_large(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    add_ramp(s, FM_ALLOCATED, 400, 2);
+    add_site(s, 7, 3, 0, 2);
+    for (int64_t tick = 100; tick <= 200; tick += 100) {
+        add_holder(s, "self.outputs", tick, 2 * tick, FM_NONE, 0);
+        add_holder(s, "model", tick, 400, FM_NONE, 0);
+    }
+    const fm_finding *leak = only(s, "leak", FM_WARNING);
+    assert_string_equal(leak->holder, "self.outputs");
+    assert_int_equal(leak->rank, 3);
+    assert_int_equal(leak->place.line, 7);
+}
+
+static void one_kept_graph_is_one_leak(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    add_ramp(s, FM_ALLOCATED, 0, 5);
+    add_site(s, 7, FM_UNKNOWN, 0, 2);
+    add_site(s, 8, FM_UNKNOWN, 0, 3);
+    assert_int_equal(analyze(s), 2);
+    add_holder(s, "losses", 200, 1, stack_at(s, 12), FM_HOLDER_GRAPH);
+    const fm_finding *leak = only(s, "leak", FM_WARNING);
+    assert_int_equal(leak->place.line, 8);
+    assert_says(leak->message, "autograd graph");
+    assert_says(leak->advice, ".detach()");
+}
+
+static void memory_that_changes_lines_does_not_leak(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 10000);
+    add_ramp(*state, FM_ALLOCATED, 600, 0);
+    add_site(*state, 7, FM_UNKNOWN, 0, 2);
+    assert_int_equal(analyze(*state), 0);
+}
+
+static void what_is_loaded_before_the_first_forward_pass_does_not_leak(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_HOST, 10000);
+    add_ramp(s, FM_ALLOCATED, 0, 2);
+    add_site(s, 7, FM_UNKNOWN, 0, 2);
+    only(s, "leak", FM_WARNING);
+    uint32_t frame, stack, site;
+    fm_frame call = {FM_FRAME_LIBRARY, 1, "/site-packages/torch/nn/modules/module.py", "_call_impl", NULL};
+    assert_ok(fm_stacks_frame(&frame, &s->session->stacks, &s->session->pool, call));
+    assert_ok(fm_stacks_push(&stack, &s->session->stacks, stack_at(s, 9), frame));
+    assert_ok(fm_session_site(&site, s->session, s->space, stack, FM_UNKNOWN, 0));
+    assert_ok(fm_site_sample(s->session, site, TICKS * TENTH, 0, FM_MIB));
+    assert_int_equal(analyze(s), 0);
+}
+
+static void only_the_kernels_counter_makes_an_oom_kill(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_HOST, 4096)->flags = FM_SPACE_CGROUP_LIMIT;
+    read_at(s, FM_USED, 0, 2000);
+    s->session->exit_code = FM_UNKNOWN;
+    s->session->signal = SIGKILL;
+    assert_says(only(s, "killed", FM_CRITICAL)->message, "No OOM kill was counted");
+    fm_event kill = fm_event_blank(FM_EVENT_OOM_KILL);
+    kill.space = s->space;
+    kill.time = TICKS * TENTH;
+    assert_ok(FM_PUSH(&s->session->events, kill));
+    read_at(s, FM_EVERYONE, 0, 4090);
+    const char *message = only(s, "killed", FM_CRITICAL)->message;
+    assert_says(message, "OOM killer ended the job; the cgroup's limit is 4.0 GiB");
+    assert_says(message, "Other processes held 2.0 GiB");
+}
+
+static void a_cache_that_fills_the_card_is_neither_tight_nor_fragmented(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 10000);
+    read_at(*state, FM_ALLOCATED, 0, 4000);
+    read_at(*state, FM_RESERVED, 0, 9400);
+    read_at(*state, FM_USED, 0, 9800);
+    assert_int_equal(analyze(*state), 0);
+    read_at(*state, FM_ALLOCATED, 10, 9300);
+    assert_says(only(*state, "near_limit", FM_WARNING)->message, "98% of 9.8 GiB");
+}
+
+static void a_small_job_on_a_full_machine_is_not_warned(void **state)
+{
+    add_space(*state, FM_SPACE_HOST, 10000);
+    read_at(*state, FM_USED, 0, 300);
+    read_at(*state, FM_EVERYONE, 0, 9800);
+    assert_int_equal(analyze(*state), 0);
+}
+
+static void stranded_blocks_name_their_pin_and_respect_the_settings(void **state)
+{
+    scene *s = *state;
+    fm_space *card = add_space(s, FM_SPACE_GPU, 10000);
+    read_at(s, FM_ALLOCATED, 0, 2000);
+    read_at(s, FM_RESERVED, 0, 6000);
+    card->layouts[FM_AT_END] = (fm_layout){.stranded = 3000 * FM_MIB, .cached = 1000 * FM_MIB};
+    add_site(s, 5, FM_UNKNOWN, 0, 0)->pinned[FM_AT_END] = 2900 * FM_MIB;
+    const fm_finding *found = only(s, "fragmentation", FM_INFO);
+    assert_int_equal(found->place.line, 5);
+    assert_int_equal(found->bytes, 3000 * FM_MIB);
+    assert_says(found->advice, "Set PYTORCH_CUDA_ALLOC_CONF=");
+    assert_ok(
+        FM_PUSH(&s->session->settings, (fm_setting){"PYTORCH_ALLOC_CONF", "max_split_size_mb:64"}));
+    assert_says(only(s, "fragmentation", FM_INFO)->advice,
+                "Add expandable_segments:True to PYTORCH_ALLOC_CONF");
+    s->session->settings.items->value = "max_split_size_mb:64, expandable_segments : True";
+    assert_int_equal(analyze(s), 0);
+}
+
+static void hidden_drift_is_a_warning(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 20000);
+    read_at(*state, FM_ALLOCATED, 0, 2000);
+    read_at(*state, FM_RESERVED, 0, 2100);
+    add_ramp(*state, FM_USED, 2500, 5);
+    assert_says(only(*state, "hidden_memory", FM_WARNING)->message, "drifts up by 50.");
+}
+
+static void a_hidden_spike_is_not_drift(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 20000);
+    read_at(*state, FM_ALLOCATED, 0, 2000);
+    read_at(*state, FM_RESERVED, 0, 2100);
+    for (int64_t tick = 0; tick <= TICKS; tick++)
+        read_at(*state, FM_USED, tick, tick / 5 == 30 ? 4500 : 2500);
+    assert_int_equal(only(*state, "hidden_memory", FM_INFO)->bytes, 2000 * FM_MIB);
+}
+
+static void a_driver_that_is_read_late_hides_nothing(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 20000);
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        read_at(*state, FM_RESERVED, tick, tick < 150 ? 9000 : 1000);
+        read_at(*state, FM_USED, tick, tick < 160 ? 9400 : 1400);
+    }
+    assert_int_equal(analyze(*state), 0);
+}
+
+static void a_full_shm_concerns_a_job_that_filled_it_or_failed(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_SHM, 64);
+    read_at(s, FM_USED, 0, 60);
+    assert_int_equal(analyze(s), 0);
+    read_at(s, FM_USED, 200, 64);
+    only(s, "shm_full", FM_WARNING);
+    s->session->exit_code = FM_UNKNOWN;
+    s->session->signal = SIGBUS;
+    assert_says(only(s, "shm_full", FM_CRITICAL)->message, "bus error");
+}
+
+static void workers_of_different_epochs_are_not_added_up(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_HOST, 10000);
+    read_at(s, FM_USED, 0, 2000);
+    for (int i = 0; i < 6; i++) {
+        fm_process worker = fm_process_blank();
+        worker.parent_pid = 1;
+        worker.start = (int64_t)(i / 2) * 10 * FM_SECOND;
+        worker.end = worker.start + 9 * FM_SECOND;
+        worker.copied = 300 * FM_MIB;
+        assert_ok(FM_PUSH(&s->session->processes, worker));
+    }
+    assert_int_equal(only(s, "copy_on_write", FM_WARNING)->bytes, 600 * FM_MIB);
+}
+
+#define scene_test(f) cmocka_unit_test_setup_teardown(f, begin, end)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scene_test(a_level_alone_gives_the_rate_and_the_time_left),
+        scene_test(imports_never_leak),
+        scene_test(an_inferred_site_gives_no_line_but_its_holder_may),
+        scene_test(the_holder_is_what_grows_and_not_what_is_large),
+        scene_test(one_kept_graph_is_one_leak),
+        scene_test(memory_that_changes_lines_does_not_leak),
+        scene_test(what_is_loaded_before_the_first_forward_pass_does_not_leak),
+        scene_test(only_the_kernels_counter_makes_an_oom_kill),
+        scene_test(a_cache_that_fills_the_card_is_neither_tight_nor_fragmented),
+        scene_test(a_small_job_on_a_full_machine_is_not_warned),
+        scene_test(stranded_blocks_name_their_pin_and_respect_the_settings),
+        scene_test(hidden_drift_is_a_warning),
+        scene_test(a_hidden_spike_is_not_drift),
+        scene_test(a_driver_that_is_read_late_hides_nothing),
+        scene_test(a_full_shm_concerns_a_job_that_filled_it_or_failed),
+        scene_test(workers_of_different_epochs_are_not_added_up),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

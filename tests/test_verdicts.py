@@ -1,0 +1,165 @@
+"""The findings, on real jobs: each faulty one in tests/jobs beside its healthy twin."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from corpus import CASES, alarms
+from support import GPUSIM, MIB, PACKAGE_ENV, Recording, record_script
+
+
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(c, id=c.name, marks=[] if c.quick else pytest.mark.soak) for c in CASES],
+)
+def test_the_fault_is_found_and_the_twin_is_spared(case, tmp_path_factory):
+    directories = [tmp_path_factory.mktemp(case.name) for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        faulty, healthy = pool.map(case.record, directories, (False, True))
+    finding = case.found(faulty)
+    assert finding, faulty.done.stderr
+    assert finding["advice"]
+    assert finding["evidence"]
+    assert not alarms(healthy), healthy.done.stderr
+    assert faulty.done.stderr[faulty.done.stderr.index("floodmark: ") :].count("\n") < 24
+
+
+LEAK = """
+import time
+import floodmark
+
+with floodmark.phase("load"):
+    untouched = [bytes(8 << 20)]
+kept = []
+with floodmark.phase("train"):
+    for step in range(150):
+        with floodmark.phase("forward" if step % 2 else "backward"):
+            kept.append(b"x" * (1 << 20))  # kept
+            untouched.append(bytes(40 << 20) if step % 5 == 0 and {untouched} else None)
+            time.sleep(0.02)
+"""
+
+
+def test_a_leak_has_its_size_rate_and_phase(tmp_path):
+    run = record_script(tmp_path, LEAK.format(untouched=False), env=PACKAGE_ENV)
+    (leak,) = alarms(run)
+    assert (leak["kind"], leak["line"], leak["phase"]) == ("leak", run.line("kept"), "train")
+    assert 75 * MIB <= leak["bytes"] <= 151 * MIB
+    rate = leak["bytes"] / (leak["to_seconds"] - leak["from_seconds"])
+    assert leak["evidence"]["bytes_per_second"] == pytest.approx(rate, rel=0.5)
+    assert leak["evidence"]["until_limit_seconds"] > 0
+
+
+def test_pages_that_are_never_touched_do_not_leak(tmp_path):
+    run = record_script(tmp_path, LEAK.format(untouched=True), env=PACKAGE_ENV)
+    assert [finding["line"] for finding in alarms(run)] == [run.line("kept")]
+
+
+def test_a_leak_is_found_without_the_probe(tmp_path):
+    script = next(case.script for case in CASES if case.name == "request_log")
+    (leak,) = alarms(Recording(tmp_path, sys.executable, script, flags=["--no-probe"]))
+    assert (leak["kind"], leak["space"], leak["line"]) == ("leak", "host", None)
+
+
+def test_a_short_job_is_not_judged(tmp_path):
+    run = Recording(tmp_path, "sh", "-c", "true")
+    assert not run.report["findings"]
+    if run.report["sessions"][0]["duration_seconds"] < 1:
+        assert any("Too short to judge" in note for note in run.report["notes"])
+
+
+SPIKE = """
+import time
+time.sleep(0.3)
+before = time.monotonic()
+block = b"x" * (100 << 20)  # spike
+del block
+lasted = time.monotonic() - before
+print(lasted)
+time.sleep(0.3 + lasted)
+"""
+
+
+def test_a_spike_between_two_readings_has_its_line_size_and_duration(tmp_path):
+    run = record_script(tmp_path, SPIKE, flags=["-i", "0.25"])
+    (spike,) = run.report["findings"]
+    assert (spike["kind"], spike["severity"], spike["line"]) == ("spike", "info", run.line("spike"))
+    assert spike["bytes"] // MIB == 100
+    assert 0 < spike["evidence"]["duration_seconds"] <= float(run.done.stdout)
+
+
+CARDS = """
+import ctypes, json, os, time, torch
+
+def megabytes(count, card):
+    return torch.empty(count << 20, dtype=torch.uint8, device=f"cuda:{card}")
+
+def refuse(count, card):
+    try:
+        megabytes(count, card)
+    except torch.OutOfMemoryError:
+        time.sleep(1.5)
+
+layers = [torch.nn.Linear(1024, 1024) for _ in range(4)]
+model = torch.nn.Sequential(*layers).cuda(5)
+optimizer = torch.optim.Adam(model.parameters(), foreach=False)
+for rows in (8, 8192):
+    model(torch.zeros(rows, 1024, device="cuda:5")).sum().backward()
+    optimizer.step()
+
+full = megabytes(900, 0)
+megabytes(800, 1)
+pin = megabytes(30, 1)
+shared = megabytes(200, 2)
+torch.cuda.set_per_process_memory_fraction(0.25, 3)
+capped = megabytes(200, 3)
+beside = megabytes(200, 4)
+torch.cuda.set_device(4)
+ctypes.CDLL(None).cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(600 << 20))
+for card, count in enumerate((200, 850, 300, 100, 300)):
+    refuse(count, card)
+print(sum(p.nbytes for p in model.parameters()))
+"""
+
+
+@pytest.fixture(scope="module")
+def cards(tmp_path_factory):
+    """Five simulated cards that each run out in their own way, and a sixth that trains."""
+    simulator = (GPUSIM, "--gpus", "6", "--memory", "1GiB", "--foreign", "2:600MiB", "--")
+    settings = {"PYTORCH_CUDA_ALLOC_CONF": "garbage_collection_threshold:0.99"}
+    return record_script(tmp_path_factory.mktemp("cards"), CARDS, prefix=simulator, env=settings)
+
+
+@pytest.mark.parametrize(
+    ("card", "cause"),
+    [
+        ("gpu0", "The card was full, not fragmented."),
+        ("gpu1", "The cause was fragmentation."),
+        ("gpu2", "Other processes held 600.0 MiB."),
+        ("gpu3", "a limit on the process"),
+        ("gpu4", "The process held 664.0 MiB outside its allocator."),
+    ],
+)
+def test_an_oom_names_its_cause(cards, card, cause):
+    (oom,) = (finding for finding in cards.findings("oom") if finding["space"] == card)
+    assert cause in oom["message"]
+    assert "caught" in oom["message"]
+    assert oom["severity"] == "warning"
+
+
+def test_only_stranded_blocks_are_fragmentation(cards):
+    (finding,) = cards.findings("fragmentation")
+    assert (finding["space"], finding["bytes"]) == ("gpu1", 770 * MIB)
+    assert "expandable_segments:True" in finding["advice"]
+
+
+def test_the_peak_is_split_by_role(cards):
+    weights, space = int(cards.done.stdout), cards.space("gpu5")
+    roles = space["peak_by_role"]
+    assert roles.pop("inferred") is True
+    assert (roles["parameters"], roles["optimizer"]) == (weights, 2 * weights)
+    assert roles["gradients"] >= weights
+    assert roles["activations"] >= 2 * 8192 * 1024 * 4
+    assert sum(roles.values()) == space["allocated_peak_bytes"]
+    assert cards.space("gpu0")["peak_by_role"] is None
