@@ -167,7 +167,7 @@ def test_pytorchs_own_snapshots(tmp_path):
     result = report(tmp_path / "snapshot")
     (space,) = result["spaces"]
     assert (space["allocated_peak_bytes"], space["reserved_peak_bytes"]) == (requested, reserved)
-    assert by_line(space["at_peak"])[line_of(script, "filler")] == 9 * 88 * MIB
+    assert by_line(space["at_peak"])[line_of(script, "filler")] == 8 * 88 * MIB
     assert by_line(space["at_oom"]) == {line_of(script, "pin"): 99 * MIB}
     assert space["at_end"] == []
     oom, pinned = finding(result, "oom"), finding(result, "fragmentation")

@@ -28,7 +28,8 @@ static int explain(const fm_across *across)
     fm_session *first = across->job->sessions.items[0];
     fm_buf list = {0};
     int missing = list_missing(&list, &across->ranks), rc = 0, restarts = 0;
-    if (missing)
+    /* A log names only the ranks that failed. */
+    if (missing && first->timeline != FM_TIMELINE_NONE)
         rc = fm_session_note(first, true, "%d of %d ranks %s no recording here: %s.", missing,
                              across->ranks.world_size, missing > 1 ? "have" : "has",
                              fm_buf_string(&list));

@@ -68,7 +68,9 @@ uint32_t fm_space_of_kind(const fm_session *session, fm_space_kind kind)
 
 const char *fm_space_title(const fm_space *space)
 {
-    return space->kind == FM_SPACE_HOST ? "the host" : space->name;
+    if (space->kind == FM_SPACE_HOST)
+        return "the host";
+    return strcmp(space->name, "gpu") == 0 ? "the GPU" : space->name;
 }
 
 bool fm_space_has_sites(const fm_session *session, uint32_t space)

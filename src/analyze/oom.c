@@ -61,6 +61,8 @@ static const char *explain(fm_buf *out, const fm_session *session, const fm_even
         else
             fm_buf_text(out,
                         " There was room, so a limit on the process seems to have refused it.");
+        if (card && fm_known(event->cap) && !fm_known(space->limit))
+            return "Raise the pool's limit, or hold less.";
         return card ? "Raise the process's share (set_per_process_memory_fraction), or hold less."
                     : "Raise the limit (see ulimit -v and -d), or hold less.";
     case FM_CAUSE_FULL:

@@ -61,9 +61,11 @@ static fm_cause cause_on_card(const fm_session *session, const fm_event *refusal
     const fm_space *space = &session->spaces.items[refusal->space];
     int64_t request = refusal->bytes, reserved = refusal->levels[FM_RESERVED];
     int64_t size = FM_MAX(space->limit, reserved);
-    bool capped = fm_known(refusal->cap)
-                      ? reserved + request + ROUNDING > refusal->cap && refusal->cap < space->limit
-                      : s->free > request + request / 16 + FM_MAX(ROUNDING, size / 50);
+    bool capped =
+        fm_known(refusal->cap)
+            ? FM_MAX(reserved, refusal->levels[FM_ALLOCATED]) + request + ROUNDING > refusal->cap &&
+                  (refusal->cap < space->limit || !fm_known(space->limit))
+            : s->free > request + request / 16 + FM_MAX(ROUNDING, size / 50);
     int64_t missing = request - (capped ? 0 : FM_MAX(s->free, 0));
 
     /* A cause must be enough to have met the request, and more than every healthy job has of it. */
@@ -163,6 +165,10 @@ const char *fm_advice_to_shrink(const fm_findings *findings, const fm_finding *f
         for (fm_role role = 0; role < FM_ROLE_OTHER; role++)
             if (roles.bytes[role] > roles.total / 2)
                 return by_role[role];
+    if (!session->sites.count && session->origin)
+        return session->spaces.items[finding->space].kind == FM_SPACE_GPU
+                   ? "Hold less at once: shrink the batch or the inputs, or use a lower precision."
+                   : "Work in pieces, run fewer workers, or ask for more memory.";
     if (session->spaces.items[finding->space].kind == FM_SPACE_GPU)
         return "Hold less at once: shrink the batch, or free what the largest lines keep.";
     return session->most_processes > 2

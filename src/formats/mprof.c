@@ -142,6 +142,19 @@ static int outermost_first(const void *left, const void *right)
     return (a->end < b->end) - (a->end > b->end);
 }
 
+/* A mark's own figures count for its phase, which may fall between two samples. */
+static int enter_phase(fm_session *run, uint32_t phase, int64_t bytes)
+{
+    run->phases.items[phase].count++;
+    if (phase == run->phase_peaks.count)
+        FM_TRY(FM_PUSH(&run->phase_peaks, fm_phase_peak_blank(phase, 0)));
+    for (; phase != FM_NONE; phase = run->phases.items[phase].parent) {
+        int64_t *peak = &run->phase_peaks.items[phase].levels[FM_USED];
+        *peak = FM_MAX(*peak, bytes);
+    }
+    return 0;
+}
+
 static int add_phases(fm_session *run, const mark *marks, size_t count)
 {
     fm_span open[DEPTH_LIMIT];
@@ -160,7 +173,7 @@ static int add_phases(fm_session *run, const mark *marks, size_t count)
             continue;
         FM_TRY(fm_session_phase(&span.phase, run, depth ? open[depth - 1].phase : FM_NONE,
                                 each->name));
-        run->phases.items[span.phase].count++;
+        FM_TRY(enter_phase(run, span.phase, each->bytes));
         run->duration = FM_MAX(run->duration, span.end);
         open[depth++] = span;
         FM_TRY(FM_PUSH(&run->spans, span));

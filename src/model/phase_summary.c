@@ -46,6 +46,9 @@ static int sum_spans(fm_phase_summary *out, const fm_session *session)
     FM_VEC(int64_t) covered = {0}; /* by phase: overlapping stays are scanned once */
     fm_map index = {0};
     int rc = FM_EXTEND(&covered, session->phases.count);
+    for (uint32_t i = 0; i < out->peaks.count && rc == 0; i++)
+        rc = fm_map_put(&index, fm_map_pair(out->peaks.items[i].phase, out->peaks.items[i].space),
+                        i);
     for (size_t i = 0; i < session->spans.count && rc == 0; i++) {
         const fm_span *span = &session->spans.items[i];
         fm_phase_total *total = &out->phases.items[span->phase];

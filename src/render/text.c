@@ -1,6 +1,7 @@
 /* The one-screen report. */
 #include <string.h>
 
+#include "analyze/context.h"
 #include "base/text.h"
 #include "render/phases.h"
 #include "render/ranks.h"
@@ -54,9 +55,8 @@ static void describe_file(fm_buf *out, const fm_session *session, const fm_findi
     fm_buf_printf(out, " (%s)", session->origin);
     if (worst && worst->space != FM_NONE &&
         (strcmp(worst->kind, "oom") == 0 || strcmp(worst->kind, "killed") == 0)) {
-        const fm_space *space = &session->spaces.items[worst->space];
         fm_buf_printf(out, ": the job ran out of memory on %s",
-                      space->kind == FM_SPACE_HOST ? "the host" : space->name);
+                      fm_space_title(&session->spaces.items[worst->space]));
     } else if (session->timeline == FM_TIMELINE_CLOCK && fm_known(session->duration)) {
         fm_buf_printf(out, " covers %s", fm_duration_label(session->duration).text);
     } else if (session->timeline == FM_TIMELINE_ORDER) {
