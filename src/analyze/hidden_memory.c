@@ -147,6 +147,8 @@ static int judge_card(card *c)
     fm_trend_rules rules =
         fm_trend_rules_for(0, c->work.to, c->space->levels[fm_space_main_level(c->space)].peak);
     rules.least_bytes = FM_MAX(rules.least_bytes, 64 * FM_MIB);
+    if (c->session->origin) /* both figures are of one moment, so no lag has to be outlasted */
+        rules.least_time /= 2;
     fm_trend trend = {.verdict = FM_TREND_NONE};
     if (c->session->timeline == FM_TIMELINE_CLOCK)
         trend = fm_trend_of(&c->gap.series, rules);

@@ -6,6 +6,7 @@ static const struct {
     const char *path, *function; /* NULL for any function */
     fm_role role;
 } signs[] = {
+    {"<backward>", NULL, FM_ROLE_GRADIENTS}, /* a snapshot's autograd thread */
     {"torch/optim/", NULL, FM_ROLE_OPTIMIZER},
     {"torch/autograd/__init__.py", "backward", FM_ROLE_GRADIENTS},
     {"torch/autograd/__init__.py", "grad", FM_ROLE_GRADIENTS},
@@ -22,10 +23,11 @@ fm_role fm_role_of(const fm_stacks *stacks, uint32_t stack)
     for (; stack != FM_NONE; stack = stacks->nodes.items[stack].caller) {
         uint32_t index = stacks->nodes.items[stack].frame;
         const fm_frame *frame = index == FM_NONE ? NULL : &stacks->frames.items[index];
-        if (!frame || !frame->file || !frame->function)
+        if (!frame || !frame->file)
             continue;
         for (size_t i = 0; i < FM_COUNT(signs); i++)
-            if ((!signs[i].function || strcmp(frame->function, signs[i].function) == 0) &&
+            if ((!signs[i].function ||
+                 (frame->function && strcmp(frame->function, signs[i].function) == 0)) &&
                 strstr(frame->file, signs[i].path))
                 return signs[i].role;
     }

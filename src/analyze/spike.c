@@ -4,6 +4,8 @@
 #include "analyze/trend.h"
 
 #define LEAST_SPIKE (64 * FM_MIB)
+/* Touching fresh pages is slow, so in a short job a spike may take most of the time. */
+#define BRIEF (15 * FM_SECOND)
 
 enum {
     PARTS = 32
@@ -62,7 +64,8 @@ static bool find(spike *out, const fm_gauge *gauge, fm_work work)
     out->base = FM_MAX(before, after);
     out->size = gauge->peak - out->base;
     /* What is let go as the program ends was its working memory. */
-    return fm_known(before) && fm_known(after) && length <= span / 4 * 3 &&
+    return fm_known(before) && fm_known(after) &&
+           length <= FM_MAX(span / 4, FM_MIN(span / 4 * 3, BRIEF)) &&
            (out->to < work.to || !out->seen) && work.to - out->to >= length / 8 &&
            gauge->peak - FM_MAX(routine, out->base) >= FM_MAX(LEAST_SPIKE, routine / 4);
 }
