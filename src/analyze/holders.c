@@ -4,12 +4,13 @@
 
 #include "analyze/context.h"
 
-/* What the same holder had at its earliest census, or NULL if this is that one. */
+/* What the same holder had from the same stack at its earliest census, or NULL if this is that one.
+ */
 static const fm_holder *first_sight(const fm_session *session, const fm_holder *holder)
 {
     for (const fm_holder *other = session->holders.items; other->time < holder->time; other++)
         if (other->space == holder->space && other->process == holder->process &&
-            strcmp(other->name, holder->name) == 0)
+            other->stack == holder->stack && strcmp(other->name, holder->name) == 0)
             return other;
     return NULL;
 }
@@ -29,7 +30,8 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
         bool graph = holder->flags & FM_HOLDER_GRAPH, placed = place && fm_known(place->line);
         bool same = fm_place_same(origin, place);
         const fm_holder *before = first_sight(session, holder);
-        bool grew = before && holder->bytes - before->bytes > holder->bytes / 16;
+        bool grew = before && (holder->bytes - before->bytes > holder->bytes / 16 ||
+                               (graph && holder->items > before->items));
         /* A graph keeps tensors of other lines, which a census cannot size. */
         if (!graph && (share < 0.25 || (placed && origin && !same)))
             continue;
