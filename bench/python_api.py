@@ -28,7 +28,7 @@ def side(runs: Pairs, which: int) -> Figure:
     return Figure.of(pair[which].result["value"] for pair in runs)
 
 
-def saving(work: str, runs: Pairs, bar: float, scale: float, unit: str) -> Row:
+def saving(work: str, runs: Pairs, bar: float | None, scale: float, unit: str) -> Row:
     times = Figure.of(theirs.result["value"] / ours.result["value"] for ours, theirs in runs)
     ours, theirs = (side(runs, which).value * scale for which in (0, 1))
     return Row(work, times, "x", at_least=bar, note=f"{ours:.1f} against {theirs:.1f} {unit}")
@@ -51,6 +51,7 @@ def rows(options: Options) -> Iterator[Row]:
     runs = beside("sample", seconds, pairs)
     yield saving("A sample at 100 Hz, with the sink: less CPU", runs, 8, 1e6, "µs")
     yield saving("Phase enter and exit: less CPU", beside("phase", 20000, pairs), 10, 1e6, "µs")
+    yield saving("The same, with work around it", beside("spaced", 4000, pairs), None, 1e6, "µs")
 
 
 if __name__ == "__main__":

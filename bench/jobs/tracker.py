@@ -57,6 +57,25 @@ def phase(count: float) -> float:
     return spent / count
 
 
+def spaced(count: float) -> float:
+    """The same, as a median, with work inside and between phases so that none shares a reading."""
+    from stormlog import CPUMemoryTracker
+
+    tracker = CPUMemoryTracker()
+    tracker.start_tracking()
+    costs, clock = [], time.perf_counter
+    for _ in range(int(count)):
+        sum(range(2000))
+        before = clock()
+        with tracker.phase("step"):
+            entered = clock()
+            sum(range(2000))
+            leaving = clock()
+        costs.append(clock() - leaving + entered - before)
+    tracker.stop_tracking()
+    return sorted(costs)[len(costs) // 2]
+
+
 if __name__ == "__main__":
     value = globals()[sys.argv[1]](float(sys.argv[2]))
     frameworks = sorted({"torch", "tensorflow", "jax"} & sys.modules.keys())

@@ -5,15 +5,20 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "collect/pseudo.h"
 #include "os/file.h"
 
 /* The kernel's counters are batched for each CPU, so two of its files can differ by this much. */
 #define NOISE FM_MIB
+/* Nanoseconds. No page fault or unmapping of note fits in this, so boundaries that come together,
+ * as one phase's exit and the next one's entry do, share a reading. */
+#define INSTANT 5000
 
 typedef struct resident {
     int statm, status;
     int64_t page, high_water;
+    int64_t size, read_at;
     long activity[2]; /* at the last boundary, and at the last tick */
     fm_buf text;
 } resident;
@@ -37,13 +42,18 @@ static int64_t risen_high(resident *meter, bool tick)
 static int read_resident(fm_reading *now, fm_reading *high, void *self, bool tick)
 {
     resident *meter = self;
+    if (!tick && fm_clock_steady() - meter->read_at < INSTANT) {
+        now->allocated = now->reserved = now->used = meter->size;
+        return 0;
+    }
     int64_t highest = risen_high(meter, tick);
     FM_TRY(fm_pseudo_read(&meter->text, &meter->statm, "/proc/self/statm"));
     const char *gap = strchr(fm_buf_string(&meter->text), ' ');
     int64_t pages = fm_pseudo_number(gap ? gap + 1 : NULL);
     if (pages <= 0)
         return fm_fail(FM_EINPUT, "/proc/self/statm has no resident size");
-    now->allocated = now->reserved = now->used = pages * meter->page;
+    now->allocated = now->reserved = now->used = meter->size = pages * meter->page;
+    meter->read_at = fm_clock_steady();
     if (highest > now->allocated + NOISE)
         high->allocated = high->reserved = highest;
     return 0;
