@@ -119,10 +119,12 @@ def test_type_checkers_see_every_alias(tmp_path):
             listed = {*names.split(), *getattr(module, "__all__", ())}
             # A stub's star import passes on no name that starts with an underscore.
             wanted = sorted(listed - {"__version__"} if path else listed)
-            lines.append(f"from {alias}{path} import {', '.join(wanted)}")
-    script = write_script(tmp_path, "\n".join([*lines, "CPUMemoryTracker(max_events='ten')"]))
+            lines += [f"def use{len(lines)}() -> None:"]
+            lines += [f"    from {alias}{path} import {', '.join(wanted)}"]
+    lines += ["import stormlog", "stormlog.CPUMemoryTracker(max_events='ten')"]
+    script = write_script(tmp_path, "\n".join(lines))
     path = {"MYPYPATH": f"{ROOT / 'python'}:{BUILD / 'stubs'}"}
-    options = ["--follow-imports=silent", "--no-site-packages", "--disable-error-code=assignment"]
+    options = ["--follow-imports=silent", "--no-site-packages"]
     done = execute(sys.executable, "-m", "mypy", *options, script, env=path, cwd=tmp_path)
     errors = [line for line in done.stdout.splitlines() if ": error:" in line]
     assert len(errors) == 1, done.stdout + done.stderr

@@ -25,7 +25,13 @@ from support import (
 )
 
 FILES = ROOT / "tests" / "profiled"
-PREFIXES = {"on_torch.py": [GPUSIM, "--gpus", "2", "--"], "on_jax.py": [], "on_tensorflow.py": []}
+PREFIXES = {
+    "on_torch.py": [GPUSIM, "--gpus", "2", "--"],
+    "on_jax.py": [],
+    "on_tensorflow.py": [],
+    "tracked_torch.py": [GPUSIM, "--gpus", "2", "--memory", "1GiB", "--foreign", "0:100MiB", "--"],
+    "tracked_series.py": [],
+}
 CHECKS = [
     (name, check)
     for name in PREFIXES
@@ -42,7 +48,9 @@ def outcomes():
 def test_with_a_framework(name, check, outcomes, tmp_path):
     if name not in outcomes:
         env = {"PYTHONPATH": f"{ROOT / 'python'}:{ROOT / 'tests'}", "JAX_PLATFORMS": "cpu"}
-        done = execute(*PREFIXES[name], sys.executable, FILES / name, tmp_path / "out", env=env)
+        done = execute(
+            *PREFIXES[name], sys.executable, FILES / name, tmp_path / "out", env=env, cwd=tmp_path
+        )
         outcomes[name] = json.loads((tmp_path / "out").read_text()) if not done.returncode else done
     assert isinstance(outcomes[name], dict), outcomes[name].stderr
     outcome, detail = outcomes[name][check]

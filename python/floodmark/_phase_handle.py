@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from floodmark._tracking import Tracker
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_INACTIVE = "Tracking must be active before entering a phase."
 
 
 class PhaseProtocolError(RuntimeError):
@@ -25,40 +26,110 @@ def format_phase_path(path: tuple[str, ...] | list[str]) -> str:
 
 
 class PhaseHandle:
-    """An open phase. Close it on the thread that entered it, innermost first."""
+    """One stay in a phase. Close it on the thread that entered it, innermost first.
 
-    __slots__ = ("_parent", "_recorded", "_run", "_scope", "_thread", "closed", "name")
+    `tracker.phase()` gives one that is not entered yet.
+    """
 
-    def __init__(
-        self, run: Run | None, name: str, metadata: Mapping[str, Any] | None, inherited: bool
-    ) -> None:
-        running = run is not None and run.running
-        if not (running or inherited):
-            raise RuntimeError("Tracking must be active before entering a phase.")
+    __slots__ = (
+        "_metadata",
+        "_parent",
+        "_recorded",
+        "_run",
+        "_scope",
+        "_stack",
+        "_thread",
+        "_tracker",
+        "closed",
+        "name",
+    )
+
+    def __init__(self, tracker: Tracker, name: str, metadata: Mapping[str, Any] | None) -> None:
+        self.name, self._metadata = name, metadata
+        self.closed = False
+        self._tracker: Tracker | None = tracker  # until it is entered
+        self._run: Run | None = None
+        self._parent: PhaseHandle | None = None
+
+    def __enter__(self) -> PhaseHandle:
+        tracker, name = self._tracker, self.name
+        if tracker is None:
+            if self.closed:
+                raise PhaseProtocolError(f"Phase {name!r} is closed: call tracker.phase() again.")
+            return self
+        run = tracker._run
+        if run is not None and not run.running:
+            run = None
+        # A forked worker runs the same code as its parent, but has no session to add to.
+        if run is None and not tracker._inherited:
+            raise RuntimeError(_INACTIVE)
         if not isinstance(name, str) or not (name := name.strip()):
             raise ValueError("A phase's name must be a string that is not blank.")
-        self.name: str = name
+        self.name = name
         if not name.isascii():  # a file's name may hold lone surrogates
             name = name.encode(errors="backslashreplace").decode()
-        self.closed = False
-        self._run = run if running else None
-        self._parent: PhaseHandle | None = None
-        # A forked worker runs the same code as its parent, but has no session to add to.
-        if run is not None and running:
-            self._thread = get_ident()
-            parent = self._parent = getattr(run.phases, "innermost", None)
+        if run is not None:
+            try:
+                thread, stack = run.phases.here
+            except AttributeError:
+                thread, stack = run.phases.here = current_thread(), []
             if run.polled:
                 run.supply()
-            self._scope: object = run.core.enter(
-                parent and parent._scope,
-                name,
-                current_thread().name,
-                dict(metadata) if metadata else None,
-            )
+            outer = None
+            if stack:
+                parent = self._parent = stack[-1]
+                outer = parent._scope
+            attributes = dict(self._metadata) if self._metadata else None
+            self._scope: object = run.core.enter(outer, name, thread.name, attributes)
             if self._scope is None:
-                raise RuntimeError("Tracking must be active before entering a phase.")
-            run.phases.innermost = self
+                raise RuntimeError(_INACTIVE)
+            self._stack: list[PhaseHandle] = stack
+            self._run, self._thread = run, get_ident()
+            stack.append(self)
+        # The metadata may hold tensors.
+        self._tracker = self._metadata = None
         self._recorded = phase_enter(name)
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if self.closed or self._tracker is not None:
+            return
+        run, fault = self._run, None
+        if run is None or run.abandoned:
+            self.closed = True
+        elif self._thread != get_ident():
+            fault = "was entered on another thread"
+        elif self._stack[-1] is not self:
+            fault = f"cannot be closed before {self._stack[-1].name!r}"
+        else:
+            if run.polled and run.running:
+                run.supply()
+            if not run.core.leave(self._scope):
+                fault = "was still open when tracking stopped"
+            self._stack.pop()
+            self.closed = True
+        if self.closed:
+            phase_exit(self._recorded)
+        # The job's own exception matters more.
+        if fault and kind is None:
+            raise PhaseProtocolError(f"Phase {self.name!r} {fault}.")
+
+    def close(self) -> None:
+        """Ends the phase. A second call does nothing."""
+        self.__exit__(None, None, None)
+
+    def __call__(self, function: _Function) -> _Function:
+        """Makes each call of the function a stay of its own."""
+        tracker, name, metadata = self._tracker, self.name, self._metadata
+        if tracker is None:
+            raise TypeError("Decorate with tracker.phase(), not with a phase that was entered.")
+
+        @wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            with PhaseHandle(tracker, name, metadata):
+                return function(*arguments, **keywords)
+
+        return cast("_Function", call)
 
     @property
     def scope_id(self) -> str:
@@ -72,59 +143,3 @@ class PhaseHandle:
     @property
     def phase_path(self) -> str:
         return format_phase_path(self.path)
-
-    def close(self) -> None:
-        """Ends the phase. A second call does nothing."""
-        if self.closed:
-            return
-        run, in_time = self._run, True
-        if run is not None and not run.abandoned:
-            if self._thread != get_ident():
-                raise PhaseProtocolError(f"Phase {self.name!r} was entered on another thread.")
-            if run.phases.innermost is not self:
-                inner = run.phases.innermost.name
-                raise PhaseProtocolError(f"Phase {inner!r} must be closed before {self.name!r}.")
-            if run.polled and run.running:
-                run.supply()
-            in_time = run.core.leave(self._scope)
-            run.phases.innermost = self._parent
-        self.closed = True
-        phase_exit(self._recorded)
-        if not in_time:
-            raise PhaseProtocolError(f"Tracking stopped before phase {self.name!r} was closed.")
-
-    def __enter__(self) -> PhaseHandle:
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        try:
-            self.close()
-        except PhaseProtocolError:
-            # The job's own exception matters more.
-            if kind is None:
-                raise
-
-
-class PhaseBlock:
-    """What `tracker.phase()` returns."""
-
-    __slots__ = ("_handle", "_metadata", "_name", "_tracker")
-
-    def __init__(self, tracker: Tracker, name: str, metadata: Mapping[str, Any] | None) -> None:
-        self._tracker, self._name, self._metadata = tracker, name, metadata
-
-    def __enter__(self) -> PhaseHandle:
-        tracker = self._tracker
-        self._handle = PhaseHandle(tracker._run, self._name, self._metadata, tracker._inherited)
-        return self._handle
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self._handle.__exit__(kind, error, traceback)
-
-    def __call__(self, function: _Function) -> _Function:
-        @wraps(function)
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            with PhaseBlock(self._tracker, self._name, self._metadata):
-                return function(*arguments, **keywords)
-
-        return cast("_Function", call)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import math
 import threading
@@ -198,8 +199,11 @@ class SeriesWatchdog:
             target=self._watch, args=(self._stopping,), name="floodmark-watchdog", daemon=True
         )
         self._thread.start()
+        # A thread that is inside the framework as the interpreter ends can abort the process.
+        atexit.register(self.stop)
 
     def stop(self) -> None:
+        atexit.unregister(self.stop)
         self._stopping.set()
         thread, self._thread = self._thread, None
         if thread and thread is not threading.current_thread():

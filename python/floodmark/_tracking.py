@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from floodmark._adapters import Adapter, Reading
 from floodmark._identity import resolve_distributed_identity
-from floodmark._phase_handle import PhaseBlock, PhaseHandle
+from floodmark._phase_handle import PhaseHandle
 from floodmark._run import DEVICE, Run, Selection, nanoseconds, warn
 from floodmark.session import SessionSummary, create_session_summary
 
@@ -182,11 +182,11 @@ class Tracker:
 
     def enter_phase(self, name: str, *, metadata: Mapping[str, Any] | None = None) -> PhaseHandle:
         """Begins a phase on this thread, which lasts until the handle is closed."""
-        return PhaseHandle(self._run, name, metadata, self._inherited)
+        return PhaseHandle(self, name, metadata).__enter__()
 
-    def phase(self, name: str, *, metadata: Mapping[str, Any] | None = None) -> PhaseBlock:
+    def phase(self, name: str, *, metadata: Mapping[str, Any] | None = None) -> PhaseHandle:
         """A phase, as a context manager or a decorator."""
-        return PhaseBlock(self, name, metadata)
+        return PhaseHandle(self, name, metadata)
 
     def add_alert_callback(self, callback: Callable[[Any], object]) -> None:
         """It is called on a thread that does no sampling, and its exceptions are logged."""

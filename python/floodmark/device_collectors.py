@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -168,6 +169,8 @@ class _CollectorAdapter(Adapter):
         self.sampling_source = stated.get("sampling_source") or self.backend
         self.device = getattr(collector, "device", None)
         self.device_id = 0
+        with suppress(Exception):  # only a sample tells the device
+            self.read()
 
     def read(self) -> Reading:
         result = self._collector.sample_with_diagnostics()

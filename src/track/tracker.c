@@ -279,7 +279,7 @@ static int64_t retry_at(fm_tracker *tracker)
 
 bool fm_tracker_await_tick(fm_tracker *tracker)
 {
-    int64_t period = FM_MAX(tracker->interval_ns, tracker->meter.read ? DETAIL_PERIOD_MIN : 0);
+    int64_t period = FM_MAX(tracker->interval_ns, tracker->meter.read ? DETAIL_PERIOD_MIN : 1);
     return await_step(tracker, &tracker->supply_due, period, retry_at(tracker));
 }
 
