@@ -139,3 +139,6 @@ def oom_message(text: bytes, /) -> dict[str, Any] | None:
 
 def retention_excess(sizes: list[int], max_bytes: int, max_files: int, /) -> int:
     """How many of the first must go. The last always stays."""
+
+def html_page(path: bytes, space: str, holders: list[tuple[bytes, bytes, int]], /) -> bytes:
+    """The HTML report of a file. Each holder is a name, a description and bytes in `space`."""

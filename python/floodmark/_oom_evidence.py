@@ -48,10 +48,41 @@ Evidence = Callable[[Bundle], None]
 
 
 def write_pages(bundle: Bundle) -> None:
-    """Adds the HTML views of the bundle's other files, which are all written by now.
+    """Adds the HTML views of the bundle's other files, which are all written by now."""
+    for profile in [name for name in bundle.files if name.endswith(".prof")]:
+        page = "jax-device-memory-graph.html"
+        bundle.add(page, _native.html_page(os.fsencode(bundle.path / profile), "", []))
+        bundle.manifest["jax_device_profile_html"] = page
+    if "cuda_native_debug_metadata.json" in bundle.files:
+        _write_history_pages(bundle)
 
-    There are none yet.
-    """
+
+def _holder(allocation: dict[str, Any]) -> tuple[bytes, bytes, int]:
+    """A row of the annotated page. The address keeps tensors of one name, or of none, apart."""
+    name = f"{', '.join(allocation['names']) or 'unnamed'} at {allocation['storage_ptr']}"
+    first = allocation["tensors"][0]
+    description = f"{first['dtype']} {first['shape']}"
+    text = name.replace("\0", " ").encode(errors="replace")
+    return text, description.encode(), allocation["size_bytes"]
+
+
+def _write_history_pages(bundle: Bundle) -> None:
+    snapshot = os.fsencode(bundle.path / "cuda_allocator_snapshot.pickle")
+    debug = json.loads((bundle.path / "cuda_native_debug_metadata.json").read_bytes())
+    found = json.loads((bundle.path / "cuda_allocation_attribution.json").read_bytes())
+    named = [_holder(allocation) for allocation in found["attributed_allocations"]]
+    for suffix, flag, holders in (("", "trace", []), ("_annotated", "annotated_trace", named)):
+        name = f"cuda_allocator_state_history{suffix}.html"
+        try:
+            bundle.add(name, _native.html_page(snapshot, f"gpu{found['device_index']}", holders))
+        except (OSError, ValueError) as error:
+            debug["warnings"].append(f"{name}: {error!r}")
+            debug["warning_count"] += 1
+        else:
+            debug[f"{flag}_html_written"] = True
+            bundle.manifest["native_history_files"].append(name)
+    bundle.custom_metadata["native_history_files"] = bundle.manifest["native_history_files"]
+    bundle.add_json("cuda_native_debug_metadata.json", debug)
 
 
 def text_of(error: BaseException) -> str:

@@ -11,6 +11,7 @@ static int (*const parts[])(PyObject *module) = {
     fm_py_add_sink,
     fm_py_add_tracker,
     fm_py_add_oom,
+    fm_py_add_html,
     NULL,
 };
 

@@ -25,3 +25,4 @@ int fm_py_add_telemetry(PyObject *module);
 int fm_py_add_sink(PyObject *module);
 int fm_py_add_tracker(PyObject *module);
 int fm_py_add_oom(PyObject *module);
+int fm_py_add_html(PyObject *module);

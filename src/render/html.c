@@ -22,8 +22,8 @@ enum {
 };
 
 static const fm_html_detail details[] = {
-    {8192, 1024, 3000, 1000, 6000, 200, 200, 40},
-    {4096, 512, 1500, 500, 3000, 100, 100, 40},
+    {8192, 1024, 3000, 1000, 6000, 200, 200, 200},
+    {4096, 512, 1500, 500, 3000, 100, 100, 100},
     {4096, 512, 400, 200, 2000, 100, 64, 20},
     {2048, 256, 200, 100, 1000, 50, 32, 20},
     {1024, 128, 100, 50, 500, 20, 16, 10},
@@ -67,8 +67,8 @@ static void put_space_summary(fm_json *json, fm_html_run run, const fm_session *
     fm_json_known(json, "limit", space->limit);
     fm_json_known(json, "peak", main->peak);
     fm_json_known(json, "urgency", (int64_t)(100 * fm_space_urgency(session, index, run.findings)));
-    fm_html_put_sketch(json, "sketch", &main->series, 0, session->duration, SKETCH_COLUMNS,
-                       main->peak);
+    int64_t top = main->peak > space->limit / 4 ? FM_MAX(space->limit, main->peak) : main->peak;
+    fm_html_put_sketch(json, "sketch", &main->series, 0, session->duration, SKETCH_COLUMNS, top);
     fm_json_object_end(json);
 }
 
@@ -84,7 +84,7 @@ static void put_session(fm_json *json, fm_html_run run, const fm_session *sessio
     fm_json_text(json, "started",
                  fm_known(session->start_unix_ns) ? fm_date_label(session->start_unix_ns).text
                                                   : NULL);
-    fm_json_known(json, "duration", fm_html_time(session->duration));
+    fm_json_known(json, "duration", session->duration);
     fm_json_array(json, "spaces");
     for (uint32_t i = 0; i < session->spaces.count; i++)
         put_space_summary(json, run, session, i);
@@ -101,9 +101,9 @@ static void put_finding(fm_json *json, const fm_job *job, const fm_finding *find
     fm_json_known(json, "session", fm_html_session_index(job, finding->session));
     fm_json_known(json, "space", fm_html_index(finding->space));
     fm_json_known(json, "rank", finding->rank);
-    fm_json_known(json, "time", fm_html_time(finding->time));
-    fm_json_known(json, "from", fm_html_time(finding->from));
-    fm_json_known(json, "to", fm_html_time(finding->to));
+    fm_json_known(json, "time", finding->time);
+    fm_json_known(json, "from", finding->from);
+    fm_json_known(json, "to", finding->to);
     fm_json_object(json, "evidence");
     for (size_t i = 0; i < FM_EVIDENCE_MAX && finding->evidence[i].key; i++)
         fm_json_known(json, finding->evidence[i].key, finding->evidence[i].value);
@@ -136,7 +136,7 @@ static void put_run(fm_json *json, fm_html_run run)
     fm_buf outcome = {0};
     const fm_session *lead = fm_job_outcome(&outcome, run.job, run.findings);
     fm_json_object(json, NULL);
-    fm_json_text(json, "command", lead->command);
+    fm_json_text(json, "title", fm_session_title(lead));
     fm_json_text(json, "outcome", fm_buf_string(&outcome));
     fm_json_known(json, "lead", fm_html_session_index(run.job, lead));
     json->out->failed |= outcome.failed;

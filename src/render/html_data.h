@@ -1,6 +1,6 @@
 /* The parts of the HTML report's data. Only the page reads them, so their shape may change.
  *
- * Times are whole microseconds. Null stands for unknown, and for no index.
+ * Times are nanoseconds. Null stands for unknown, and for no index.
  */
 #pragma once
 
@@ -12,13 +12,9 @@ typedef struct fm_html_detail {
     size_t points;  /* in a level's series */
     size_t samples; /* moments at which sites are read */
     size_t stacks, lines;
-    size_t spans, events, processes, holders;
+    size_t spans, events, processes;
+    size_t rows; /* in each of the lesser tables */
 } fm_html_detail;
-
-static inline int64_t fm_html_time(int64_t ns)
-{
-    return fm_known(ns) ? ns / 1000 : FM_UNKNOWN;
-}
 
 static inline int64_t fm_html_index(uint32_t index)
 {
@@ -50,6 +46,7 @@ void fm_html_put_space(fm_json *json, const fm_session *session, uint32_t space,
                        const fm_html_detail *detail);
 void fm_html_put_sites(fm_json *json, const fm_session *session, uint32_t space,
                        const fm_html_detail *detail);
-void fm_html_put_phases(fm_json *json, const fm_session *session, uint32_t space, size_t most);
+void fm_html_put_phases(fm_json *json, const fm_session *session, uint32_t space,
+                        const fm_html_detail *detail);
 void fm_html_put_ranks(fm_json *json, const fm_job *job);
 void fm_html_put_changes(fm_json *json, const fm_diff *diff);

@@ -1,4 +1,5 @@
 /* The phases that the HTML report draws over a space: one process's, a lane for each depth. */
+#include "model/phases.h"
 #include "render/html_data.h"
 
 enum {
@@ -43,8 +44,8 @@ static void put_band(fm_json *json, const band *entry)
     if (!entry->count)
         return;
     fm_json_known(json, NULL, entry->phase < NAMES ? (int64_t)entry->phase : FM_UNKNOWN);
-    fm_json_known(json, NULL, fm_html_time(entry->start));
-    fm_json_known(json, NULL, fm_html_time(entry->end - entry->start));
+    fm_json_known(json, NULL, entry->start);
+    fm_json_known(json, NULL, entry->end - entry->start);
     fm_json_known(json, NULL, entry->count);
 }
 
@@ -73,8 +74,49 @@ static void put_lane(fm_json *json, const fm_session *session, uint32_t process,
     fm_json_array_end(json);
 }
 
-void fm_html_put_phases(fm_json *json, const fm_session *session, uint32_t space, size_t most)
+static int by_peak(const void *left, const void *right)
 {
+    const int64_t *a = ((const fm_phase_peak *)left)->levels;
+    const int64_t *b = ((const fm_phase_peak *)right)->levels;
+    fm_level level = a[FM_ALLOCATED] != b[FM_ALLOCATED] ? FM_ALLOCATED : FM_USED;
+    return (a[level] < b[level]) - (a[level] > b[level]);
+}
+
+/* The phases in which the space held most. */
+static void put_totals(fm_json *json, const fm_session *session, uint32_t space, size_t most)
+{
+    fm_phase_summary summary = {0};
+    fm_buf path = {0};
+    json->out->failed |= most && fm_phases_summarise(&summary, session) < 0;
+    FM_SORT(&summary.peaks, by_peak);
+    fm_json_array(json, "phaseTotals");
+    FM_EACH (peak, &summary.peaks) {
+        if (peak->space != space || !most || json->out->failed)
+            continue;
+        most--;
+        fm_buf_clear(&path);
+        fm_phase_path(&path, session, peak->phase);
+        json->out->failed |= path.failed;
+        fm_json_object(json, NULL);
+        fm_json_text(json, "path", fm_buf_string(&path));
+        fm_json_known(json, "count", summary.phases.items[peak->phase].count);
+        fm_json_known(json, "time", summary.phases.items[peak->phase].time);
+        fm_json_array(json, "peaks");
+        for (fm_level level = 0; level <= FM_USED; level++)
+            fm_json_known(json, NULL, peak->levels[level]);
+        fm_json_array_end(json);
+        fm_json_object_end(json);
+    }
+    fm_json_array_end(json);
+    fm_buf_free(&path);
+    fm_phase_summary_free(&summary);
+}
+
+void fm_html_put_phases(fm_json *json, const fm_session *session, uint32_t space,
+                        const fm_html_detail *detail)
+{
+    put_totals(json, session, space, detail->rows);
+    size_t most = detail->spans;
     uint32_t process = choose_process(session, space);
     size_t count = 0;
     FM_EACH (span, &session->spans)

@@ -56,7 +56,7 @@ static void put_map(fm_json *json, const rows *list, const char *name)
     fm_json_object(json, NULL);
     fm_json_text(json, "name", name);
     fm_json_known(json, "top", top);
-    fm_json_known(json, "duration", fm_html_time(last - first));
+    fm_json_known(json, "duration", last - first);
     fm_json_array(json, "rows");
     FM_EACH (each, list) {
         fm_json_array(json, NULL);
@@ -64,7 +64,7 @@ static void put_map(fm_json *json, const rows *list, const char *name)
         fm_json_known(json, NULL, each->session);
         fm_json_known(json, NULL, each->space);
         fm_json_known(json, NULL, each->gauge->peak);
-        fm_json_known(json, NULL, fm_html_time(each->offset - first + each->end));
+        fm_json_known(json, NULL, each->offset - first + each->end);
         fm_html_put_sketch(json, NULL, &each->gauge->series, first - each->offset,
                            last - each->offset, columns, top);
         fm_json_array_end(json);

@@ -193,7 +193,7 @@ static void put_digest(fm_json *json, digest *all)
 {
     fm_json_array(json, "samples");
     FM_EACH (time, &all->times)
-        fm_json_known(json, NULL, fm_html_time(*time));
+        fm_json_known(json, NULL, *time);
     fm_json_array_end(json);
     put_lines(json, "lines", all->session, &all->lines);
     fm_json_array(json, "sites");
@@ -213,7 +213,7 @@ void fm_html_put_sites(fm_json *json, const fm_session *session, uint32_t space,
     if (rc == 0)
         put_digest(json, &all);
     rc = rc < 0 ? rc : fm_lines_mapped(&all.lines, session, space);
-    all.lines.count = FM_MIN(all.lines.count, detail->holders);
+    all.lines.count = FM_MIN(all.lines.count, detail->rows);
     put_lines(json, "mapped", session, &all.lines);
     json->out->failed |= rc < 0;
 

@@ -44,12 +44,12 @@ static void put_level(fm_json *json, const fm_gauge *gauge, size_t most)
         json->out->failed |= fm_series_add_point(&thinned, most, *point) < 0;
     fm_json_object(json, NULL);
     fm_json_known(json, "peak", gauge->peak);
-    fm_json_known(json, "peakTime", fm_html_time(gauge->peak_time));
-    fm_json_known(json, "step", fm_html_time(FM_MAX(thinned.step, gauge->series.step)));
+    fm_json_known(json, "peakTime", gauge->peak_time);
+    fm_json_known(json, "step", FM_MAX(thinned.step, gauge->series.step));
     fm_json_array(json, "points");
     int64_t before = 0;
     FM_EACH (point, &thinned.points) {
-        int64_t time = FM_MAX(fm_html_time(point->time), before);
+        int64_t time = FM_MAX(point->time, before);
         fm_json_known(json, NULL, time - before);
         fm_json_known(json, NULL, point->last);
         fm_json_known(json, NULL, point->high == point->last ? 0 : point->high);
@@ -97,7 +97,7 @@ static void put_events(fm_json *json, const fm_session *session, uint32_t space,
             continue;
         fm_json_object(json, NULL);
         fm_json_text(json, "kind", event_name(event));
-        fm_json_known(json, "time", fm_html_time(event->time));
+        fm_json_known(json, "time", event->time);
         fm_json_known(json, "bytes", event->bytes);
         fm_json_known(json, "count", event->count);
         fm_json_text(json, "text", event->text);
@@ -126,8 +126,8 @@ static void put_process(fm_json *json, const fm_session *session, const fm_share
     fm_json_known(json, "parent", process->parent_pid);
     fm_json_flag(json, "forked", process->forked);
     fm_json_text(json, "command", process->command);
-    fm_json_known(json, "start", fm_html_time(process->start));
-    fm_json_known(json, "end", fm_html_time(process->end));
+    fm_json_known(json, "start", process->start);
+    fm_json_known(json, "end", process->end);
     fm_json_array(json, "peaks");
     for (fm_level level = 0; level <= FM_USED; level++)
         fm_json_known(json, NULL, share->levels[level].peak);
@@ -169,7 +169,8 @@ static void put_holders(fm_json *json, const fm_session *session, uint32_t space
         fm_json_text(json, "name", holder->name);
         fm_json_text(json, "description", holder->description);
         fm_json_known(json, "bytes", holder->bytes);
-        fm_json_known(json, "time", fm_html_time(holder->time));
+        fm_json_flag(json, "estimated", holder->flags & FM_HOLDER_ESTIMATED);
+        fm_json_known(json, "time", holder->time);
         put_owner(json, session, holder->process, holder->stack);
         fm_json_object_end(json);
     }
@@ -186,6 +187,7 @@ void fm_html_put_space(fm_json *json, const fm_session *session, uint32_t space,
     json->out->failed |= summary.failed;
     fm_json_text(json, "summary", fm_buf_string(&summary));
     fm_buf_free(&summary);
+    fm_json_flag(json, "brief", !detail->stacks);
     fm_json_text(json, "product", entry->product);
     fm_json_flag(json, "wholeDevice", entry->flags & FM_SPACE_WHOLE_DEVICE);
     fm_json_flag(json, "usedInferred", entry->flags & FM_SPACE_USED_INFERRED);
@@ -196,12 +198,12 @@ void fm_html_put_space(fm_json *json, const fm_session *session, uint32_t space,
     fm_json_array_end(json);
     fm_json_array(json, "moments");
     for (fm_moment moment = 0; moment < FM_MOMENTS; moment++)
-        fm_json_known(json, NULL, fm_html_time(fm_moment_time(session, space, moment)));
+        fm_json_known(json, NULL, fm_moment_time(session, space, moment));
     fm_json_array_end(json);
 
     put_events(json, session, space, detail->events);
     put_processes(json, session, space, detail->processes);
-    put_holders(json, session, space, detail->holders);
-    fm_html_put_phases(json, session, space, detail->spans);
+    put_holders(json, session, space, detail->rows);
+    fm_html_put_phases(json, session, space, detail);
     fm_html_put_sites(json, session, space, detail);
 }

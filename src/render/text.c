@@ -3,6 +3,7 @@
 
 #include "analyze/context.h"
 #include "base/text.h"
+#include "formats/load.h"
 #include "render/phases.h"
 #include "render/ranks.h"
 #include "render/remarks.h"
@@ -331,6 +332,22 @@ static void put_spaces(fm_screen *screen, entries *spaces, int rows, int lines)
     put_more(screen, hidden, "spaces");
 }
 
+/* Names the command that gives the page, if a row is free. */
+static void put_hint(fm_screen *screen, const fm_job *job, int free_rows)
+{
+    const fm_session *session = job->sessions.items[0];
+    bool usual = session->path && strstr(session->path, FM_DEFAULT_DIRECTORY "/");
+    if (free_rows < 1 || !session->spaces.count)
+        return;
+    if (free_rows > 1)
+        fm_screen_newline(screen);
+    fm_screen_put(screen, FM_PLAIN, "floodmark report --html report.html%s", usual ? "" : " PATH");
+    static const char gloss[] = "    shows this as an interactive page";
+    if (screen->column + (int)sizeof gloss <= screen->width)
+        fm_screen_put(screen, FM_DIM, "%s", gloss);
+    fm_screen_newline(screen);
+}
+
 void fm_render_text(fm_screen *screen, const fm_job *job, const fm_findings *findings, int lines)
 {
     put_headline(screen, job, findings);
@@ -349,11 +366,13 @@ void fm_render_text(fm_screen *screen, const fm_job *job, const fm_findings *fin
     int spare = SCREEN_ROWS - below.rows - 1 - FM_MIN(ROWS_PER_SPACE * (int)spaces.count, 13);
     if (lines || spare >= 2)
         fm_render_phases(&below, job, lines ? 0 : FM_MIN(spare, MOST_PHASE_ROWS));
-    put_spaces(screen, &spaces, SCREEN_ROWS - below.rows, lines);
+    int rows = SCREEN_ROWS - below.rows + screen->rows; /* for the headline and the spaces */
+    put_spaces(screen, &spaces, rows - screen->rows, lines);
     screen->out->failed |= phases.failed;
     fm_buf_add(screen->out, phases.data, phases.size);
     fm_buf_free(&phases);
     fm_buf_add(screen->out, ending.data, ending.size);
+    put_hint(screen, job, rows - screen->rows);
     FM_RELEASE(&spaces);
     fm_buf_free(&ending);
 }

@@ -103,6 +103,9 @@ def check_real_ooms_and_the_jax_profile():
         bundle = Path(tracker.last_oom_dump_path)
         (profile,) = bundle.glob("*.prof")
         assert profile.name in json.loads((bundle / "manifest.json").read_text())["files"]
+        page = json.loads((bundle / "manifest.json").read_text())["jax_device_profile_html"]
+        assert page == "jax-device-memory-graph.html"
+        assert '"function":"check_real_ooms_and_the_jax_profile"' in (bundle / page).read_text()
         assert b"tracked_series.py" in gzip.decompress(profile.read_bytes())
         assert json.loads((bundle / "events.json").read_text())[-1]["event_type"] == "error"
         assert Path(tracker.get_tracking_results().device_memory_profile_path).exists()

@@ -25,8 +25,7 @@ function byteTicks(top, count) {
 function timeTicks(session, from, to, count) {
   const least = Math.max((to - from) / count, 1);
   let step = roundStep(least);
-  if (session.timeline !== "clock") step = Math.max(step, SECOND);
-  else if (least > SECOND) {
+  if (session.timeline === "clock" && least > SECOND) {
     const day = CLOCK_STEPS.at(-1) * SECOND;
     step = (CLOCK_STEPS.find((seconds) => seconds * SECOND >= least) ?? 0) * SECOND || roundStep(least / day) * day;
   }

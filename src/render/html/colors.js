@@ -8,14 +8,14 @@ const HEAT_STOPS = [[38, 24, 92], [52, 88, 142], [33, 145, 140], [110, 203, 92],
 // The colours that page.css sets for the theme, for drawing on a canvas.
 function themeColors() {
   const style = getComputedStyle(document.documentElement);
-  const names = ["text", "dim", "grid", "card", "rest", "imports", "pool", "spare", "accent", "critical", "warning"];
+  const names = ["text", "dim", "grid", "card", "rest", "imports", "others", "pool", "spare", "accent", "critical", "warning"];
   return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
 }
 
 // Gives the largest lines their colours. `taken` maps places to colours, so that a line has the
 // same one in both runs of a comparison.
 function colorLines(space, taken) {
-  const top = space.lines.filter((line) => !line.imports && line.most > space.lines[0].most / 200);
+  const top = space.lines.filter((line) => !line.imports && line.place !== "<unknown>" && line.most > space.lines[0].most / 200);
   top.length = Math.min(top.length, LINE_COLORS.length);
   const name = (line) => `${line.inferred}\n${line.source ?? line.place}`;
   const free = new Set(LINE_COLORS);
@@ -29,7 +29,7 @@ function colorLines(space, taken) {
 }
 
 function lineColor(line) {
-  return line?.color ?? (line?.imports ? "var(--imports)" : "var(--rest)");
+  return line?.color ?? (line?.imports ? "var(--imports)" : "var(--others)");
 }
 
 function heatColor(part) {

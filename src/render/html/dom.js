@@ -47,7 +47,7 @@ function bytesCell(bytes, estimated = false) {
 
 function shareBar(part, whole, color) {
   const style = { width: `${whole ? (100 * part) / whole : 0}%`, background: color };
-  return el("span.bar", {}, el("span", { style }));
+  return el("span.bar", {}, part && el("span", { style }));
 }
 
 function emptyNote(text) {

@@ -3,11 +3,16 @@
 const FIRST_FINDINGS = 4;
 const SEVERITY_MARKS = { critical: "✕", warning: "▲", info: "●" };
 
+// The program's directory says least.
+function briefTitle(run) {
+  return run.title.replace(/^\/\S*\//, "");
+}
+
 function headline(run, label) {
   const session = run.sessions[run.lead];
   const critical = run.findings[0]?.severity === "critical";
-  const facts = [session.origin, run.sessions.length === 1 && session.host, session.started, session.id && `session ${session.id}`];
-  const subject = run.command ? el("code", { title: run.command }, run.command.replace(/^\S*\//, "")) : session.origin ?? "The job";
+  const facts = [run.sessions.length === 1 && session.host, session.started, !session.origin && `session ${session.id.slice(0, 8)}`];
+  const subject = el("code", { title: run.title }, briefTitle(run));
   return el("div.headline", {},
     el("h1", {}, label && el("span.tag", {}, label), subject, el(critical ? "span.critical" : "span.outcome", {}, run.outcome)),
     el("p.dim", {}, facts.filter(Boolean).join(" · ")));
@@ -19,10 +24,10 @@ function evidenceText([key, value]) {
   const figure = {
     bytes_per_second: () => `${bytesText(value)}/s`,
     bytes: () => bytesText(value),
-    seconds: () => timeText(value / 1000),
+    seconds: () => timeText(value),
     percent: () => `${value}%`,
   }[unit]?.() ?? value.toLocaleString("en");
-  return el("span", {}, `${name.replaceAll("_", " ")} `, el("b", {}, figure));
+  return el("span", {}, `${name.replaceAll("_", " ") || "rate"} `, el("b", {}, figure));
 }
 
 function findingCard(run, finding, onShow) {

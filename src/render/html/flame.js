@@ -2,6 +2,7 @@
 
 const FLAME_ROW = 24;
 const NARROWEST = 0.002;
+const LABELLED = 0.03;
 
 function frameTip(frame, tally, total) {
   return [
@@ -58,8 +59,8 @@ class FlameView {
     const attributes = { role: "button", tabindex: -1, style, onclick: () => this.open(node) };
     const cell = el(`div.${classes.filter(Boolean).join(".")}`,
       { ...attributes, ...withTip(() => frameTip(frame, node, this.root.bytes)) },
-      width > 0.015 && [el("b", {}, frame ? frame.place : "all"), " ", el("span", {}, node.text), " ", frame && el("code", {}, frameText(frame))]);
-    if (width <= 0.015) cell.ariaLabel = `${frame.place} ${node.text}`;
+      width > LABELLED && [el("b", {}, frame ? briefPlace(frame) : "all"), " ", el("span", {}, node.text), " ", frame && el("code", {}, frameText(frame))]);
+    if (width <= LABELLED) cell.ariaLabel = `${frame.place} ${node.text}`;
     this.depth = Math.max(this.depth, depth);
     this.cells.set(node, cell);
     return cell;

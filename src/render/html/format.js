@@ -1,6 +1,6 @@
-// Sizes and times for people. Times are microseconds; null is unknown.
+// Sizes and times for people. Times are nanoseconds; null is unknown.
 
-const SECOND = 1e6;
+const SECOND = 1e9;
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 
 function byteUnit(bytes) {
@@ -31,7 +31,7 @@ function plural(count, one, many = `${one}s`) {
 }
 
 // Precise enough to tell apart two times that are `grain` apart.
-function timeText(time, grain = Math.min(Math.max(time / 100, 1000), SECOND)) {
+function timeText(time, grain = Math.min(Math.max(time / 100, SECOND / 1000), SECOND)) {
   const digits = clamp(Math.ceil(-Math.log10(grain / SECOND) - 1e-9), 0, 6);
   const total = Number((time / SECOND).toFixed(digits));
   const hours = Math.floor(total / 3600);
@@ -44,14 +44,19 @@ function timeText(time, grain = Math.min(Math.max(time / 100, 1000), SECOND)) {
   return parts.join(" ");
 }
 
-// A file without a clock spaces its readings one second apart.
+// A file without a clock has the numbers of its readings for times.
 function momentText(session, time, grain) {
   if (session.timeline === "clock") return timeText(time, grain);
-  return `reading ${(Math.round(time / SECOND) + 1).toLocaleString("en")}`;
+  return `reading ${Math.round(time).toLocaleString("en")}`;
 }
 
 function frameText(frame) {
   return frame.source ?? (frame.line !== null && frame.function ? `in ${frame.function}` : "");
+}
+
+// A place without its directories, for where room is short.
+function briefPlace(frame) {
+  return frame.place.replace(/^.*\//, "");
 }
 
 function clamp(value, low, high) {

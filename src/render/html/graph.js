@@ -71,7 +71,7 @@ class GraphView {
     this.draw();
     // A tall graph opens at its top and stays legible, rather than shrinking to fit.
     const [x, y, width, height] = this.bounds;
-    const room = Math.min(height, 720);
+    const room = Math.min(height, Math.max((height * this.picture.clientWidth) / width, 240), 720);
     this.picture.style.height = `${room}px`;
     this.look([x, y, width, Math.min(height, room / 0.7)]);
   }
@@ -113,7 +113,7 @@ class GraphView {
   drawFunction(entry, faded) {
     const { x, y } = this.places.get(entry);
     const box = { x: -BOX.width / 2, y: -BOX.height / 2, width: BOX.width, height: BOX.height, rx: 6 };
-    const figures = entry.own.bytes && entry.own.bytes < entry.bytes ? `${entry.own.text} of ${entry.text}` : entry.text;
+    const figures = entry.own.bytes && entry.own.bytes < entry.bytes ? `${entry.own.text} of ${entry.text}` : `${entry.text} · ${percentText(entry.bytes, this.total)}`;
     const tip = () => [el("b", {}, entry.name), el("div", {}, entry.frame.file), el("div", {}, `own ${entry.own.text}, cumulative ${entry.text}`)];
     const attributes = {
       class: `box${faded ? " faded" : ""}${entry.key === this.selected ? " selected" : ""}`,
@@ -126,8 +126,8 @@ class GraphView {
       svg("rect", box),
       svg("rect", { ...box, class: "heat", "fill-opacity": 0.7 * Math.sqrt(entry.own.bytes / this.total) }),
       svg("text", { y: -12, class: "name" }, shorten(entry.name, 22)),
-      svg("text", { y: 4, class: "file" }, shorten(entry.file, 28, true)),
-      svg("text", { y: 20 }, `${figures} · ${percentText(entry.bytes, this.total)}`));
+      svg("text", { y: 4, class: "file" }, shorten(entry.file.replace(/^.*\/(?=.*\/)/, ""), 26, true)),
+      svg("text", { y: 20 }, figures));
   }
 
   drawTable() {

@@ -23,7 +23,7 @@ function showChange(change, lines) {
     panel.open(entry);
     panel.pickMoment(PEAK);
     panel.select(lines[i]?.place ? panel.space.findLine(lines[i]) : null);
-    panel.tabs.scrollIntoView();
+    panel.body.scrollIntoView();
   });
   shareScale();
 }
@@ -69,14 +69,14 @@ document.addEventListener("DOMContentLoaded", () => {
   const { runs, changes, version } = readBlock("report");
   const pair = runs.length > 1;
   page.panels = runs.map((run, i) => new Panel(run, i, pair && ["before", "after"][i]));
-  document.title = `${runs.at(-1).command?.replace(/^\S*\//, "") ?? "Memory report"} · Floodmark`;
+  document.title = `${briefTitle(runs.at(-1))} · Floodmark`;
   document.body.classList.toggle("pair", pair);
   show(document.querySelector("main"),
     pair && changesCard(changes, showChange),
     el("div.panels", {}, page.panels.map((panel) => panel.node)),
     el("footer.dim", {}, `Floodmark ${version}. ~ marks an estimate: small blocks are sampled.`));
   page.panels.forEach((panel) => panel.start());
-  const last = page.panels.at(-1);
-  if (pair && last.current) last.choose(last.current);
+  const [lead] = [...page.panels].sort((a, b) => interest(b.current) - interest(a.current));
+  if (pair && lead.current) lead.choose(lead.current);
   bindControls();
 });

@@ -5,6 +5,11 @@ const MOST_TABS = 10;
 // What all panels share.
 const page = { query: "", fold: true, panels: [], colors: new Map() };
 
+// GPU memory is the scarcer, so it comes first unless the host has a warning.
+function interest(entry) {
+  return entry ? entry.urgency + { gpu: 300, host: 0, shm: -50 }[entry.kind] : -Infinity;
+}
+
 // Gives the timelines of two runs one axis of bytes.
 function shareScale() {
   const timelines = page.panels.map((panel) => panel.timeline).filter(Boolean);
@@ -29,10 +34,8 @@ class Panel {
       el("div", {}, this.body, notesSection(run, false)));
   }
 
-  // A GPU comes before a host that is no fuller, since it is the scarcer.
   start() {
-    const weight = (entry) => entry.urgency + { gpu: 50, host: 0, shm: -50 }[entry.kind];
-    if (this.entries.length) this.open(this.entries.reduce((best, entry) => (weight(entry) > weight(best) ? entry : best)));
+    if (this.entries.length) this.open(this.entries.reduce((best, entry) => (interest(entry) > interest(best) ? entry : best)));
     else show(this.body, el("div.card", {}, emptyNote("Nothing was recorded: this capture has no readings.")));
   }
 
@@ -52,7 +55,7 @@ class Panel {
 
   jump(entry) {
     this.choose(entry);
-    this.tabs.scrollIntoView();
+    this.body.scrollIntoView();
     this.timeline?.canvas.focus({ preventScroll: true });
   }
 
@@ -62,13 +65,15 @@ class Panel {
   }
 
   drawTabs() {
-    const urgent = [...this.entries].sort((a, b) => (b === this.current) - (a === this.current) || b.urgency - a.urgency);
+    if (this.entries.length < 2) return;
+    const urgent = [...this.entries].sort((a, b) => (b === this.current) - (a === this.current) || interest(b) - interest(a));
     const shown = new Set(urgent.slice(0, this.entries.length > MOST_TABS ? 4 : MOST_TABS));
     const size = (entry) => bytesText(entry.peak) + (entry.limit === null ? "" : ` of ${bytesText(entry.limit)}`);
     const tabs = this.entries.filter((entry) => shown.has(entry)).map((entry) => {
       const worst = this.findingsAbout(entry)[0];
       const mark = worst && el(`span.${worst.severity}`, { title: worst.title }, ` ${SEVERITY_MARKS[worst.severity]}`);
-      const content = [el("span", {}, el("b", {}, entry.label, mark), el("span.dim", {}, size(entry))), sparkline(entry.sketch)];
+      const timed = this.run.sessions[entry.session].timeline !== "none";
+      const content = [el("span", {}, el("b", {}, entry.label, mark), el("span.dim", {}, size(entry))), timed && sparkline(entry.sketch)];
       return button(content, () => this.choose(entry), { "aria-pressed": entry === this.current, "data-key": entry.id });
     });
     const options = shown.size < this.entries.length && this.entries.map((entry) => {
@@ -101,14 +106,16 @@ class Panel {
     Object.assign(this, { selected: null, moment: el("div.row.moment"), stacks: el("section.card.stacks") });
 
     this.drawTabs();
-    const noLines = "This recording has levels but no lines. Lines come from floodmark run, with the probe on.";
+    const noLines = `No lines were recorded for ${entry.name}${session.origin ? ": this file has levels only" : ""}.`;
     show(this.body,
       el("section.card", {},
         el("div.row", {}, el("h2", {}, entry.label), el("span", {}, space.summary), el("span.dim", {}, space.product)),
         this.timeline?.node ?? emptyNote(lacking),
-        space.sites.length ? [this.moment, this.lines.node] : emptyNote(noLines)),
+        space.sites.length ? [this.moment, this.lines.node] : emptyNote(noLines),
+        space.brief && el("p.dim", {}, "Shown in brief, to keep this file small. For all of it, report on its session alone: ",
+          el("code", {}, `--session ${session.id}`))),
       space.sites.length && this.stacks,
-      holdersCard(space), processesCard(space), mappedCard(space));
+      holdersCard(space), phasesCard(space), processesCard(space), mappedCard(space));
     const fullest = space.sampled.reduce((best, each) => (each.total > (best?.total ?? 0) ? each : best), null);
     this.reading = space.exact[PEAK] ?? space.exact[OOM] ?? fullest ?? space.exact[END];
     this.time = this.reading?.time ?? null;
@@ -169,7 +176,7 @@ class Panel {
       const { from, to } = finding;
       timeline.stretch = from !== null && to !== null ? [from, to] : null;
       const brief = timeline.stretch && to - from < space.duration / 20;
-      const margin = brief && Math.max(4 * (to - from), SECOND);
+      const margin = brief && Math.max(4 * (to - from), space.duration / 1000);
       timeline.setRange(...(brief ? [from - margin, to + margin] : timeline.whole));
     }
     const exact = { oom: OOM, killed: OOM, fragmentation: OOM, spike: PEAK, near_limit: PEAK }[finding.kind];

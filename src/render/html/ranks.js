@@ -24,6 +24,9 @@ class RanksView {
       const findings = this.run.findings.filter((finding) => finding.rank === rank);
       return { rank, session, space, peak, values, findings };
     });
+    // Ranks are mostly alike, so the colours are spent on the range where they differ.
+    const cells = Float32Array.from(this.rows.flatMap((row) => row.values.filter((value) => value !== null))).sort();
+    this.floor = Math.min(cells[Math.floor(cells.length / 10)] ?? 0, 0.85);
     const largest = [...this.rows].sort((a, b) => b.peak - a.peak);
     if (this.byPeak) this.rows = largest;
     this.canvas.style.height = `${Math.min(this.rows.length * 22, MAP_HEIGHT) + 26}px`;
@@ -41,14 +44,18 @@ class RanksView {
         el("div.tools", {}, el("div.switch", {}, maps), button("Sort by peak", reorder, { "aria-pressed": this.byPeak, "data-key": "sort" }))),
       el("div.maps", {}, this.canvas, this.tiles()),
       el("div.row", {}, el("span.dim", {}, "Highest"), top, el("span.dim", {}, `median ${bytesText(median)}`),
-        el("div.tools.dim", {}, "0 B", el("span.scale", { style: { background: gradient } }), bytesText(map.top))));
+        el("div.tools.dim", {}, `${this.floor ? "≤ " : ""}${bytesText(this.floor * map.top)}`, el("span.scale", { style: { background: gradient } }), bytesText(map.top))));
     this.draw();
+  }
+
+  shade(value) {
+    return (value - this.floor) / (1 - this.floor);
   }
 
   tiles() {
     const across = Math.max(2 ** Math.ceil(Math.log2(this.rows.length) / 2), Math.min(this.rows.length, 8));
     const tiles = this.rows.map((row, i) => {
-      const part = row.peak / (this.map.top || 1);
+      const part = this.shade(row.peak / (this.map.top || 1));
       const attributes = {
         role: "button",
         "aria-label": `Rank ${row.rank}, peak ${bytesText(row.peak)}`,
@@ -64,7 +71,7 @@ class RanksView {
       dispatchKey(event, { ArrowLeft: go(-1), ArrowRight: go(1), ArrowUp: go(-across), ArrowDown: go(across) });
     };
     return el("div", {}, el("div.tiles", { style: { "--across": across }, onkeydown }, tiles),
-      el("p.dim", {}, `Peaks, ${across} ranks to a row`, this.rows.some((row) => row.findings.length) && "; ringed ones have a finding"));
+      el("p.dim", {}, `Peaks, ${across} ranks to a row`, this.rows.some((row) => row.findings.length) && "; marked: has a finding"));
   }
 
   // Ranks that share a strip show their highest, so one rank in a thousand still stands out.
@@ -77,18 +84,20 @@ class RanksView {
     if (!this.canvas.clientWidth) return;
     const context = prepareCanvas(this.canvas);
     const { strips } = this;
-    const [left, right, floor] = [68, this.canvas.clientWidth - 4, this.canvas.clientHeight - 26];
+    const [left, right, floor] = [68, this.canvas.clientWidth - 12, this.canvas.clientHeight - 26];
     const height = floor / strips.length;
     const columns = this.rows[0].values.length;
     const x = (column) => Math.round(left + (column * (right - left)) / columns);
-    const dim = themeColors().dim;
+    const { dim, critical } = themeColors();
     strips.forEach((strip, i) => {
       const [top, bottom] = [Math.round(i * height), Math.round((i + 1) * height) - (height > 8)];
       for (let column = 0; column < columns; column++) {
         const most = Math.max(...strip.map((row) => row.values[column] ?? -1));
-        context.fillStyle = most < 0 ? "transparent" : heatColor(most);
+        context.fillStyle = most < 0 ? "transparent" : heatColor(this.shade(most));
         context.fillRect(x(column), top, x(column + 1) - x(column), bottom - top);
       }
+      context.fillStyle = critical;
+      if (strip.some((row) => row.findings.length)) context.fill(new Path2D(`M${right + 2} ${(top + bottom) / 2}l9 -5v10z`));
       Object.assign(context, { fillStyle: dim, textAlign: "right" });
       const every = 2 ** Math.ceil(Math.log2(Math.max(18 / height, 1)));
       if (i % every === 0) context.fillText(`rank ${strip[0].rank}`, left - 6, Math.max((top + bottom) / 2, 7));

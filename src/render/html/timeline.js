@@ -1,6 +1,5 @@
 // A space's timeline: zooming, picking, and what the pointer is over.
 
-const LEAST_SPAN = 1000;
 const SNAP_PIXELS = 4;
 
 function eventMark(event) {
@@ -14,10 +13,10 @@ function eventMark(event) {
 
 function listMarks(space, findings) {
   const marks = space.events.map(eventMark);
-  for (const { time, severity, title } of findings) {
-    const twin = marks.find((mark) => mark.time === time && severity === "critical" && !mark.judged);
+  for (const { time, from, to, title, message } of findings) {
+    const twin = from === null && marks.find((mark) => mark.time === time && !mark.judged);
     if (twin) Object.assign(twin, { label: title, judged: true });
-    else if (time !== null) marks.push({ time, critical: false, label: title, text: title, judged: true });
+    else if ((from ?? time) !== null) marks.push({ time: from ?? time, to, critical: false, label: title, text: message, judged: true });
   }
   return marks.sort((a, b) => !a.judged - !b.judged || b.critical - a.critical);
 }
@@ -39,7 +38,7 @@ function listBands(space, wanted, filtering) {
   const sites = space.sites.filter(wanted);
   const band = (name, color, test) => ({ name, color, bytes: space.total(sites.filter(test)) });
   const bands = space.lines.filter((line) => line.color).map((line) => {
-    return { line, ...band(line.place, line.color, (site) => site.line === line) };
+    return { line, ...band(briefPlace(line), line.color, (site) => site.line === line) };
   });
   // Steady lines go to the bottom, so that the others stand on level ground.
   for (const each of bands) {
@@ -48,7 +47,7 @@ function listBands(space, wanted, filtering) {
   }
   bands.sort((a, b) => a.unrest - b.unrest);
   bands.unshift(band("<imports>", "imports", (site) => site.line.imports));
-  bands.push(band("other lines", filtering ? "accent" : "imports", (site) => !site.line.color && !site.line.imports));
+  bands.push(band("other lines", filtering ? "accent" : "others", (site) => !site.line.color && !site.line.imports));
   return bands.filter((each) => each.bytes.some(Boolean));
 }
 
@@ -56,14 +55,15 @@ class Timeline {
   // `onPick(time, reach)` is told of a click, and `onStep(direction)` of an arrow key.
   constructor(space, findings, onPick, onStep) {
     Object.assign(this, { space, onPick, bands: [], picked: null, stretch: null, least: 0, showLimit: null });
-    this.whole = [0, Math.max(space.duration, LEAST_SPAN)];
+    this.leastSpan = Math.min(space.session.timeline === "clock" ? SECOND / 1e4 : 4, space.duration);
+    this.whole = [0, space.duration];
     this.range = this.whole;
     this.lanes = listLanes(space);
     this.marks = listMarks(space, findings);
     this.styles = LEVEL_STYLES.filter(({ level }) => space.levels[level].times.length);
     // Other jobs, and on the host mappings that were never touched, can dwarf the job itself.
     const minor = ({ level }) => level === EVERYONE || (level === RESERVED && space.kind === "host");
-    const crowded = space.kind === "gpu" && space.levels[EVERYONE].peak > 1.1 * space.main.peak;
+    const crowded = space.kind === "gpu" && space.levels[EVERYONE].peak > 1.1 * space.main?.peak;
     this.hidden = new Set(this.styles.filter((style) => {
       return minor(style) && space.levels[style.level] !== space.main && !crowded;
     }));
@@ -127,7 +127,7 @@ class Timeline {
   drawLegend() {
     const key = (name, on, color, dash, toggle) => {
       const stroke = { d: "M0 5H22", stroke: `var(--${color})`, "stroke-width": 2, "stroke-dasharray": dash.join(" ") };
-      const mark = dash === null ? null : svg("svg", { width: 22, height: 10 }, svg("path", stroke));
+      const mark = svg("svg", { width: 22, height: 10 }, svg("path", stroke));
       const onclick = () => {
         toggle();
         this.draw();
@@ -151,7 +151,7 @@ class Timeline {
   }
 
   setRange(from, to) {
-    const span = clamp(to - from, LEAST_SPAN, this.whole[1]);
+    const span = clamp(to - from, this.leastSpan, this.whole[1]);
     from = clamp((from + to - span) / 2, 0, this.whole[1] - span);
     this.range = [from, from + span];
     this.draw();

@@ -11,7 +11,7 @@ const LEVEL_STYLES = [
 // Where things go on a canvas that shows `range` of time and up to `top` bytes.
 class Plot {
   constructor(canvas, range, top, lanes) {
-    Object.assign(this, { range, top, left: 64, right: canvas.clientWidth - 14, ceiling: 24 });
+    Object.assign(this, { range, top, left: 64, right: canvas.clientWidth - 14, ceiling: 28 });
     this.axis = canvas.clientHeight - 24;
     this.floor = this.axis - (lanes ? lanes * LANE_HEIGHT + 3 : 0);
     this.width = Math.max(this.right - this.left, 1);
@@ -103,12 +103,28 @@ function paintBands(context, plot, space, bands, allocated, colors) {
     below = below.map((bytes, i) => bytes + (readings[i] ? band.bytes[readings[i].slot] : 0));
     return { band, tops: below.map((bytes, i) => Math.min(bytes, allocated[i] ?? bytes)) };
   });
-  for (const { band, tops } of layers.reverse()) fillSteps(context, plot, tops, colors[band.color] ?? band.color);
+  for (const { band, tops } of [...layers].reverse()) fillSteps(context, plot, tops, colors[band.color] ?? band.color);
+  layers.forEach(({ band, tops }, i) => {
+    Object.assign(context, { fillStyle: band.line || band.color === "accent" ? "#0a0d12" : colors.text, textAlign: "center" });
+    labelBand(context, plot, band.name, tops, layers[i - 1]?.tops ?? tops.map(() => 0));
+  });
+}
+
+// Writes a band's name where it has the most room, if there is enough anywhere.
+function labelBand(context, plot, name, tops, bottoms) {
+  const width = Math.ceil(context.measureText(name).width) + 16;
+  let best = { room: 13 };
+  for (let left = 0; left + width <= plot.width; left += 4) {
+    const top = plot.y(Math.min(...tops.slice(left, left + width)));
+    const bottom = plot.y(Math.max(...bottoms.slice(left, left + width)));
+    if (bottom - top > 1.15 * best.room) best = { room: bottom - top, x: plot.left + left + width / 2, y: (top + bottom) / 2 };
+  }
+  if (best.x) context.fillText(name, best.x, best.y + 1);
 }
 
 function paintLimit(context, plot, limit, colors) {
   const above = limit > plot.top;
-  const y = above ? plot.ceiling : Math.round(plot.y(limit));
+  const y = above ? plot.ceiling + 9 : Math.round(plot.y(limit));
   if (!above) strokeLine(context, [plot.left, y, plot.right, y], colors.critical, 1.5, [8, 4]);
   Object.assign(context, { fillStyle: above ? colors.dim : colors.critical, textAlign: "left" });
   context.fillText(`${above ? "↑ " : ""}limit ${bytesText(limit)}`, plot.left + 4, y - 9);
@@ -137,12 +153,13 @@ function paintLanes(context, plot, lanes, colors) {
 
 // Marks differ in shape as well as colour: a cross for an OOM, a triangle for an alert.
 function paintMarks(context, plot, marks, colors) {
-  const taken = [[0, plot.left + 110]];
+  const taken = [];
   for (const mark of marks.filter((each) => plot.shows(each.time))) {
     const x = Math.round(plot.x(mark.time));
     const color = mark.critical ? colors.critical : colors.warning;
     strokeLine(context, [x, 18, x, plot.floor], color, 1, [2, 3]);
     context.fillStyle = color;
+    if (mark.to) context.fillRect(x, 18, Math.min(plot.x(mark.to), plot.right) - x, 2);
     if (mark.critical) {
       strokeLine(context, [x - 4, 6, x + 4, 14], color, 2.5);
       strokeLine(context, [x + 4, 6, x - 4, 14], color, 2.5);
@@ -150,7 +167,7 @@ function paintMarks(context, plot, marks, colors) {
       context.fill(new Path2D(`M${x} 4l6 11h-12z`));
     }
     const width = context.measureText(mark.label).width;
-    const free = (left) => left + width < plot.right && taken.every(([from, to]) => left > to || left + width < from);
+    const free = (left) => left > 0 && left + width < plot.right && taken.every(([from, to]) => left > to || left + width < from);
     const left = [x + 10, x - 10 - width].find(free);
     context.textAlign = "left";
     if (left !== undefined) context.fillText(mark.label, left, 11);
