@@ -108,6 +108,8 @@ def test_what_nvidia_smi_leaves_unsaid_is_assumed_aloud():
     assert peaks(result) == SMI_PEAKS
     assert "column 3 is assumed to be memory.used and column 2" in result["warnings"][0]
     assert "2 GPUs in turn" in result["warnings"][1]
+    titled = piped("GPU log\n" + (FIXTURES / "nvidia_smi" / "bare.csv").read_text())
+    assert peaks(titled) == SMI_PEAKS
     timeless = piped(SMI.read_text().replace("2026/03/14 09:", ""))
     assert (peaks(timeless), timeless["sessions"][0]["duration_seconds"]) == (SMI_PEAKS, None)
 
@@ -193,6 +195,19 @@ def test_another_errors_traceback_gives_no_line():
     assert oom(piped(other + OOM))["line"] == 3
     source = other.replace("g()", 'if "CUDA out of memory" in said: g()') + "KeyError: 'x'\n"
     assert "no out-of-memory message" in refusal(source)
+
+
+def test_code_that_mentions_the_error_is_no_error():
+    assert "no out-of-memory message" in refusal('if "CUDA out of memory" in str(error):\n')
+
+
+def test_a_message_pasted_from_a_web_page():
+    assert oom(piped(OOM.replace(" ", "\u00a0")))["bytes"] == 2 * GIB
+
+
+def test_a_log_that_starts_with_a_query_is_still_a_log():
+    steps = "step 1 loss 2.3\n" * 5000
+    assert oom(piped("index, memory.used [MiB]\n0, 3 MiB\n" + steps + OOM))["bytes"] == 2 * GIB
 
 
 def test_pythons_own_traceback(tmp_path):

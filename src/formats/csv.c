@@ -12,27 +12,16 @@ enum {
     SAMPLED_LINES = 64
 };
 
-/* Returns 0 at the end of the head, else the length of the line at `*at`, which it moves past. */
-static size_t head_line(const char **line, size_t *at, fm_slice head)
-{
-    *at += strspn(head.data + *at, "\r\n");
-    *line = head.data + *at;
-    size_t size = *at < head.size ? strcspn(*line, "\r\n") : 0;
-    size = size ? FM_MIN(size, head.size - *at) : 0;
-    *at += size;
-    return size;
-}
-
 bool fm_csv_head_has(fm_slice head, const char *name)
 {
-    size_t at = 0, size, length = strlen(name);
-    const char *line;
-    for (int row = 0; row <= FM_CSV_TITLE_ROWS && (size = head_line(&line, &at, head)); row++) {
+    size_t length = strlen(name);
+    fm_slice line;
+    for (int row = 0; row <= FM_CSV_TITLE_ROWS && fm_slice_line(&line, &head); row++) {
         bool cell_starts = true;
-        for (size_t i = 0; i + length <= size; i++) {
-            if (cell_starts && strncasecmp(line + i, name, length) == 0)
+        for (const char *at = line.data; at + length <= line.data + line.size; at++) {
+            if (cell_starts && strncasecmp(at, name, length) == 0)
                 return true;
-            cell_starts = strchr(delimiters, line[i]) || (cell_starts && strchr(" \"", line[i]));
+            cell_starts = strchr(delimiters, *at) || (cell_starts && strchr(" \"", *at));
         }
     }
     return false;
@@ -41,15 +30,15 @@ bool fm_csv_head_has(fm_slice head, const char *name)
 /* The most lines that agree on how many of this delimiter they have. */
 static int agreement(fm_slice head, char delimiter)
 {
-    size_t counts[SAMPLED_LINES], at = 0, size;
-    const char *line;
+    size_t counts[SAMPLED_LINES];
+    fm_slice line;
     int best = 0;
-    for (int row = 0; row < SAMPLED_LINES && (size = head_line(&line, &at, head)); row++) {
+    for (int row = 0; row < SAMPLED_LINES && fm_slice_line(&line, &head); row++) {
         bool quoted = false;
         counts[row] = 0;
-        for (size_t i = 0; i < size; i++) {
-            quoted ^= line[i] == '"';
-            counts[row] += !quoted && line[i] == delimiter;
+        for (size_t i = 0; i < line.size; i++) {
+            quoted ^= line.data[i] == '"';
+            counts[row] += !quoted && line.data[i] == delimiter;
         }
         int same = 0;
         for (int earlier = 0; earlier <= row && counts[row]; earlier++)

@@ -257,6 +257,19 @@ int fm_input_warn(fm_job *job, fm_input *input)
     return 0;
 }
 
+bool fm_slice_line(fm_slice *out, fm_slice *rest)
+{
+    const char *at = rest->data, *end = at + rest->size;
+    while (at < end && (*at == '\r' || *at == '\n'))
+        at++;
+    out->data = at;
+    while (at < end && *at != '\r' && *at != '\n')
+        at++;
+    out->size = (size_t)(at - out->data);
+    *rest = (fm_slice){at, (size_t)(end - at)};
+    return out->size > 0;
+}
+
 bool fm_slice_has(fm_slice slice, const char *text)
 {
     return memmem(slice.data, slice.size, text, strlen(text)) != NULL;

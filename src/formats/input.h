@@ -59,5 +59,8 @@ const char *fm_input_first_warning(const fm_input *input);
 typedef void fm_progress(const char *name, int64_t done, int64_t total);
 void fm_input_set_progress(fm_progress *progress);
 
+/* Takes the next line that is not empty from the front of `rest`. */
+bool fm_slice_line(fm_slice *out, fm_slice *rest);
+
 /* Whether `text` occurs in the slice. */
 bool fm_slice_has(fm_slice slice, const char *text);

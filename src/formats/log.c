@@ -30,23 +30,32 @@ typedef struct reader {
     fm_map by_rank;
 } reader;
 
+/* Text may have a stray zero; other files start with many. */
 static bool recognise(fm_slice head)
 {
-    return !memchr(head.data, 0, FM_MIN(head.size, 256));
+    size_t zeros = 0;
+    for (size_t i = 0; i < FM_MIN(head.size, 256); i++)
+        zeros += !head.data[i];
+    return zeros < 4;
 }
 
-static void strip_colours(char *text)
+/* Drops zeros and a terminal's colours, and makes a web page's no-break spaces plain. */
+static void clean(fm_input_line *line)
 {
-    char *out = text = strchr(text, '\033');
-    while (text && *text) {
-        size_t size = fm_text_starts(text, "\033[") ? 2 + strspn(text + 2, DIGITS ";?") : 0;
-        if (size && text[size])
-            text += size + 1;
-        else
-            *out++ = *text++;
+    if (strcspn(line->text, "\033\xc2") == line->size)
+        return;
+    char *out = line->text;
+    for (const char *at = out, *end = at + line->size; at < end; at++) {
+        if (fm_text_starts(at, "\033[")) {
+            at += 2 + strspn(at + 2, DIGITS ";?");
+        } else if (fm_text_starts(at, "\xc2\xa0")) {
+            *out++ = ' ';
+            at++;
+        } else if (*at) {
+            *out++ = *at;
+        }
     }
-    if (out)
-        *out = 0;
+    *out = 0;
 }
 
 /* Moves past "[rank3]: " from PyTorch, "[default3]:" from torchrun, and " 3: " from srun --label.
@@ -112,6 +121,9 @@ static int follow(reader *state, speaker *who, char *text)
     const char *opening = strstr(text, "Traceback (most recent call last)");
     fm_oom_message message;
     bool starts = may_be_message(text) && fm_oom_message_parse(&message, text);
+    /* The bare words in quotes are code or prose about the error. */
+    if (starts && message.offset && !fm_known(message.tried))
+        starts = !strchr("\"'`", text[message.offset - 1]);
     if (starts || opening || !text[0] || who->message_lines == MESSAGE_LINES)
         FM_TRY(end_message(state, who));
     /* An indented line in a traceback is source, such as: if "CUDA out of memory" in str(e). */
@@ -139,10 +151,8 @@ static int follow(reader *state, speaker *who, char *text)
 
 static int read_line(reader *state, fm_input_line *line)
 {
-    /* A log that was truncated while open starts again after a run of zeros. */
-    const char *zero = memrchr(line->text, 0, line->size);
-    char *text = line->text + (zero ? zero + 1 - line->text : 0);
-    strip_colours(text);
+    clean(line);
+    char *text = line->text;
     speaker *who;
     int rank = take_rank(&text);
     FM_TRY(fm_log_kill(&state->log, text));

@@ -25,6 +25,7 @@ typedef struct reader {
     fm_input *input;
     size_t resolution;
     fm_session *run;
+    fm_map children; /* the run's processes, by label */
     /* The profiled process writes these itself, so they may come before their run's CMDLINE. */
     FM_VEC(mark) marks;
     fm_pool names;
@@ -32,18 +33,13 @@ typedef struct reader {
 
 static bool recognise(fm_slice head)
 {
-    static const char *const tags[] = {"MEM ", "MEM\t", "FUNC "};
-    const char *line = head.data;
-    for (int row = 0; row < 8 && line < head.data + head.size; row++) {
-        line += strspn(line, "\r\n \t");
-        if (fm_text_starts(line, "CMDLINE "))
+    fm_slice line;
+    for (int row = 0; row < 8 && fm_slice_line(&line, &head); row++) {
+        const char *text = line.data + strspn(line.data, GAPS);
+        char last = line.data[line.size - 1];
+        bool reading = fm_text_starts(text, "MEM ") || fm_text_starts(text, "FUNC ");
+        if (fm_text_starts(text, "CMDLINE ") || (reading && last >= '0' && last <= '9'))
             return true;
-        for (size_t i = 0; i < FM_COUNT(tags); i++) {
-            const char *end = line + strcspn(line, "\r\n");
-            if (fm_text_starts(line, tags[i]) && end[-1] >= '0' && end[-1] <= '9')
-                return true;
-        }
-        line += strcspn(line, "\r\n");
     }
     return false;
 }
@@ -75,6 +71,7 @@ static int begin_run(reader *state, const char *command)
         return fm_fail(FM_EINPUT, "%s has more than the limit of %d runs",
                        fm_input_name(state->input), RUN_LIMIT);
     uint32_t space;
+    fm_map_free(&state->children);
     FM_TRY(fm_format_session(&state->run, state->job, state->resolution));
     FM_TRY(fm_session_space(&space, state->run, FM_SPACE_HOST, "host"));
     return fm_pool_keep(&state->run->command, &state->run->pool, command);
@@ -83,15 +80,17 @@ static int begin_run(reader *state, const char *command)
 static int add_child_reading(reader *state, int64_t label, int64_t time, int64_t bytes)
 {
     fm_session *run = state->run;
-    while ((int64_t)run->processes.count <= label) {
+    uint32_t share, process = fm_map_get(&state->children, (uint64_t)label);
+    if (process == FM_NONE) {
         char name[32];
         fm_process child = fm_process_blank();
-        snprintf(name, sizeof name, "child %zu", run->processes.count);
+        snprintf(name, sizeof name, "child %d", (int)label);
+        process = (uint32_t)run->processes.count;
         FM_TRY(fm_pool_keep(&child.command, &run->pool, name));
         FM_TRY(FM_PUSH(&run->processes, child));
+        FM_TRY(fm_map_put(&state->children, (uint64_t)label, process));
     }
-    uint32_t share;
-    FM_TRY(fm_session_share(&share, run, (uint32_t)label, 0));
+    FM_TRY(fm_session_share(&share, run, process, 0));
     /* A child is stamped a little after its MEM line, which is what times the run. */
     return fm_share_sample(run, share, FM_USED, FM_MAX(FM_MIN(time, run->duration), 0), bytes,
                            bytes);
@@ -236,6 +235,7 @@ static int read_file(fm_job *out, fm_input *input, size_t resolution)
     }
     rc = rc < 0 ? rc : finish(&state);
     FM_RELEASE(&state.marks);
+    fm_map_free(&state.children);
     fm_pool_free(&state.names);
     return rc;
 }

@@ -44,7 +44,7 @@ static int read_size(int64_t *out, reader *state, fm_smi_field field)
     int rc = fm_csv_number(&number, &state->csv, column, unit <= FM_MIB);
     *out = FM_UNKNOWN;
     if (rc <= 0)
-        return rc < 0 ? rc : !cell[0] || cell[0] == '[' || strstr(cell, "N/A") != NULL;
+        return rc < 0 ? rc : !cell[0] || cell[0] == '[' || strcasestr(cell, "N/A") != NULL;
     unit = *number.rest ? fm_number_unit(&number.rest) : unit;
     *out = fm_number_bytes(number.value, unit);
     return unit && !*number.rest && fm_known(*out);

@@ -13,37 +13,58 @@ static bool is_mib(const char *cell)
 {
     fm_number number;
     return fm_number_read(&number, cell) && fm_text_starts(number.rest, "MiB") &&
-           strchr("\",;\t\r\n", number.rest[3]);
+           strchr("\",;\t\r\n", number.rest[3 + strspn(number.rest + 3, " ")]);
 }
 
-/* A first row such as "2026/04/25 16:06:06.780, 0 %, 2 MiB". */
-static bool starts_with_data(fm_slice head)
+/* A row such as "2026/04/25 16:06:06.780, 0 %, 2 MiB". Below the first it must have the date. */
+static bool is_data(fm_slice line, bool first)
 {
-    const char *line = head.data + strspn(head.data, "\r\n\"");
-    size_t size = FM_MIN(strcspn(line, "\r\n"), 1024);
-    for (size_t i = 0; i < size; i++)
-        if ((i == 0 || strchr(",;\t\"", line[i - 1])) && is_mib(line + i))
-            return true;
     fm_dates dates = {0};
     fm_number number;
     int64_t time;
-    const char *rest = size > 4 && line[4] == '/' ? fm_dates_read(&time, &dates, line) : NULL;
-    return rest && *rest == ',' && fm_number_read(&number, rest + 1) &&
+    const char *rest = fm_dates_read(&time, &dates, line.data + strspn(line.data, " \""));
+    rest = dates.unit ? NULL : rest;
+    for (size_t i = 0; i < FM_MIN(line.size, 1024) && (first || rest); i++)
+        if ((i == 0 || strchr(",;\t\"", line.data[i - 1])) && is_mib(line.data + i))
+            return true;
+    return rest && line.data[4] == '/' && *rest == ',' && fm_number_read(&number, rest + 1) &&
            strchr(",%\r\n", *number.rest);
 }
 
-bool fm_smi_recognise(fm_slice head)
+static bool is_header(fm_slice line)
 {
     static const char *const names[] = {"memory.used", "memory.free",     "memory.total",
                                         "memory_used", "mem_used",        "memory used ",
                                         "power.draw",  "utilization.gpu", "temperature.gpu"};
-    /* A job's log may hold one query's answer, and then is still a log. */
+    for (size_t i = 0; i < FM_COUNT(names); i++)
+        if (fm_csv_head_has(line, names[i]))
+            return true;
+    return false;
+}
+
+static size_t count_delimiters(fm_slice line)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < line.size; i++)
+        count += strchr(",;\t|", line.data[i]) != NULL;
+    return count;
+}
+
+/* A job's log may hold one query's answer, so most of what follows must be rows too. */
+bool fm_smi_recognise(fm_slice head)
+{
     if (fm_slice_has(head, "Traceback") || fm_slice_has(head, "out of memory"))
         return false;
-    for (size_t i = 0; i < FM_COUNT(names); i++)
-        if (fm_csv_head_has(head, names[i]))
-            return true;
-    return starts_with_data(head);
+    fm_slice line;
+    bool found = false;
+    for (int row = 0; row <= FM_CSV_TITLE_ROWS && !found && fm_slice_line(&line, &head); row++)
+        found = is_header(line) || is_data(line, row == 0);
+    if (!found)
+        return false;
+    size_t wanted = count_delimiters(line), rows = 0, others = 0;
+    while (fm_slice_line(&line, &head))
+        ++*(count_delimiters(line) >= wanted ? &rows : &others);
+    return others <= rows + 1;
 }
 
 static fm_smi_columns no_columns(void)
