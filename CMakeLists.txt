@@ -56,6 +56,7 @@ add_executable(floodmark ${fm_cli_sources})
 target_link_libraries(floodmark PRIVATE fm_core)
 
 add_subdirectory(src/probe)
+add_subdirectory(src/agent)
 if(SKBUILD OR (FM_DEVELOP AND NOT FM_SANITIZE))
   add_subdirectory(python/native)
   include(cmake/alias_stubs.cmake)

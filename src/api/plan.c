@@ -56,6 +56,7 @@ int fm_plan_make(fm_plan *out, const fm_record_options *options)
         .origin = fm_clock_steady(),
         .start_unix_ns = fm_clock_wall(),
         .max_bytes = out->options.max_bytes,
+        .agent = !(out->options.flags & FM_RECORD_NO_AGENT),
         .survey = {.interval_ns = (int64_t)(out->options.interval * 1e6 + 0.5) * 1000},
     };
     int rc = make_directory(out->result->path, out);

@@ -59,11 +59,6 @@ size_t fm_text_length(const char *text)
     return length;
 }
 
-bool fm_text_starts(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 bool fm_text_ends(const char *text, const char *suffix)
 {
     size_t length = strlen(text), tail = strlen(suffix);

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define FM_REPLACEMENT 0xfffdU
 
@@ -26,7 +27,11 @@ static inline size_t fm_text_fit(const char *text, size_t size, size_t room)
     return size < room ? size : room;
 }
 
-bool fm_text_starts(const char *text, const char *prefix);
+static inline bool fm_text_starts(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 bool fm_text_ends(const char *text, const char *suffix);
 
 /* What follows the last slash. */

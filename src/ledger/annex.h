@@ -8,6 +8,8 @@ enum {
     FM_ANNEX_PHASES = 1024, /* the last stands for all that found the table full */
     FM_ANNEX_OPEN = 256,
     FM_ANNEX_CLOSED = 1024,
+    FM_ANNEX_HOLDERS = 512,
+    FM_ANNEX_CACHE_STATES = 64,
     FM_PHASE_NAME_MAX = 160, /* with the NUL */
 };
 
@@ -36,13 +38,35 @@ typedef struct fm_shared_span {
     uint32_t slot; /* where it was while open, or FM_NONE */
 } fm_shared_span;
 
+enum {
+    FM_SHARED_HOLDER_GRAPH = 1 << 0,
+    FM_SHARED_HOLDER_CYCLE = 1 << 1,
+    FM_SHARED_HOLDER_ESTIMATED = 1 << 2,
+};
+
+typedef struct fm_shared_holder {
+    uint32_t space, stack, flags;
+    int64_t time_ns, bytes, items;
+    char name[120], description[80];
+} fm_shared_holder;
+
+typedef struct fm_shared_cache_state {
+    uint32_t space;
+    int64_t time_ns, allocated, reserved, stranded, largest_free;
+} fm_shared_cache_state;
+
 typedef struct fm_annex {
     uint32_t phase_count;
-    uint32_t slot_count;   /* the open spans from here on were never used */
-    uint64_t closed_count; /* ever written; the ring keeps the latest */
+    uint32_t slot_count; /* the open spans from here on were never used */
+    uint64_t closed_count, holder_count,
+        cache_state_count; /* ever written; rings keep the latest */
+    fm_shared_cache_state cache_states[FM_ANNEX_CACHE_STATES];
+    fm_shared_holder holders[FM_ANNEX_HOLDERS];
     fm_shared_span open[FM_ANNEX_OPEN], closed[FM_ANNEX_CLOSED];
     fm_shared_phase phases[FM_ANNEX_PHASES];
 } fm_annex;
+
+_Static_assert(sizeof(fm_annex) <= 1 << 20, "the annex outgrew its window");
 
 /* NULL if the ledger is too small for one, or address space has run out. */
 static inline fm_annex *fm_writer_annex(fm_writer *writer)
@@ -62,3 +86,9 @@ const fm_annex *fm_ledger_annex(fm_ledger *ledger);
 
 /* Copies, and ends the copy with a NUL. */
 void fm_shared_text(char *out, const char *shared, size_t size);
+
+/* Brings a size, count or time into the model's range. */
+static inline int64_t fm_shared_amount(int64_t value)
+{
+    return FM_MIN(FM_MAX(value, FM_UNKNOWN), FM_BYTES_MAX);
+}

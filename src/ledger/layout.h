@@ -7,10 +7,11 @@
 
 #include "base/map.h"
 #include "base/units.h"
+#include "ledger/desk.h"
 #include "ledger/reader.h"
 
 /* Change it with the layout. */
-#define FM_LEDGER_MAGIC UINT64_C(0x32524744454c4d46)
+#define FM_LEDGER_MAGIC UINT64_C(0x33524744454c4d46)
 
 enum {
     FM_LEDGER_PAGE = 64 * 1024, /* the largest page size in use; every part is a multiple */
@@ -73,6 +74,7 @@ typedef struct fm_shared_header {
     fm_shared_space spaces[FM_LEDGER_SPACES];
     fm_ledger_event events[FM_LEDGER_EVENTS];
     uint32_t log[FM_LEDGER_LOG]; /* each site that changed; a reader it laps rereads them all */
+    fm_shared_desk desk;
 } fm_shared_header;
 
 _Static_assert(sizeof(fm_shared_header) <= FM_LEDGER_PAGE, "the header outgrew its part");

@@ -12,6 +12,7 @@
 
 enum {
     MAX_WAITING = 128,
+    ANSWER_MILLISECONDS = 2000,
     BACKLOG = 65535 /* the kernel lowers it to net.core.somaxconn */
 };
 
@@ -23,6 +24,7 @@ struct fm_ledger_port {
         int fd, pid;
     } waiting[MAX_WAITING];
     size_t waiting_count;
+    bool takes_requests, asked;
 };
 
 static int watch(const fm_ledger_port *port, int fd)
@@ -77,7 +79,7 @@ static void dismiss(fm_ledger_port *port, size_t index)
 }
 
 /* False if the peer has yet to speak. Otherwise `*fd` is what it sent, or -1. */
-static bool hear(int *fd, int peer)
+static bool hear(int *fd, fm_ledger_port *port, int peer)
 {
     fm_socket_message message;
     fm_socket_message_init(&message);
@@ -89,6 +91,10 @@ static bool hear(int *fd, int peer)
     if (rights && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS &&
         rights->cmsg_len == CMSG_LEN(sizeof *fd))
         memcpy(fd, CMSG_DATA(rights), sizeof *fd);
+    if (size > 0 && !rights && message.byte == FM_SOCKET_FREE_CACHES) {
+        port->asked |= port->takes_requests;
+        send(peer, &port->takes_requests, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
     return true;
 }
 
@@ -97,7 +103,7 @@ static bool take_oldest(fm_ledger **out, fm_ledger_port *port)
     for (size_t i = 0; i < port->waiting_count;) {
         struct peer peer = port->waiting[i];
         int fd;
-        if (!hear(&fd, peer.fd)) {
+        if (!hear(&fd, port, peer.fd)) {
             i++;
             continue;
         }
@@ -135,6 +141,31 @@ int fm_ledger_port_receive(fm_ledger **out, fm_ledger_port *port)
         port->waiting[port->waiting_count++] = peer;
     }
     return 0;
+}
+
+bool fm_ledger_port_was_asked(fm_ledger_port *port)
+{
+    bool asked = port->asked;
+    port->asked = false;
+    port->takes_requests = true;
+    return asked;
+}
+
+int fm_ledger_port_ask(const char *name)
+{
+    struct sockaddr_un address;
+    socklen_t size = fm_socket_address(&address, name);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), recorder;
+    char byte = FM_SOCKET_FREE_CACHES;
+    bool answered = fd >= 0 && size && connect(fd, (struct sockaddr *)&address, size) == 0 &&
+                    fm_socket_peer_is_ours(&recorder, fd) &&
+                    send(fd, &byte, 1, MSG_NOSIGNAL) == 1 &&
+                    poll(&(struct pollfd){fd, POLLIN, 0}, 1, ANSWER_MILLISECONDS) == 1 &&
+                    recv(fd, &byte, 1, 0) == 1;
+    fm_file_close(&fd);
+    if (!answered)
+        return fm_fail(FM_EABSENT, "the job's recorder does not answer");
+    return byte ? 0 : fm_fail(FM_EABSENT, "the job was started with --no-agent");
 }
 
 void fm_ledger_port_free(fm_ledger_port *port)

@@ -370,6 +370,15 @@ void fm_ledger_node_get(fm_ledger_node *out, fm_ledger *ledger, uint32_t index)
     };
 }
 
+const char *fm_ledger_next_name(uint32_t *offset, fm_ledger *ledger)
+{
+    if (*offset >= ledger->name_bytes)
+        return NULL;
+    const char *name = read_name(ledger->names.items, ledger, *offset);
+    *offset += (uint32_t)strlen(name) + 1;
+    return name;
+}
+
 void fm_ledger_peak_watch(fm_ledger *ledger, uint32_t space, int64_t bytes)
 {
     if (space < FM_LEDGER_SPACES)

@@ -33,6 +33,11 @@ int fm_ledger_port_fd(const fm_ledger_port *port);
 /* Never blocks. Returns 1 with the next ledger, in the order of connection, or 0 if none waits.
  * Skips peers of another user and whatever is no sealed ledger. A ledger holds no descriptor. */
 int fm_ledger_port_receive(fm_ledger **out, fm_ledger_port *port);
+/* Lets the port take requests to free caches, and tells whether one has come since the last call.
+ */
+bool fm_ledger_port_was_asked(fm_ledger_port *port);
+/* Makes such a request of another process's port, which must be this user's. */
+int fm_ledger_port_ask(const char *name);
 void fm_ledger_port_free(fm_ledger_port *port);
 
 /* Maps the ledger in `fd`, which stays the caller's, as that of process `pid`. */
@@ -47,6 +52,7 @@ enum {
     FM_LEDGER_BLOCKS_FULL = 1 << 2,    /* some blocks went unrecorded */
     FM_LEDGER_OWN_MALLOC = 1 << 3,     /* the executable has its own malloc, which we never see */
     FM_LEDGER_NO_ANNEX = 1 << 4,       /* there was no room for phases or the agent's findings */
+    FM_LEDGER_POOLED = 1 << 5, /* the agent polls a framework's counters for one of its GPUs */
 };
 
 typedef struct fm_ledger_process {
@@ -133,6 +139,10 @@ int fm_ledger_poll(const fm_ledger_view **out, fm_ledger *ledger);
 /* `index` is below the view's count. A node's strings last until the next call. */
 void fm_ledger_site_get(fm_ledger_site *out, const fm_ledger *ledger, uint32_t index);
 void fm_ledger_node_get(fm_ledger_node *out, fm_ledger *ledger, uint32_t index);
+
+/* The file or function name at `*offset`, which starts at 0 and moves past it; NULL after the last
+ * that the poll saw. It lasts as a node's strings do. */
+const char *fm_ledger_next_name(uint32_t *offset, fm_ledger *ledger);
 
 /* Asks the writer to freeze `at_peak` again once the space holds more than `bytes`, even if the
  * process has been higher before. A job peaks when the sum does, which need not be when any one

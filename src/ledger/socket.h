@@ -8,6 +8,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+/* Sent without a descriptor, this byte asks to free caches. The answer is whether that will be. */
+#define FM_SOCKET_FREE_CACHES 'F'
+
 /* Fills in the abstract address `name` and returns its size, or 0 if it is empty or too long. */
 static inline socklen_t fm_socket_address(struct sockaddr_un *out, const char *name)
 {

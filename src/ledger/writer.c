@@ -102,15 +102,11 @@ uint32_t fm_writer_node(fm_writer *writer, fm_shared_node node)
     return index;
 }
 
-static fm_shared_site *site_at(const fm_writer *writer, uint32_t index)
-{
-    return (fm_shared_site *)writer->parts[FM_PART_SITES].data + index;
-}
-
 static uint32_t append_site(fm_writer *writer, uint32_t space, uint32_t stack, uint32_t flags)
 {
     uint32_t index = writer->header->site_count;
-    *site_at(writer, index) = (fm_shared_site){.space = space, .stack = stack, .flags = flags};
+    *fm_writer_site_at(writer, index) =
+        (fm_shared_site){.space = space, .stack = stack, .flags = flags};
     FM_SHARED_STORE(writer->header->site_count, index + 1);
     return index;
 }
@@ -183,7 +179,7 @@ static void change_site(fm_writer *writer, const fm_shared_space *space, uint32_
                         int64_t bytes)
 {
     fm_shared_header *header = writer->header;
-    fm_shared_site *site = site_at(writer, index);
+    fm_shared_site *site = fm_writer_site_at(writer, index);
     if (site->epoch < space->peak_epoch)
         site->at_peak = site->live;
     if (site->epoch < space->refusal_epoch)
@@ -235,15 +231,23 @@ void fm_writer_report(fm_writer *writer, uint32_t space, uint32_t site, int64_t 
 
 void fm_writer_change(fm_writer *writer, uint32_t site, int64_t bytes, uint64_t address)
 {
-    uint32_t space = site_at(writer, site)->space;
+    uint32_t space = fm_writer_site_at(writer, site)->space;
     fm_totals totals = {writer->header->spaces[space].allocated + bytes, FM_UNKNOWN};
     fm_writer_report(writer, space, site, bytes, address, totals);
+}
+
+void fm_writer_shift(fm_writer *writer, uint32_t site, int64_t bytes)
+{
+    begin_update(writer->header);
+    change_site(writer, &writer->header->spaces[fm_writer_site_at(writer, site)->space], site,
+                bytes);
+    end_update(writer->header);
 }
 
 void fm_writer_refuse(fm_writer *writer, uint32_t site, uint64_t bytes)
 {
     fm_shared_header *header = writer->header;
-    fm_shared_space *space = &header->spaces[site_at(writer, site)->space];
+    fm_shared_space *space = &header->spaces[fm_writer_site_at(writer, site)->space];
     begin_update(header);
     space->active = true;
     space->refused_bytes = (int64_t)FM_MIN(bytes, (uint64_t)FM_BYTES_MAX);

@@ -44,10 +44,17 @@ void fm_writer_change(fm_writer *writer, uint32_t site, int64_t bytes, uint64_t 
 /* The same where the allocator gives the totals after it. `site` may be FM_NONE. */
 void fm_writer_report(fm_writer *writer, uint32_t space, uint32_t site, int64_t bytes,
                       uint64_t address, fm_totals totals);
+/* Changes what a site is charged with, but not its space's total. */
+void fm_writer_shift(fm_writer *writer, uint32_t site, int64_t bytes);
 /* A refused request, which freezes `at_refusal`. */
 void fm_writer_refuse(fm_writer *writer, uint32_t site, uint64_t bytes);
 /* Freezes `at_end`, the first time. */
 void fm_writer_end(fm_writer *writer);
+
+static inline fm_shared_site *fm_writer_site_at(const fm_writer *writer, uint32_t index)
+{
+    return (fm_shared_site *)writer->parts[FM_PART_SITES].data + index;
+}
 
 static inline void fm_writer_flag(fm_writer *writer, uint32_t flags)
 {

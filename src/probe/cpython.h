@@ -4,12 +4,20 @@
 #include "probe/cpython_layout.h"
 #include "probe/library.h"
 
+/* How the agent hears of the interpreter. All are NULL where there is none. */
+typedef struct fm_agent_hooks {
+    void (*install)(void);          /* with the GIL, once the exit is watched */
+    void (*wake)(uintptr_t caller); /* in an allocation that found an errand, without the lock */
+    void (*finish)(void);           /* with the GIL, at exit */
+} fm_agent_hooks;
+
 typedef struct fm_cpython {
     uint32_t version; /* as PY_VERSION_HEX; 0 until one is found */
     bool known;       /* its frames can be read, and the rest is set */
     bool ended;       /* its exit has begun, so they no longer can; under the tracer's lock */
     fm_library library;
     size_t arena_bytes;
+    fm_agent_hooks agent;
 
     fm_cpython_layout layout;
     uintptr_t code_type;

@@ -55,6 +55,8 @@ bool fm_cpython_exit_init(void *handle)
 static void *at_exit(void *self, void *unused)
 {
     (void)self, (void)unused;
+    if (fm_python.agent.finish)
+        fm_python.agent.finish();
     fm_tracer_end();
     return api.build_value("");
 }
@@ -87,6 +89,8 @@ static int install(void *unused)
     if (!result) {
         api.clear_error();
         __atomic_store_n(&requested, false, __ATOMIC_RELAXED);
+    } else if (fm_python.agent.install) {
+        fm_python.agent.install();
     }
     api.release(result);
     api.release(arguments);

@@ -97,7 +97,7 @@ static void count_block(fm_tracer *tracer, const void *block, uint32_t site, int
 void fm_host_record(void *block, size_t size, uintptr_t caller)
 {
     fm_visit visit;
-    if (!fm_tracer_enter(&visit))
+    if (fm_thread.role == FM_ROLE_AGENT || !fm_tracer_enter(&visit))
         return;
     bool sampled = size < FM_EXACT_BYTES;
     fm_origin origin = {FM_LEDGER_HOST, sampled ? FM_LEDGER_SITE_SAMPLED : 0, caller, 0};
@@ -118,7 +118,7 @@ static bool is_retry(uintptr_t caller)
 void fm_host_refuse(size_t size, uintptr_t caller)
 {
     fm_visit visit;
-    if (!fm_tracer_enter(&visit))
+    if (fm_thread.role == FM_ROLE_AGENT || !fm_tracer_enter(&visit))
         return;
     check_every_request();
     if (!is_retry(caller)) {

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/agent.h"
 #include "base/clock.h"
 #include "base/launcher.h"
 #include "probe/cpython.h"
@@ -136,7 +137,9 @@ __attribute__((constructor)) static void load(int count, char **arguments)
         if (fm_cpython_attach(RTLD_DEFAULT))
             keep_command_source(arguments);
         pthread_atfork(NULL, NULL, after_fork_in_child);
+        fm_agent_init();
         start_ledger();
+        fm_agent_publish_settings();
     }
     errno = saved_errno;
 }

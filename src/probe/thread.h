@@ -15,6 +15,7 @@
 typedef enum fm_role {
     FM_ROLE_UNKNOWN,
     FM_ROLE_PLAIN,
+    FM_ROLE_AGENT,   /* what it allocates is not the job's */
     FM_ROLE_NATIVE,  /* not started by Python, so it may be one of autograd's */
     FM_ROLE_AUTOGRAD /* has run part of another thread's backward pass */
 } fm_role;

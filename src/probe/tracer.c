@@ -132,6 +132,8 @@ void fm_tracer_leave(fm_visit *visit)
     unlock(visit->tracer);
     if (visit->saw_frames)
         fm_cpython_watch_exit();
+    if (visit->waker && fm_python.agent.wake)
+        fm_python.agent.wake(visit->waker);
     if (visit->python_path)
         attach_late_python(visit->tracer, visit->python_path);
     errno = visit->saved_errno;
@@ -195,6 +197,8 @@ static fm_stack python_stack(fm_visit *visit, fm_origin origin)
 
 uint32_t fm_tracer_site(fm_visit *visit, fm_origin origin)
 {
+    if (FM_SHARED_LOAD(visit->tracer->writer.header->desk.errands))
+        visit->waker = origin.caller;
     fm_stack stack = fm_cpython_readable() ? python_stack(visit, origin) : FM_NO_STACK;
     if (stack.node == FM_NONE && !stack.flags)
         stack.node = native_node(visit, origin.caller);

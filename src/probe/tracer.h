@@ -42,6 +42,7 @@ typedef struct fm_visit {
     fm_tracer *tracer;
     int saved_errno;
     bool saw_frames;
+    uintptr_t waker;         /* the allocation's caller, if an errand waits */
     const char *python_path; /* a libpython that was loaded after us */
 } fm_visit;
 

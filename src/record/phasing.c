@@ -10,11 +10,6 @@ enum {
     READ_TRIES = 64
 };
 
-static int64_t in_range(int64_t value)
-{
-    return FM_MIN(FM_MAX(value, FM_UNKNOWN), FM_BYTES_MAX);
-}
-
 static int name_phases(fm_tenant *tenant, const fm_annex *annex, fm_session *session)
 {
     uint32_t count = FM_MIN(FM_SHARED_LOAD(annex->phase_count), (uint32_t)FM_ANNEX_PHASES);
@@ -77,8 +72,8 @@ static bool read_phase(reading *out, fm_tenant *tenant, const fm_shared_phase *s
                                     FM_SHARED_LOAD(header->spaces[i].phase_reserved_high)};
             fm_totals own = {FM_SHARED_LOAD(shared->high[i].allocated),
                              FM_SHARED_LOAD(shared->high[i].reserved)};
-            out->high[i] = (fm_totals){in_range(FM_MAX(since.allocated, own.allocated)),
-                                       in_range(FM_MAX(since.reserved, own.reserved))};
+            out->high[i] = (fm_totals){fm_shared_amount(FM_MAX(since.allocated, own.allocated)),
+                                       fm_shared_amount(FM_MAX(since.reserved, own.reserved))};
         }
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
         if (out->sequence % 2 == 0 && out->sequence == FM_SHARED_LOAD(shared->sequence))
@@ -137,21 +132,21 @@ static int64_t time_spent(const fm_shared_tally *tally, int64_t open, int64_t no
 {
     uint64_t running = (uint64_t)open * (uint64_t)now - tally->open_starts;
     bool plausible = open && running / (uint64_t)open <= (uint64_t)(now - origin);
-    return fm_add_known(FM_MAX(in_range(tally->closed_ns), 0),
-                        plausible ? in_range((int64_t)running) : 0);
+    return fm_add_known(FM_MAX(fm_shared_amount(tally->closed_ns), 0),
+                        plausible ? fm_shared_amount((int64_t)running) : 0);
 }
 
 static int take_tally(fm_recording *recording, const fm_tenant *tenant, fm_tenant_phase *known,
                       const fm_shared_tally *tally)
 {
     fm_phase *phase = &recording->session->phases.items[known->phase];
-    int64_t entries = FM_MAX(in_range(tally->entries), known->entries);
+    int64_t entries = FM_MAX(fm_shared_amount(tally->entries), known->entries);
     int64_t open = FM_MIN(FM_MAX(tally->open, 0), entries);
     int64_t time = time_spent(tally, open, fm_clock_steady(), tenant->view->process.created_ns);
     time = tally->open > 0 ? FM_MAX(time, known->time) : time;
     phase->count = fm_add_known(phase->count, entries - known->entries);
-    phase->time = in_range(FM_MAX(phase->time, 0) + time - known->time);
-    phase->open = in_range(phase->open + open - known->open);
+    phase->time = fm_shared_amount(FM_MAX(phase->time, 0) + time - known->time);
+    phase->open = fm_shared_amount(phase->open + open - known->open);
     known->entries = entries;
     known->time = time;
     known->open = open;

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "ledger/desk.h"
 #include "os/presence.h"
+#include "record/errands.h"
 #include "record/identity.h"
 #include "record/incidents.h"
 #include "record/levels.h"
@@ -35,7 +37,7 @@ struct fm_recorder {
     fm_buf blocks;
     int64_t next_tick, flushed, sites_flushed; /* since the origin */
     int64_t ticks;
-    bool claim_ledgers, first_probed, store_failed;
+    bool agent, claim_ledgers, first_probed, store_failed;
     bool named_by_worker;
     bool renamed; /* since the open segment began, whose start is all that a search for a job reads
                    */
@@ -59,6 +61,7 @@ static int open_parts(fm_recorder *recorder, const fm_recorder_options *options)
     fm_recording *recording = &recorder->recording;
     recording->origin = options->origin;
     recorder->port = options->port;
+    recorder->agent = options->agent;
     recorder->claim_ledgers = options->claim_ledgers;
     recorder->flushed = -FLUSH_EVERY;
     FM_TRY(fm_session_create(&recording->session, HISTORY_POINTS));
@@ -88,6 +91,8 @@ int fm_recorder_open(fm_recorder **out, const fm_recorder_options *options)
 static int adopt(fm_recorder *recorder, fm_ledger *ledger)
 {
     recorder->first_probed |= fm_ledger_pid(ledger) == recorder->recording.session->pid;
+    if (recorder->agent)
+        fm_errands_allow(ledger);
     return fm_tenancy_admit(&recorder->books, &recorder->recording, ledger);
 }
 
@@ -162,6 +167,10 @@ static int tick(fm_recorder *recorder, bool last)
     FM_TRY(fm_spikes_update(&recorder->books, recording));
     FM_TRY(fm_levels_update(&recorder->levels, &recorder->books, &recorder->roster, recording));
     FM_TRY(fm_phasing_update(&recorder->phasing, &recorder->books, recording));
+    FM_TRY(fm_errands_collect(&recorder->books, recording));
+    if (recorder->agent && recorder->port)
+        fm_errands_ask(&recorder->books, recording,
+                       fm_ledger_port_was_asked(recorder->port) ? FM_ERRAND_FREE_CACHES : 0);
     FM_TRY(fm_books_close(&recorder->books, recording));
     if (!session->command && session->processes.count) { /* attached: the survey knows it */
         session->command = session->processes.items[0].command;

@@ -16,6 +16,7 @@ typedef struct fm_recorder_options {
     int64_t max_bytes;
     fm_survey_options survey;
     fm_ledger_port *port; /* borrowed; NULL when there is no probe */
+    bool agent;           /* the job's processes may be sent errands */
     bool claim_ledgers;   /* read those that the job's processes have, whose recorder is gone */
 } fm_recorder_options;
 

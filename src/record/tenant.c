@@ -1,6 +1,7 @@
 #include "record/tenant.h"
 
 #include "base/text.h"
+#include "ledger/annex.h"
 #include "os/file.h"
 #include "record/roster.h"
 
@@ -35,6 +36,9 @@ void fm_tenant_free(fm_tenant *tenant)
 
 int fm_tenant_poll(fm_tenant *tenant)
 {
+    const fm_annex *annex = fm_ledger_annex(tenant->ledger);
+    if (annex) /* first, so that the poll has every stack that they name */
+        tenant->errands.holders_seen = FM_SHARED_LOAD(annex->holder_count);
     FM_TRY(fm_ledger_poll(&tenant->view, tenant->ledger));
     FM_TRY(FM_EXTEND(&tenant->sites, tenant->view->site_count));
     return FM_EXTEND(&tenant->stacks, tenant->view->node_count);

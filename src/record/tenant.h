@@ -4,6 +4,27 @@
 #include "ledger/reader.h"
 #include "record/recording.h"
 
+/* How a space's floor, less what imports hold, has been rising. */
+typedef struct fm_rise {
+    int64_t imported;
+    bool has_floor;
+    int64_t floor, window_start;  /* the lowest in this window */
+    int64_t recent, recent_start; /* the highest floor of late */
+    int64_t record, mark;         /* the highest floor, now and at the last census */
+    int64_t count, last;          /* records since that census, and when the last was set */
+    uint32_t refusals, warnings;  /* that have had their census */
+} fm_rise;
+
+/* The recorder's dealings with one agent. */
+typedef struct fm_errands {
+    int censuses, refusal_censuses;
+    int64_t gap, next_census, next_pools;
+    int64_t heard_until; /* since then it may have pools that no hook hears */
+    bool growing, has_framework;
+    uint32_t names_read, settings_sequence, settings_set;
+    uint64_t holders_seen, holders_read, states_read;
+} fm_errands;
+
 /* A ledger's space. */
 typedef struct fm_slot {
     uint32_t account;            /* FM_NONE until the space is active */
@@ -14,6 +35,7 @@ typedef struct fm_slot {
     bool measured;         /* the last refusal's event has the space's levels */
     uint32_t event;        /* of the last refusal, or FM_NONE */
     fm_ledger_event crest; /* the block of the latest peak, until it is freed */
+    fm_rise rise;
 } fm_slot;
 
 /* A ledger's site. */
@@ -56,6 +78,7 @@ typedef struct fm_tenant {
     FM_VEC(fm_tenant_phase) phases;
     FM_VEC(fm_tenant_stay) stays;
     uint64_t closed_stays;
+    fm_errands errands;
 } fm_tenant;
 
 /* Takes the ledger, and frees it on failure. */

@@ -8,16 +8,18 @@ static int add(fm_remarks *remarks, bool warning, const char *text)
                                              : FM_PUSH(&remarks->list, (fm_note){warning, text});
 }
 
-/* The probe was there, since the host has lines, and yet it heard nothing from a card in use. */
+/* The probe was there, since the host has lines, and yet a card in use has none. */
 static int explain_silent_gpu(fm_remarks *remarks, const fm_session *session)
 {
     bool probed = false, silent = false;
     FM_EACH (space, &session->spaces) {
         bool heard = fm_known(space->levels[FM_ALLOCATED].peak);
-        probed |= heard && space->kind == FM_SPACE_HOST;
-        if (space->kind == FM_SPACE_GPU && heard)
+        silent |= space->kind == FM_SPACE_GPU && (heard || space->levels[FM_USED].peak > 0);
+    }
+    FM_EACH (site, &session->sites) {
+        if (site->space != FM_NONE && session->spaces.items[site->space].kind == FM_SPACE_GPU)
             return 0;
-        silent |= space->kind == FM_SPACE_GPU && space->levels[FM_USED].peak > 0;
+        probed = true;
     }
     if (!probed || !silent)
         return 0;

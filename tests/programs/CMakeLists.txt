@@ -4,6 +4,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(dump_ledgers dump_ledgers.c)
 target_link_libraries(dump_ledgers PRIVATE fm_core)
+add_executable(dump_agent dump_agent.c)
+target_link_libraries(dump_agent PRIVATE fm_core)
 
 # For the probe's tests. The compiler must not see through their allocations.
 enable_language(CXX)

@@ -1,0 +1,49 @@
+/* The agent: the errands that need the GIL, run for the recorder on a thread inside the job. */
+#pragma once
+
+#include "agent/python.h"
+#include "base/clock.h"
+#include "probe/tracer.h"
+
+/* Call once at load, in a process that has a ledger. */
+void fm_agent_init(void);
+
+/* Writes the variables that bear on advice to the ledger. */
+void fm_agent_publish_settings(void);
+
+/* The rest need the GIL, and leave no exception set. */
+
+/* Names what keeps memory alive, in the ledger. */
+void fm_census_take(void);
+
+/* Calls a function of agent.py, and returns whether its result is true. */
+bool fm_script_call(const char *function);
+
+/* The ledger's space for a device number: the one that PyTorch's hook feeds unless `pooled`, or
+ * else the one that pool counters do. FM_NONE if there is neither. Inside the tracer. */
+uint32_t fm_agent_gpu_space(const fm_tracer *tracer, int ordinal, bool pooled);
+
+/* A JAX array's part on one device. */
+typedef struct fm_jax_array {
+    int64_t bytes;
+    uintptr_t address; /* 0 while it is being computed */
+    uint32_t space;
+    uint32_t stack; /* the ledger's node, or FM_NONE */
+} fm_jax_array;
+
+#define FM_JAX_SHARDS 32
+
+/* Returns how many parts it has in known spaces. `type` is ArrayImpl; `stacks` remembers
+ * tracebacks. */
+size_t fm_jax_describe(fm_jax_array out[FM_JAX_SHARDS], fm_object *array, fm_object *type,
+                       fm_table *stacks);
+/* charge_arrays and place_device, for agent.py. */
+fm_object *fm_jax_charge(fm_object *self, fm_object *backends);
+fm_object *fm_jax_place(fm_object *self, fm_object *arguments);
+
+/* The calling thread's CPU time. A pause is bounded by it: when the machine is too busy to run the
+ * agent, it would not have run the job either. */
+static inline int64_t fm_agent_clock(void)
+{
+    return fm_clock_read(CLOCK_THREAD_CPUTIME_ID);
+}

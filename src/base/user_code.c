@@ -1,0 +1,41 @@
+#include "base/user_code.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+/* ".../lib/python3.12/...", "/usr/lib64/python3.13t/..." or ".../lib/python312.zip/...". */
+static bool in_standard_library(const char *file)
+{
+    static const char *const marks[] = {"/lib/python3", "/lib64/python3"};
+    for (size_t i = 0; i < FM_COUNT(marks); i++) {
+        const char *rest = strstr(file, marks[i]);
+        if (!rest)
+            continue;
+        rest += strlen(marks[i]);
+        rest += strspn(rest, "0123456789.td");
+        if (*rest == '/' || fm_text_starts(rest, "zip/"))
+            return true;
+    }
+    return false;
+}
+
+bool fm_is_user_code(const char *file)
+{
+    static const char *const installed[] = {
+        "/site-packages/", "/dist-packages/", "\\site-packages\\",
+        ".egg/",           "/torchinductor_", "/__autograph_generated_file",
+    };
+    /* Code with no file is generated, unless it was typed: -c, a pipe, a prompt or a notebook. */
+    static const char *const typed[] = {"<string>", "<stdin", "<python-input-", "<ipython-input-"};
+
+    if (file[0] == '<') {
+        for (size_t i = 0; i < FM_COUNT(typed); i++)
+            if (fm_text_starts(file, typed[i]))
+                return true;
+        return false;
+    }
+    for (size_t i = 0; i < FM_COUNT(installed); i++)
+        if (strstr(file, installed[i]))
+            return false;
+    return !in_standard_library(file);
+}

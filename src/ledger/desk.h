@@ -1,0 +1,48 @@
+/* Where the recorder leaves errands for the agent, and the probe leaves the job's settings. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    FM_ERRAND_FREE_CACHES = 1 << 0,
+    FM_ERRAND_CACHE_STATE = 1 << 1,
+    FM_ERRAND_POOLS = 1 << 2, /* read them, and go on for as long as there are any */
+    FM_ERRAND_CENSUS = 1 << 3,
+};
+
+/* Only these leave the job: the rest of an environment may hold secrets. */
+static const char *const fm_setting_names[] = {
+    "PYTORCH_ALLOC_CONF",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTORCH_HIP_ALLOC_CONF",
+    "PYTORCH_NO_CUDA_MEMORY_CACHING",
+    "XLA_CLIENT_MEM_FRACTION",
+    "XLA_FLAGS",
+    "XLA_PYTHON_CLIENT_ALLOCATOR",
+    "XLA_PYTHON_CLIENT_MEM_FRACTION",
+    "XLA_PYTHON_CLIENT_PREALLOCATE",
+    "TF_FORCE_GPU_ALLOW_GROWTH",
+    "TF_GPU_ALLOCATOR",
+    "CUPY_GPU_MEMORY_LIMIT",
+    "CUDA_MODULE_LOADING",
+    "CUDA_VISIBLE_DEVICES",
+    "MALLOC_ARENA_MAX",
+    "MALLOC_CONF",
+    "MALLOC_MMAP_THRESHOLD_",
+    "MALLOC_TRIM_THRESHOLD_",
+    "PYTHONMALLOC",
+};
+
+enum {
+    FM_SETTINGS = sizeof fm_setting_names / sizeof *fm_setting_names,
+    FM_SETTING_MAX = 256
+};
+
+typedef struct fm_shared_desk {
+    /* The reader writes these three. The agent takes the errands, leaving none. */
+    uint32_t allowed, errands;
+    uint32_t at_exit; /* errands to run when the interpreter exits */
+
+    uint32_t settings_sequence;                 /* odd during an update */
+    char settings[FM_SETTINGS][FM_SETTING_MAX]; /* "=" and the value, or "" if it is not set */
+} fm_shared_desk;

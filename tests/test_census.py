@@ -1,0 +1,270 @@
+"""The census: which variable keeps memory alive, found without disturbing the job."""
+
+import pytest
+
+from agents import found, holders, install_grow
+from support import GPUSIM, MIB, python, record_script
+
+VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
+
+
+@pytest.fixture(autouse=True)
+def helper(tmp_path):
+    install_grow(tmp_path)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_names_every_kind_of_plain_holder(tmp_path, version):
+    (tmp_path / "store.py").write_text("SEEN = set()\n")
+    source = """
+        import collections, functools, gc, threading
+        import store
+        from growing import grow
+
+        SIZE = 100_000
+        history = {"loss": [], "epochs": 3}
+
+        def never(*_):
+            print("the census ran the job's code")
+            return 0
+
+        class Log(list):
+            __len__ = __iter__ = __getitem__ = __repr__ = __sizeof__ = never
+
+        class Meter:
+            __slots__ = ("values",)
+
+        class Trainer:
+            shared = {}
+            __getattr__ = __repr__ = __len__ = __bool__ = never
+            broken = property(never)
+
+            def __init__(self):
+                self.outputs, self.meter = Log(), Meter()
+                self.meter.values = collections.deque()
+
+        class Node:
+            def __init__(self):
+                self.data, self.me = bytes(SIZE), self  # cycle
+
+        @functools.cache
+        def cached(key):
+            return bytes(SIZE)  # cached
+
+        def make():
+            remembered = []
+            def remember():
+                remembered.append(bytearray(SIZE))  # closure
+            return remember
+
+        remember = make()
+
+        def main():
+            trainer, count = Trainer(), iter(range(10**9))
+            def step():
+                i = next(count)
+                trainer.outputs.append(bytes(SIZE))  # attribute
+                trainer.meter.values.append("x" * SIZE)  # slot
+                Trainer.shared[i] = bytes(SIZE)  # class
+                history["loss"].append(bytes(SIZE))  # nested
+                store.SEEN.add(i.to_bytes(SIZE, "big"))  # module
+                cached(i), remember(), Node()
+            grow(step)
+
+        gc.disable()
+        thread = threading.Thread(target=main)
+        thread.start()
+        thread.join()
+    """
+    recording = record_script(tmp_path, source, interpreter=python(version))
+    assert recording.done.stdout == ""
+    seen = holders(recording)
+    expected = {
+        "trainer.outputs": ("attribute", "Log of {} bytes objects"),
+        "trainer.meter.values": ("slot", "deque of {} strings"),
+        "Trainer.shared": ("class", "dict of {} bytes objects"),
+        "history['loss']": ("nested", "list of {} bytes objects"),
+        "store.SEEN": ("module", "set of {} bytes objects"),
+        "cached": ("cached", "lru_cache of {} items"),
+        "remember.<closure>.remembered": ("closure", "list of {} bytearrays"),
+        "Node": ("cycle", "{} Node objects"),
+    }
+    assert seen.keys() == expected.keys()
+    for name, (tag, description) in expected.items():
+        holder = seen[name]
+        assert holder["line"] == recording.line(tag), name
+        assert holder["description"] == description.format(holder["items"])
+        assert holder["bytes"] == pytest.approx(holder["items"] * 100_000, rel=0.1)
+        assert holder["cycle"] == (name == "Node")
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_job_cannot_tell(tmp_path, version):
+    source = """
+        import gc, os, signal, sys, threading, warnings, weakref
+        from growing import grow
+
+        class Block:
+            def __init__(self):
+                self.data = bytes(1 << 20)
+
+        def main():
+            kept, forks, events = [], [], []
+            local = Block()
+            watch, references = weakref.ref(local), sys.getrefcount(local)
+            modules = set(sys.modules)
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+            sys.addaudithook(lambda name, _: name[:3] in ("gc.", "sys") and events.append(name))
+            def step():
+                kept.append(Block())
+                assert gc.isenabled() and len(threading.enumerate()) == 1
+                os.kill(os.getpid(), signal.SIGUSR1)
+                assert signal.sigwait([signal.SIGUSR1]) == signal.SIGUSR1
+                pid = os.fork() if len(kept) % 4 == 0 else None
+                if pid == 0:
+                    os._exit(0)
+                forks.append(pid and os.waitpid(pid, 0)[1])
+            grow(step)
+            assert sys.getrefcount(local) == references and not any(forks)
+            del local
+            assert watch() is None and set(sys.modules) == modules
+            assert set(events) <= {"sys._getframe"}, events
+
+        warnings.simplefilter("always")
+        main()
+        print("done")
+        sys.exit(7)
+    """
+    recording = record_script(tmp_path, source, interpreter=python(version), status=7)
+    assert recording.done.stdout == "done\n"
+    assert recording.done.stderr.startswith("floodmark: ")
+    assert holders(recording)["kept"]["line"] == 6
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_after_a_refusal_the_traceback_tells(tmp_path, version):
+    source = """
+        import resource, time
+
+        def load():
+            batches = []
+            for _ in range(12):
+                batches.append(bytes(20 << 20))  # batch
+            bytes(1 << 30)
+
+        time.sleep(0.1)
+        resource.setrlimit(resource.RLIMIT_AS, (400 << 20, 400 << 20))
+        load()
+    """
+    recording = record_script(tmp_path, source, interpreter=python(version), status=1)
+    holder = holders(recording)["batches"]
+    assert holder["line"] == recording.line("batch")
+    assert holder["bytes"] == pytest.approx(holder["items"] * 20 * MIB, rel=0.01)
+    assert holder["items"] == 12
+
+
+def test_a_huge_container_is_sampled(tmp_path):
+    source = """
+        from growing import grow
+        numbers = [float(i) for i in range(2_000_000)]
+        same = [bytes(1 << 20)] * 1_000_000
+        kept = []
+        grow(lambda: kept.append(bytes(1 << 20)), censuses=2)
+    """
+    seen = holders(record_script(tmp_path, source))
+    assert seen["numbers"]["description"] == "list of 2000000 floats"
+    assert seen["numbers"]["estimated"] and not seen["kept"]["estimated"]
+    assert seen["numbers"]["bytes"] == pytest.approx(2_000_000 * 40, rel=0.05)
+    assert seen["same"]["bytes"] == pytest.approx(9 * MIB, rel=0.1)
+
+
+@pytest.mark.parametrize("flags", [["--no-agent"], []])
+def test_no_thread_starts_without_a_reason_or_under_no_agent(tmp_path, flags):
+    source = """
+        import os, sys, time
+        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
+        os.environ["XLA_FLAGS"] = "é" * 1000
+        os.environ["SECRET"] = "1"
+        del os.environ["TF_GPU_ALLOCATOR"]
+        kept = []
+        for _ in range(60):
+            kept.append(bytes(1 << 20))
+            del kept[: -1 if sys.argv[1] == "flat" else 0]
+            assert len(os.listdir("/proc/self/task")) == 1
+            time.sleep(0.01)
+    """
+    env = {"MALLOC_ARENA_MAX": "2", "TF_GPU_ALLOCATOR": "cuda_malloc_async"}
+    recording = record_script(tmp_path, source, "leak" if flags else "flat", flags=flags, env=env)
+    assert found(recording)["holders"] == []
+    assert found(recording)["settings"] == {
+        "MALLOC_ARENA_MAX": "2",
+        "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",
+        "XLA_FLAGS": "é" * 125 + "...",
+    }
+
+
+def test_pytorch_and_numpy(tmp_path):
+    source = """
+        import numpy, torch
+        from growing import grow
+
+        class Watched(torch.Tensor):
+            @classmethod
+            def __torch_function__(cls, function, types, arguments=(), keywords=None):
+                print("the census ran the job's code")
+
+        class Head(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.weight = torch.nn.Parameter(torch.empty(1 << 18, device="cuda"))
+                self.outputs = []
+
+            def forward(self):
+                self.outputs.append(self.weight * 2)  # output
+                return self.outputs[-1]
+
+        def main():
+            model, total = torch.nn.Sequential(Head()), torch.zeros(1)
+            rows, views, odd = [], {}, []
+            bias = torch.ones(1, requires_grad=True)
+            loss = None
+            def step():
+                nonlocal total, loss
+                model[0]()
+                loss = (bias * 2).exp()
+                total = total + loss
+                rows.append(numpy.ones(1 << 17)[:5])  # numpy
+                views[len(views)] = torch.ones(1 << 18)[7:9]  # view
+                odd.append(torch.Tensor._make_subclass(Watched, torch.ones(1 << 18)))  # odd
+                odd.append(torch.empty(1 << 30, device="meta"))
+            grow(step, censuses=3)
+            whole = torch.empty(600 << 20, dtype=torch.uint8, device="cuda")
+            del whole
+            small = torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
+            try:
+                torch.empty(1 << 40, device="cuda")
+            finally:
+                stats = torch.cuda.memory_stats()
+                for kind in "allocated", "reserved", "inactive_split":
+                    print(stats[f"{kind}_bytes.all.current"])
+
+        main()
+    """
+    recording = record_script(tmp_path, source, prefix=[GPUSIM, "--"], status=1)
+    seen = holders(recording)
+    for name, tag, space, description, per_item in [
+        ("model.0.outputs", "output", "gpu0", "list of {} tensors", MIB),
+        ("views", "view", "host", "dict of {} tensors", MIB),
+        ("rows", "numpy", "host", "list of {} NumPy arrays", MIB),
+        ("odd", "odd", "host", "list of {} tensors", MIB / 2),
+    ]:
+        holder = seen[name]
+        assert (holder["line"], holder["space"]) == (recording.line(tag), space)
+        assert holder["description"] == description.format(holder["items"])
+        assert holder["bytes"] == pytest.approx(holder["items"] * per_item, rel=0.02)
+    assert {name for name, holder in seen.items() if holder["graph"]} == {
+        "model.0.outputs",
+        "total",
+    }
+    counters = [int(line) for line in recording.done.stdout.split()]
+    assert found(recording)["caches"][-1] == [*counters, 500 * MIB]
