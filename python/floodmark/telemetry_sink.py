@@ -163,7 +163,10 @@ class AppendOnlyTelemetrySink:
         if session_id is not None and not isinstance(session_id, str):
             raise ValueError(f"session_id must be a string, not {session_id!r}")
         if not _native.sink_is_open(self._handle):
-            identity = resolve_distributed_identity(metadata=record)
+            try:
+                identity = resolve_distributed_identity(metadata=record)
+            except ValueError:  # A sink stores records without judging them.
+                identity = {}
             self.start_session(
                 create_session_summary(source=_SOURCE, session_id=session_id, **identity)
             )

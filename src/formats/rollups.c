@@ -247,7 +247,7 @@ static void write_rank(fm_json *json, const tally *rank)
     put(json, "hidden_gap_peak_bytes", known, rank->peak_gap.value);
     put(json, "hidden_gap_delta_bytes", known, delta);
     fm_json_real(json, "hidden_gap_drift_bytes_per_second",
-                 elapsed > 0 ? (double)delta / ((double)elapsed / 1e9) : NAN);
+                 elapsed > 0 ? round((double)delta / (double)elapsed * 1e15) / 1e6 : NAN);
     fm_json_object_end(json);
 }
 

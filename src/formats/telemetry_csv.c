@@ -24,6 +24,7 @@ bool fm_source_is_csv(fm_slice head)
 {
     size_t start = strspn(head.data, " \t\r\n");
     return start < head.size && head.data[start] != '{' && head.data[start] != '[' &&
+           !fm_slice_has(head, "\"timestamp_ns\":") && !fm_slice_has(head, "\"timestamp\":") &&
            fm_csv_head_has(head, "timestamp") &&
            (fm_csv_head_has(head, "allocator_allocated_bytes") ||
             fm_csv_head_has(head, "memory_allocated") || fm_csv_head_has(head, "memory_mb"));
@@ -103,6 +104,9 @@ static int read_metadata(fm_telemetry_record *record, table *t, const char *cell
 
 static int read_row(table *t)
 {
+    /* Files that were joined with cat repeat their header. */
+    if (strcmp(fm_csv_cell(&t->csv, t->columns[FM_KEY_TIMESTAMP_NS]), "timestamp_ns") == 0)
+        return 0;
     fm_telemetry_record record = {0};
     for (fm_telemetry_key key = 0; key < FM_ALL_KEYS; key++) {
         const char *cell = fm_csv_cell(&t->csv, t->columns[key]);
@@ -119,9 +123,6 @@ static int read_row(table *t)
         t->values[key] = (fm_json_value){cell, (uint32_t)strlen(cell), 1, FM_JSON_STRING, false};
         record.values[key] = &t->values[key];
     }
-    /* Files that were joined with cat repeat their header. */
-    if (fm_json_is(record.values[FM_KEY_TIMESTAMP_NS], "timestamp_ns"))
-        return 0;
     return fm_source_record(t->source, &record, t->csv.line);
 }
 

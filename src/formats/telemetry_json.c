@@ -97,6 +97,11 @@ static void take(scanner *s)
     s->line += (int64_t)s->document.lines;
 }
 
+static const char *events_key(const scanner *s)
+{
+    return s->source->visitor->events_key ? s->source->visitor->events_key : "events";
+}
+
 /* Moves to the next event, or to the next line where each line is one. */
 static int resynchronise(scanner *s, bool lines)
 {
@@ -105,7 +110,7 @@ static int resynchronise(scanner *s, bool lines)
         while ((c = next_byte(s)) == '{') {
             int rc = parse(s);
             FM_TRY(rc);
-            if (!rc)
+            if (!rc || fm_json_member(s->document.values.items, events_key(s)))
                 break;
             fm_telemetry_record record;
             fm_telemetry_gather(&record, &s->source->decoder, s->document.values.items);
@@ -194,11 +199,6 @@ static int read_array(scanner *s, bool events, numbers *into)
             break;
     }
     return 0;
-}
-
-static const char *events_key(const scanner *s)
-{
-    return s->source->visitor->events_key ? s->source->visitor->events_key : "events";
 }
 
 /* Reads the member whose key has just been parsed. */
@@ -293,7 +293,8 @@ static int read_all(scanner *s)
     fm_telemetry_source *source = s->source;
     for (int c; (c = peek(s)) != END;) {
         FM_TRY(c);
-        bool holder = !source->lines && (c == '[' || (c == '{' && !s->faults));
+        bool holder = c == '[' ? !source->lines || (!source->rows && !s->faults)
+                               : c == '{' && !source->lines && !s->faults;
         int wrapper = holder && c == '{' ? is_wrapper(s) : 0;
         FM_TRY(wrapper);
         if (wrapper) {

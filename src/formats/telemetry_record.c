@@ -194,25 +194,36 @@ static void complete_legacy(fm_telemetry_event *event, bool strict)
         event->free = FM_MAX(event->total - event->used, 0);
 }
 
-/* A legacy row's `metadata_X` keys join its metadata as `X`. */
-static void add_prefixed(fm_buf *out, const fm_json_value *object)
+static void add_member(fm_buf *out, const fm_json_value *name, const fm_json_value *value)
+{
+    fm_buf_text(out, out->size > 1 ? ", " : "");
+    fm_json_render(out, name, -1);
+    fm_buf_text(out, ": ");
+    fm_json_render(out, value, -1);
+}
+
+/* The identity moves out of a legacy row's metadata, and its `metadata_X` keys move in as `X`. */
+static void add_legacy_members(fm_buf *out, const fm_json_value *metadata, const fm_json_value *row)
 {
     static const char prefix[] = "metadata_";
-    FM_JSON_EACH(name, object)
+    if (metadata) {
+        FM_JSON_EACH(name, metadata)
+        {
+            fm_telemetry_key key = fm_telemetry_key_of(name->text, name->size, FM_ALL_KEYS);
+            if (key != FM_KEY_SESSION_ID && (key < FM_KEY_JOB_ID || key > FM_KEY_WORLD_SIZE))
+                add_member(out, name, name + 1);
+        }
+    }
+    if (!row)
+        return;
+    FM_JSON_EACH(name, row)
     {
         if (name->size < sizeof prefix || memcmp(name->text, prefix, sizeof prefix - 1) != 0)
             continue;
         fm_json_value rest = *name;
         rest.text += sizeof prefix - 1;
         rest.size -= sizeof prefix - 1;
-        if (out->failed)
-            return;
-        out->size--;
-        fm_buf_text(out, out->size > 1 ? ", " : "");
-        fm_json_render(out, &rest, -1);
-        fm_buf_text(out, ": ");
-        fm_json_render(out, name + 1, -1);
-        fm_buf_text(out, "}");
+        add_member(out, &rest, name + 1);
     }
 }
 
@@ -226,12 +237,14 @@ static int store_metadata(const decoding *d, bool legacy)
         return 0;
     fm_buf *text = &d->decoder->texts[FM_KEY_METADATA];
     fm_buf_clear(text);
-    if (usable)
+    if (usable && !legacy) {
         fm_json_render(text, metadata, -1);
-    else
-        fm_buf_text(text, "{}");
-    if (legacy && d->record->object)
-        add_prefixed(text, d->record->object);
+    } else {
+        fm_buf_text(text, "{");
+        if (legacy)
+            add_legacy_members(text, usable ? metadata : NULL, d->record->object);
+        fm_buf_text(text, "}");
+    }
     d->event->metadata = text->data;
     return fm_buf_status(text);
 }

@@ -1,6 +1,7 @@
 /* An event as JSON or CSV. It runs for every sample, so it is written without a generator. */
 #include <string.h>
 
+#include "base/text.h"
 #include "formats/telemetry_keys.h"
 
 static const fm_telemetry_key sorted_keys[FM_KEYS] = {
@@ -94,7 +95,7 @@ static void add_cell(fm_buf *out, const char *text)
 {
     if (!text)
         return;
-    bool quoted = strpbrk(text, ",;\"\t\r\n");
+    bool quoted = strpbrk(text, ",;\"\t\r\n") || *text == ' ' || fm_text_ends(text, " ");
     fm_buf_text(out, quoted ? "\"" : "");
     fm_buf_text(out, fm_telemetry_csv_guarded(text) ? "'" : "");
     for (const char *quote; (quote = strchr(text, '"')); text = quote + 1) {

@@ -174,7 +174,8 @@ static int64_t release(fm_buf *held, size_t done)
     return events;
 }
 
-/* Rewriting the manifest costs more than a batch does, so unasked it is done only now and then. */
+/* Syncing and rewriting the manifest cost more than a batch, so unasked they are done only now and
+ * then. */
 static bool should_publish(const fm_sink_store *store, bool asked)
 {
     const fm_sink_config *config = store->config;

@@ -194,12 +194,29 @@ static int revise(fm_sink_store *store, fm_sink_manifest *manifest, occasion why
     return save_manifest(store, manifest);
 }
 
+/* Written lines already outlive the process. A sync, which costs more than all the rest of a batch,
+ * makes them outlive the machine before the manifest counts them. */
+static int sync_segment(fm_sink_store *store)
+{
+    char path[PATH_MAX];
+    if (!store->unsynced)
+        return 0;
+    store->unsynced = false;
+    FM_TRY(path_of(path, store, store->filename));
+    int fd = open(path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+    bool failed = fd >= 0 && fdatasync(fd) < 0 && errno != EINVAL;
+    fm_file_close(&fd);
+    store->damaged |= failed;
+    return failed ? fm_fail_errno(FM_EOUTPUT, "cannot write %s", path) : 0;
+}
+
 /* Leaves the manifest as written in `out`, which may be NULL. */
 static int update(fm_sink_manifest *out, fm_sink_store *store, occasion why)
 {
     char path[PATH_MAX];
     int lock;
     store->stale = true;
+    FM_TRY(sync_segment(store));
     if (!fm_path_is_directory(store->config->directory)) {
         fm_presence_unlock(&store->mark);
         FM_TRY(fm_directory_create(store->config->directory));
@@ -260,14 +277,15 @@ static int append(size_t *done, fm_sink_store *store, const char *lines, size_t 
     if (rc < 0) {
         int64_t written = lseek(fd, 0, SEEK_CUR) - store->size_bytes;
         taken = measure(&events, store, lines, (size_t)FM_MAX(written, 0));
-    } else if (fdatasync(fd) < 0 && errno != EINVAL) {
+    } else if (close(fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0 && errno != EBADF) {
+        /* A network file system may report a full disk only at a close. */
         rc = fm_fail_errno(FM_EOUTPUT, "cannot write %s", path);
         taken = events = 0;
     }
     store->event_count += events;
     store->size_bytes += (int64_t)taken;
     store->of.final_retained_bytes += (int64_t)taken;
-    store->stale = true;
+    store->stale = store->unsynced = true;
     *done += taken;
     /* If the torn line cannot be cut off, it must stay the segment's last. */
     store->full = rc < 0 && ftruncate(fd, store->size_bytes) < 0;
@@ -306,7 +324,8 @@ static int save_rollups(fm_sink_store *store, const fm_sink_manifest *manifest)
 
 int fm_sink_store_end(fm_sink_store *store, fm_status status)
 {
-    store->session.status = status;
+    int synced = sync_segment(store);
+    store->session.status = store->damaged ? FM_INCOMPLETE : status;
     store->session.ended_at_ns = FM_MAX(fm_clock_wall(), store->session.started_at_ns);
     store->full = true;
     fm_sink_manifest manifest = {0};
@@ -318,5 +337,5 @@ int fm_sink_store_end(fm_sink_store *store, fm_status status)
     if (wanted)
         rc = save_rollups(store, &manifest);
     fm_sink_manifest_free(&manifest);
-    return rc;
+    return rc < 0 ? rc : synced;
 }

@@ -16,19 +16,21 @@ typedef struct fm_sink_store {
 
     char filename[40]; /* of the segment being written; empty for none */
     int64_t event_count, size_bytes;
-    bool full;
+    bool full, unsynced;
+    bool damaged; /* a sync failed, so lines may be lost */
 
     bool stale;             /* the manifest lags behind */
     int64_t published;      /* when it was last written, on the steady clock */
     fm_sink_diagnostics of; /* only the counts of segments and bytes */
 } fm_sink_store;
 
-/* Brings the manifest up to date, applies retention, and ends the sessions of dead writers. */
+/* Syncs, brings the manifest up to date, applies retention, and ends the sessions of dead writers.
+ */
 int fm_sink_store_recover(fm_sink_store *store);
 /* The same without looking for dead writers. */
 int fm_sink_store_publish(fm_sink_store *store);
 
-/* Appends and syncs whole lines. Even on failure, `*done` is how many bytes of them are kept. */
+/* Appends whole lines. Even on failure, `*done` is how many bytes of them are kept. */
 int fm_sink_store_write(size_t *done, fm_sink_store *store, const char *lines, size_t size);
 
 /* Ends the session, and rebuilds the rollups unless another writer is still at work. */
