@@ -29,6 +29,8 @@ NAMES = {
     ".collector_health": "COLLECTOR_HEALTH_HEALTHY",
     ".device_collectors": """DeviceMemoryCollector DeviceMemorySample build_device_memory_collector
         detect_torch_runtime_backend""",
+    ".exit_codes": "ExitCode",
+    ".report": "load_report validate_report",
     ".oom_flight_recorder": """OOMFlightRecorder OOMFlightRecorderConfig OOMExceptionClassification
         classify_oom_exception""",
     ".phases": """PhaseHandle PhaseProtocolError PhaseReplayIndex PhaseSpan PhaseAttribution
