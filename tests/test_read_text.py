@@ -2,14 +2,30 @@
 
 import gzip
 import json
+import os
+import pty
 import random
 import re
+import select
 import shutil
+import subprocess
 import sys
 
 import pytest
 
-from support import GIB, MIB, ROOT, SHARED, execute, floodmark, line_of, report, write_script
+from support import (
+    FLOODMARK,
+    GIB,
+    MIB,
+    ROOT,
+    SHARED,
+    execute,
+    floodmark,
+    line_of,
+    report,
+    wait_for,
+    write_script,
+)
 
 FIXTURES = ROOT / "tests" / "fixtures"
 SMI = FIXTURES / "nvidia_smi" / "two-gpus.csv"
@@ -157,6 +173,21 @@ def test_gzip_that_is_cut_short_keeps_its_start(tmp_path):
     assert any("gzip data is cut short" in warning for warning in result["warnings"])
 
 
+def test_a_long_read_shows_its_progress_on_a_terminal_and_wipes_it():
+    reader, terminal = pty.openpty()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": terminal}
+    with subprocess.Popen([FLOODMARK, "report", "-"], **pipes) as process:
+        rows = b"MEM 1.0 1760000000.0\n" * 20000
+        wait_for(lambda: process.stdin.write(rows) and select.select([reader], [], [], 0)[0])
+    shown = b""
+    while not shown.endswith(b"\033[K"):
+        shown += os.read(reader, 4096)
+    os.close(reader)
+    os.close(terminal)
+    assert re.search(rb"reading: [\d.]+ .iB", shown)
+    assert process.returncode == 0
+
+
 def test_a_leak_shows_in_any_format():
     rng = random.Random(1)
     rows = (f"{1760000000 + i}, {2000 + 20 * i + rng.randrange(50)}\n" for i in range(600))
@@ -192,6 +223,8 @@ def test_a_loggers_prefix_and_colours_are_looked_past():
 def test_another_errors_traceback_gives_no_line():
     other = 'Traceback (most recent call last):\n  File "a.py", line 3, in f\n    g()\n'
     assert oom(piped(other + "KeyError: 'x'\n" + OOM))["line"] is None
+    assert oom(piped(other + "jobs.Timeout: late\n" + OOM))["line"] is None
+    assert oom(piped(other + other + OOM))["line"] is None
     assert oom(piped(other + OOM))["line"] == 3
     source = other.replace("g()", 'if "CUDA out of memory" in said: g()') + "KeyError: 'x'\n"
     assert "no out-of-memory message" in refusal(source)

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#define LONGEST ((int64_t)1 << 60) /* 36 years: a few such times can still be added */
+
 int fm_format_session(fm_session **out, fm_job *job, size_t resolution)
 {
     FM_TRY(fm_session_create(out, resolution));
@@ -27,5 +29,6 @@ int fm_format_sample(fm_session *session, uint32_t space, int64_t time, int64_t 
         FM_TRY(fm_session_note(session, true,
                                "The times run backwards in places, because rows were sorted or the "
                                "clock was set back. Peaks are right, but the timeline is not."));
-    return fm_space_sample(session, space, FM_USED, FM_MAX(time, latest), bytes, bytes);
+    return fm_space_sample(session, space, FM_USED, FM_MIN(FM_MAX(time, latest), LONGEST), bytes,
+                           bytes);
 }

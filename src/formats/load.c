@@ -56,7 +56,7 @@ static bool same_job(const fm_session *a, const fm_session *b)
         return false;
     /* Other tools' files name no job, so those that cover the same time are taken for one. */
     if (!fm_known(a->start_unix_ns) || !fm_known(b->start_unix_ns))
-        return strcmp(a->origin, b->origin) == 0;
+        return a->start_unix_ns == b->start_unix_ns && strcmp(a->origin, b->origin) == 0;
     return a->start_unix_ns - b->start_unix_ns <= FM_MAX(b->duration, 0) &&
            b->start_unix_ns - a->start_unix_ns <= FM_MAX(a->duration, 0);
 }

@@ -61,6 +61,19 @@ static const char *remark_on(const fm_oom_message *message)
     }
 }
 
+static int sample(fm_session *session, const fm_event *event)
+{
+    uint32_t share = FM_NONE;
+    if (event->process != FM_NONE)
+        FM_TRY(fm_session_share(&share, session, event->process, event->space));
+    for (fm_level level = 0; level < FM_LEVELS; level++) {
+        FM_TRY(fm_space_sample(session, event->space, level, 0, event->levels[level], FM_UNKNOWN));
+        if (share != FM_NONE && level != FM_EVERYONE)
+            FM_TRY(fm_share_sample(session, share, level, 0, event->levels[level], FM_UNKNOWN));
+    }
+    return 0;
+}
+
 static int describe(fm_event *event, fm_session *session, const fm_oom_message *message)
 {
     fm_space *space = &session->spaces.items[event->space];
@@ -86,8 +99,7 @@ static int describe(fm_event *event, fm_session *session, const fm_oom_message *
         space->flags |= FM_SPACE_USED_INFERRED;
         levels[FM_USED] = message->processes[self].bytes;
     }
-    for (fm_level level = 0; level < FM_LEVELS; level++)
-        FM_TRY(fm_space_sample(session, event->space, level, 0, levels[level], FM_UNKNOWN));
+    FM_TRY(sample(session, event));
 
     if ((space->flags & FM_SPACE_USED_INFERRED) && message->process_count > 1 &&
         self < message->process_count)

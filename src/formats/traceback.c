@@ -87,23 +87,22 @@ static int add_frame(fm_traceback *traceback, fm_frame frame, bool ipython)
     return FM_PUSH(&traceback->frames, frame);
 }
 
-/* "RuntimeError: ...", "KeyboardInterrupt" */
+/* "RuntimeError: ...", "jobs.Timeout". TensorFlow names its "Node:" between frames and message. */
 static bool is_exception(const char *text)
 {
-    static const char *const endings[] = {"Error", "Exception", "Interrupt", "Exit"};
     size_t size = strcspn(text, ": ");
-    for (size_t i = 0; i < FM_COUNT(endings); i++)
-        if (size >= strlen(endings[i]) &&
-            fm_text_starts(text + size - strlen(endings[i]), endings[i]))
-            return true;
-    return false;
+    return size && text[size] != ' ' && !strchr(DIGITS "[", *text) &&
+           !fm_text_starts(text, "Node:");
 }
 
 int fm_traceback_line(fm_traceback *traceback, char *text)
 {
     fm_frame frame;
     if (strstr(text, "Traceback (most recent call last)")) {
+        bool mixed = traceback->begun && !traceback->raised && traceback->since <= PATIENCE;
         fm_traceback_free(traceback);
+        traceback->begun = true;
+        traceback->mixed = mixed;
         return 0;
     }
     if (read_python(&frame, text))
@@ -132,7 +131,7 @@ int fm_traceback_line(fm_traceback *traceback, char *text)
 int fm_traceback_stack(uint32_t *out, const fm_traceback *traceback, fm_session *session)
 {
     *out = FM_NONE;
-    if (traceback->raised || traceback->since > PATIENCE)
+    if (traceback->raised || traceback->mixed || traceback->since > PATIENCE)
         return 0;
     FM_EACH (each, &traceback->frames) {
         uint32_t frame;

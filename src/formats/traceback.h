@@ -8,7 +8,8 @@ typedef struct fm_traceback {
     FM_VEC(fm_frame) frames; /* outermost first */
     fm_pool pool;
     int since; /* lines since the last that was part of it */
-    bool raised;
+    bool begun, raised;
+    bool mixed;   /* it began inside another, so two processes share the output */
     bool ipython; /* the last frame is followed by numbered lines, not by its source */
 } fm_traceback;
 

@@ -271,10 +271,18 @@ static int list_spaces(entries *out, const fm_job *job, const fm_findings *findi
     return 0;
 }
 
+static int64_t peak_of(const entry *it)
+{
+    const fm_space *space = &it->session->spaces.items[it->space];
+    return space->levels[fm_space_main_level(space)].peak;
+}
+
 static int by_urgency(const void *left, const void *right)
 {
     const entry *a = left, *b = right;
-    return (a->urgency < b->urgency) - (a->urgency > b->urgency);
+    if (a->urgency != b->urgency)
+        return a->urgency < b->urgency ? 1 : -1;
+    return (peak_of(a) < peak_of(b)) - (peak_of(a) > peak_of(b));
 }
 
 static int by_name(const void *left, const void *right)
@@ -355,7 +363,9 @@ void fm_render_text(fm_screen *screen, const fm_job *job, const fm_findings *fin
     fm_buf ending = {0};
     fm_screen below = *screen;
     below.out = &ending;
-    fm_render_ranks_text(&below, job, lines > 0);
+    /* A log names only the ranks that failed, and their spaces say it all. */
+    if (job->sessions.items[0]->timeline != FM_TIMELINE_NONE)
+        fm_render_ranks_text(&below, job, lines > 0);
     put_findings(&below, job, findings, lines > 0);
     put_remarks(&below, job, lines > 0);
 

@@ -19,7 +19,7 @@ static void put_request(fm_screen *screen, const fm_space *space, const fm_event
     else
         fm_screen_put(screen, FM_PLAIN, "refused a request of unknown size");
     if (fm_known(space->limit))
-        fm_screen_put(screen, FM_PLAIN, "; of its %s:", fm_bytes_label(space->limit).text);
+        fm_screen_put(screen, FM_PLAIN, "; it has %s in all", fm_bytes_label(space->limit).text);
     fm_screen_newline(screen);
 }
 
@@ -85,7 +85,7 @@ bool fm_render_refusal(fm_screen *screen, const fm_session *session, uint32_t sp
     put_request(screen, &session->spaces.items[space], event);
     const fm_frame *frame = fm_stacks_user_frame(&session->stacks, event->stack);
     int used = put_parts(screen, &session->spaces.items[space], event, rows);
-    if (frame && used < FM_MAX(rows, 1))
+    if (frame && used < rows)
         put_line(screen, session, frame);
     return true;
 }
