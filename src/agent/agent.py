@@ -201,7 +201,13 @@ def free_torch_cache() -> None:
         cuda.empty_cache()
 
 
+def collect_garbage() -> None:
+    importer = modules["_frozen_importlib"].BuiltinImporter  # a copy that sys.modules never sees
+    importer.create_module(importer.find_spec("gc")).collect()
+
+
 def free_caches() -> None:
     """Gives back only what no object holds."""
+    attempt(collect_garbage)
     attempt(free_torch_cache)
     attempt(lambda: [pool.free_all_blocks() for _, pool in cupy_pools()])

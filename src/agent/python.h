@@ -34,7 +34,6 @@ enum {
     X(void, PyErr_Clear, (void))                                                                   \
     X(int, PyGC_Enable, (void))                                                                    \
     X(int, PyGC_Disable, (void))                                                                   \
-    X(long, PyGC_Collect, (void))                                                                  \
     X(fm_object *, Py_BuildValue, (const char *, ...))                                             \
     X(int, PyArg_ParseTuple, (fm_object *, const char *, ...))                                     \
     X(fm_object *, Py_CompileStringExFlags, (const char *, const char *, int, int[2], int))        \

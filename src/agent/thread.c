@@ -58,10 +58,8 @@ static bool run_errands(uint32_t errands)
     uintptr_t thread = fm_python.this_thread();
     if (fm_py.enter_tracing)
         fm_py.enter_tracing(thread);
-    if (errands & FM_ERRAND_FREE_CACHES) {
-        fm_py.PyGC_Collect();
+    if (errands & FM_ERRAND_FREE_CACHES)
         fm_script_call("free_caches");
-    }
     if (errands & FM_ERRAND_CACHE_STATE)
         fm_script_call("describe_caches");
     bool polling = errands & FM_ERRAND_POOLS && fm_script_call("poll_pools");

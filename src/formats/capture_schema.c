@@ -196,11 +196,12 @@ static const field *const fields[FM_RECORD_TABLES] = {
       (fm_phase){"?", FM_NONE, FM_UNKNOWN, FM_UNKNOWN, 0})                                         \
     X(FM_RECORD_PHASE_PEAK, phase_peaks, FM_CAPTURE_PHASE_PEAKS,                                   \
       fm_phase_peak_blank(FM_NONE, FM_NONE))                                                       \
-    X(FM_RECORD_SPAN, spans, FM_CAPTURE_SPANS, (fm_span){.phase = FM_NONE})                        \
+    X(FM_RECORD_SPAN, spans, FM_CAPTURE_SPANS,                                                     \
+      (fm_span){FM_NONE, FM_NONE, 0, FM_UNKNOWN, FM_UNKNOWN})                                      \
     X(FM_RECORD_SETTING, settings, FM_CAPTURE_SETTINGS, (fm_setting){0})                           \
     X(FM_RECORD_HOLDER, holders, FM_CAPTURE_HOLDERS, (fm_holder){0})                               \
     X(FM_RECORD_CACHE_STATE, cache_states, FM_CAPTURE_CACHE_STATES,                                \
-      (fm_cache_state){.space = FM_NONE})                                                          \
+      (fm_cache_state){FM_NONE, FM_NONE, 0, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN})       \
     X(FM_RECORD_NOTE, notes, FM_NOTES_MAX, (fm_note){.text = ""})
 
 size_t fm_schema_count(const fm_session *session, fm_record_type table)

@@ -1,0 +1,200 @@
+"""Pool counters, JAX's lines and freeing caches. On a CPU, only device counters are faked."""
+
+import subprocess
+import sys
+
+import pytest
+
+from agents import holders, install_grow
+from support import (
+    FLOODMARK,
+    GPUSIM,
+    MIB,
+    execute,
+    program,
+    python,
+    record_script,
+    wait_for,
+    write_script,
+)
+
+# Keeps allocating, which is when the agent can start, until it has read a counter a few times.
+POLLED = """
+        import time
+        reads = []
+        def polled():
+            wanted, deadline = len(reads) + 4, time.monotonic() + 60
+            while len(reads) < wanted:
+                assert time.monotonic() < deadline, "no poll came"
+                bytes(1 << 20), time.sleep(0.01)
+"""
+
+
+def peaks(space):
+    return space["allocated_peak_bytes"], space["reserved_peak_bytes"]
+
+
+def lines_unavailable(recording):
+    return any("GPU lines are unavailable" in text for text in recording.report["warnings"])
+
+
+def test_jax_on_the_host_and_in_pools(tmp_path):
+    install_grow(tmp_path)
+    source = f"""{POLLED}
+        import jax, jax.numpy as jnp
+        from growing import grow
+        from jax._src import xla_bridge
+
+        for _ in range(60):
+            bytes(1 << 20), time.sleep(0.01)
+        assert not xla_bridge._backends
+
+        cpu, first, second = jax.devices()
+        def memory_stats(device):
+            if device is cpu:
+                return None
+            reads.append(device)
+            used = (100 if device is first else 30) << 20
+            return dict(bytes_in_use=used, peak_bytes_in_use=used + (7 << 20), pool_bytes=512 << 20)
+        type(cpu).memory_stats = memory_stats
+        type(cpu).local_hardware_id = property(lambda device: device.id - 1)
+
+        mesh = jax.sharding.Mesh([first, second], ["x"])
+        spread = jax.NamedSharding(mesh, jax.sharding.PartitionSpec("x"))
+        wide = jnp.ones(4 << 20, device=spread)  # wide
+        shards = [shard.data for shard in wide.addressable_shards]
+        x, y = jnp.ones(1 << 18, device=cpu), jnp.ones(1 << 16, device=first)
+        step, kept, pooled = jax.jit(lambda x: jnp.sin(x) @ x + x), [], []
+        def train():
+            kept.append(step(x))  # host
+            pooled.append(step(y))  # pooled
+        grow(train)
+        jax.block_until_ready([kept, pooled])
+        polled()
+        print(len(kept))
+    """
+    env = {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
+    recording = record_script(tmp_path, source, env=env)
+    steps = int(recording.done.stdout)
+    assert peaks(recording.space("gpu0")) == (107 * MIB, 512 * MIB)
+    assert peaks(recording.space("gpu1")) == (37 * MIB, 512 * MIB)
+    assert recording.held("host", "at_end") == pytest.approx(steps * MIB, rel=0.05)
+    assert recording.held("pooled", "at_end", "gpu0") == steps * MIB // 4
+    assert [recording.held("wide", "at_end", gpu) for gpu in ("gpu0", "gpu1")] == [8 * MIB] * 2
+    assert not lines_unavailable(recording)
+    seen = holders(recording)
+    for name, tag, space in ("kept", "host", "host"), ("pooled", "pooled", "gpu0"):
+        assert (seen[name]["line"], seen[name]["space"]) == (recording.line(tag), space)
+        assert seen[name]["description"] == f"list of {seen[name]['items']} JAX arrays"
+
+
+def test_tensorflow_is_polled_only_once_the_job_has_started_it(tmp_path):
+    source = f"""{POLLED}
+        import tensorflow as tf
+        from tensorflow.python.eager import context
+
+        for _ in range(60):
+            bytes(1 << 20), time.sleep(0.01)
+        assert not context.context()._initialized
+
+        def get_memory_info(name):
+            reads.append(name)
+            return dict(current=64 << 20, peak=96 << 20)
+        card = tf.config.PhysicalDevice("/physical_device:GPU:1", "GPU")
+        tf.constant(1.0) + 1
+        tf.config.experimental.get_memory_info = get_memory_info
+        tf.config.get_visible_devices = tf.config.list_logical_devices = lambda kind: [card]
+        polled()
+        assert set(reads) == {{"GPU:0"}}
+    """
+    recording = record_script(tmp_path, source)
+    assert peaks(recording.space("gpu1")) == (96 * MIB, None)
+    assert lines_unavailable(recording)
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+def test_polling_meets_neither_a_fork_nor_a_profiler_nor_the_exit(tmp_path, version):
+    """CuPy cannot load without a GPU, so a module with its pool's methods stands in for it."""
+    source = f"""{POLLED}
+        import cProfile, ctypes, os, pstats, sys, threading, types, warnings
+
+        cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+        assert cuda.cuInit(0) == 0 == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 1)
+        cupy = sys.modules["cupy"] = types.ModuleType("cupy")
+        cupy.cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(setDevice=reads.append))
+        pool = types.SimpleNamespace(used_bytes=lambda: 5 << 20, total_bytes=lambda: 9 << 20)
+        cupy.get_default_memory_pool = lambda: pool
+
+        warnings.simplefilter("always")
+        with cProfile.Profile() as profile:
+            polled()
+        assert not any("agent" in file for file, _, _ in pstats.Stats(profile).stats)
+        for _ in range(2):
+            assert len(os.listdir("/proc/self/task")) == 2 and threading.active_count() == 1
+            if not os.fork():
+                sys.exit(3)
+            assert os.wait()[1] == 3 << 8
+            polled()
+        assert set(reads) == {{1}}
+    """
+    prefix = [GPUSIM, "--gpus", "2", "--"]
+    recording = record_script(tmp_path, source, interpreter=python(version), prefix=prefix)
+    assert recording.done.stderr.startswith("floodmark: ")
+    assert peaks(recording.space("gpu1")) == (5 * MIB, 9 * MIB)
+
+
+def test_pytorchs_counters_stand_in_when_the_hook_hears_nothing(tmp_path):
+    source = """
+        import time, torch
+        kept = torch.empty(50 << 20, dtype=torch.uint8, device="cuda")
+        torch.empty(200 << 20, dtype=torch.uint8, device="cuda")
+        print(torch.cuda.max_memory_allocated())
+        time.sleep(1.5)
+    """
+    env = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+    recording = record_script(tmp_path, source, prefix=[GPUSIM, "--"], env=env)
+    assert recording.space("gpu0")["allocated_peak_bytes"] == int(recording.done.stdout) > 0
+    assert lines_unavailable(recording)
+
+
+def ask_to_free_caches(tmp_path, source, *flags, prefix=()):
+    """Returns what the asker and the job print. The job says when it is ready."""
+    command = [*prefix, FLOODMARK, "run", "-o", tmp_path / "runs", *flags, "--", sys.executable]
+    command.append(write_script(tmp_path, source))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as job:
+        assert job.stdout.readline() == "ready\n"
+        wait_for(lambda: execute(program("dump_agent"), tmp_path / "runs").returncode == 0)
+        asked = execute(program("dump_agent"), tmp_path / "runs", "free")
+        output = job.communicate("\n", timeout=120)[0]
+    assert job.returncode == 0
+    return asked.stderr, output
+
+
+def test_freeing_caches_frees_nothing_else(tmp_path):
+    source = """
+        import gc, time, torch
+        gc.disable()
+        def block():
+            return torch.empty(100 << 20, dtype=torch.uint8, device="cuda:1")
+        torch.cuda.set_device(1)
+        live, cached, cycle = block(), block(), [block()]
+        cycle.append(cycle)
+        del cached, cycle
+        input("ready\\n")
+        deadline = time.monotonic() + 60
+        while torch.cuda.memory_reserved() > 100 << 20 and time.monotonic() < deadline:
+            bytes(1 << 20), time.sleep(0.01)
+        assert not gc.isenabled() and not torch._C._cuda_hasPrimaryContext(0)
+        print(torch.cuda.memory_reserved() >> 20)
+    """
+    prefix = [GPUSIM, "--gpus", "2", "--"]
+    assert ask_to_free_caches(tmp_path, source, prefix=prefix) == ("", "100\n")
+
+
+def test_a_request_that_cannot_be_met_says_why(tmp_path):
+    error, _ = ask_to_free_caches(tmp_path, "input('ready\\n')", "--no-agent")
+    assert error == "the job was started with --no-agent\n"
+    assert execute(program("dump_agent"), tmp_path / "runs", "free").stderr == (
+        "the job is not running\n"
+    )
