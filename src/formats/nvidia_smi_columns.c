@@ -1,5 +1,6 @@
 /* Which column of an nvidia-smi log is which. People write their own headers, or leave them out. */
 #include <string.h>
+#include <strings.h>
 
 #include "base/text.h"
 #include "formats/dates.h"
@@ -12,7 +13,7 @@ enum {
 static bool is_mib(const char *cell)
 {
     fm_number number;
-    return fm_number_read(&number, cell) && fm_text_starts(number.rest, "MiB") &&
+    return fm_number_read(&number, cell) && strncasecmp(number.rest, "MiB", 3) == 0 &&
            strchr("\",;\t\r\n", number.rest[3 + strspn(number.rest + 3, " ")]);
 }
 
