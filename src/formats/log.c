@@ -80,21 +80,18 @@ static int take_rank(char **text)
     return rank;
 }
 
-static int find_speaker(speaker **out, reader *state, int rank)
+/* The first speaker has the lines with no rank. */
+static int find_speaker(uint32_t *out, reader *state, int rank)
 {
-    uint32_t index = fm_map_get(&state->by_rank, (uint64_t)rank);
-    if (index == FM_NONE && state->speakers.count == SPEAKER_LIMIT) {
-        /* So many can only be numbered steps, not ranks. */
-        *out = NULL;
+    *out = fm_map_get(&state->by_rank, (uint64_t)rank);
+    if (*out != FM_NONE)
         return 0;
-    }
-    if (index == FM_NONE) {
-        index = (uint32_t)state->speakers.count;
-        FM_TRY(FM_PUSH(&state->speakers, (speaker){.rank = rank}));
-        FM_TRY(fm_map_put(&state->by_rank, (uint64_t)rank, index));
-    }
-    *out = &state->speakers.items[index];
-    return 0;
+    /* So many can only be numbered steps, not ranks. */
+    *out = state->speakers.count < SPEAKER_LIMIT ? (uint32_t)state->speakers.count : 0;
+    if (*out < state->speakers.count)
+        return 0;
+    FM_TRY(FM_PUSH(&state->speakers, (speaker){.rank = rank}));
+    return fm_map_put(&state->by_rank, (uint64_t)rank, *out);
 }
 
 static int end_message(reader *state, speaker *who)
@@ -153,16 +150,16 @@ static int read_line(reader *state, fm_input_line *line)
 {
     clean(line);
     char *text = line->text;
-    speaker *who;
+    uint32_t who;
     int rank = take_rank(&text);
     FM_TRY(fm_log_kill(&state->log, text));
     FM_TRY(find_speaker(&who, state, rank));
-    return follow(state, who ? who : &state->speakers.items[0], text);
+    return follow(state, &state->speakers.items[who], text);
 }
 
 static int read_lines(reader *state, fm_input *input)
 {
-    speaker *unlabelled;
+    uint32_t unlabelled;
     FM_TRY(find_speaker(&unlabelled, state, FM_UNKNOWN));
     fm_input_line line;
     int rc;
