@@ -129,7 +129,7 @@ void fm_json_real(fm_json *json, const char *key, double value)
             *end++ = *at;
         else if (end == number || end[-1] != '.')
             *end++ = '.';
-    if (end[-1] == '.')
+    if (end > number && end[-1] == '.')
         *end++ = '0';
     if (!isfinite(value))
         fm_json_text(json, key, NULL);
