@@ -268,3 +268,60 @@ def test_pytorch_and_numpy(tmp_path):
     }
     counters = [int(line) for line in recording.done.stdout.split()]
     assert found(recording)["caches"][-1] == [*counters, 500 * MIB]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_survives_whatever_the_standard_library_makes(tmp_path, version):
+    source = """
+        import array, asyncio, collections, ctypes, decimal, enum, functools, io, itertools
+        import os, re, sys, threading, types, typing, weakref
+        from growing import grow
+
+        def failed():
+            big = bytes(1 << 20)
+            try:
+                raise KeyError
+            except KeyError as error:
+                return error
+
+        def make():
+            error, cleared = failed(), failed()
+            cleared.__traceback__.tb_frame.clear()
+            running = (x for x in [bytes(1 << 20)])
+            chain = None
+            for _ in range(3000):
+                chain = types.SimpleNamespace(next=chain)
+            names = "numpy.ndarray", "array.array", "collections.deque", "list", "module", "cell"
+            return [
+                *(type(name, (), {})() for name in names),
+                *(kind.__new__(kind) for kind in (io.BytesIO, collections.deque, types.ModuleType)),
+                error, cleared, running, chain, os.stat("."), sys._getframe(), re.compile("a"),
+                array.array("d", range(1000)), memoryview(bytes(9)), (ctypes.c_int * 9)(),
+                decimal.Decimal(1), enum.Enum("E", "a").a, functools.partial(print, 1), 10**999,
+                itertools.cycle([1]), typing.List[int], weakref.WeakSet(), {"\\udc80": [[]] * 9},
+                type("Text", (str,), {})("\\U0001f600" * 999), collections.OrderedDict(a=1),
+            ]
+
+        globals().update((f"v{i}", value) for i, value in enumerate(make()))
+        globals()[5] = globals()["\\udc80"] = [bytes(1 << 20)]
+        sys.modules["none"], sys.modules[7] = None, sys
+        packed, stream, stop = array.array("d"), io.BytesIO(), False
+
+        async def churn():
+            while not stop:
+                await asyncio.gather(*(asyncio.sleep(0, make()) for _ in range(3)))
+
+        def step():
+            packed.frombytes(bytes(1 << 20))
+            stream.write(bytes(1 << 20))
+
+        thread = threading.Thread(target=asyncio.run, args=[churn()])
+        thread.start()
+        grow(step)
+        stop = True
+        thread.join()
+    """
+    recording = record_script(tmp_path, source, interpreter=python(version))
+    seen = holders(recording)
+    assert min(seen["packed"]["bytes"], seen["stream"]["bytes"]) > MIB
+    assert "Error" not in recording.done.stderr

@@ -22,11 +22,13 @@ static bool is_new_block(fm_census *census, const fm_node *node, uintptr_t addre
     return fm_census_first_sight(census, (address ^ (uintptr_t)node->space << 56) << 1 | 1);
 }
 
-static void size_numpy(fm_node *node, fm_object *base)
+static void size_numpy(fm_census *census, fm_node *node, fm_object *base)
 {
-    if (fm_object_at(node->object, FM_NUMPY_BASE)) /* a view: the walk went on to its owner */
+    /* From a view, the walk went on to its owner. */
+    uintptr_t data = fm_word_at(node->object, FM_NUMPY_DATA);
+    if (fm_object_at(node->object, FM_NUMPY_BASE) || !is_new_block(census, node, data))
         return;
-    fm_census_find_block(node, fm_word_at(node->object, FM_NUMPY_DATA));
+    fm_census_find_block(node, data);
     node->bytes += scaled(node, FM_MAX(ask_number(node, base, "nbytes"), 0));
 }
 
@@ -117,7 +119,7 @@ void fm_census_size_arrays(fm_census *census)
         fm_object *base;
         fm_census_kind(&base, census, node->type);
         if (node->kind == FM_KIND_NUMPY)
-            size_numpy(node, base);
+            size_numpy(census, node, base);
         else if (node->kind == FM_KIND_JAX)
             size_jax(census, node, base, &stacks);
         else if (guard)

@@ -34,15 +34,16 @@ static const struct {
     {"_io.BytesIO", FM_KIND_STREAM},
 };
 
-/* A class can take any name, but it cannot be static, and has no dot in its name by accident. */
+/* A class can take any name, so a type whose fields are read must be one that only C can make. */
 static fm_kind kind_by_name(const fm_object *type)
 {
-    const char *name = fm_type_name(type);
-    if (fm_type_has(type, FM_PY_HEAP_TYPE) && !strchr(name, '.'))
-        return FM_KIND_UNKNOWN;
-    for (size_t i = 0; i < FM_COUNT(named_kinds); i++)
-        if (strcmp(name, named_kinds[i].name) == 0)
-            return named_kinds[i].kind;
+    for (size_t i = 0; i < FM_COUNT(named_kinds); i++) {
+        fm_kind kind = named_kinds[i].kind;
+        if (strcmp(fm_type_name(type), named_kinds[i].name) == 0 &&
+            (kind == FM_KIND_TENSOR || kind == FM_KIND_JAX ||
+             fm_type_has(type, FM_PY_IMMUTABLE_TYPE)))
+            return kind;
+    }
     return FM_KIND_UNKNOWN;
 }
 

@@ -45,6 +45,7 @@ enum {
 
 /* A type's flags. */
 #define FM_PY_MANAGED_DICT (1U << 4) /* from 3.11 */
+#define FM_PY_IMMUTABLE_TYPE (1U << 8)
 #define FM_PY_HEAP_TYPE (1U << 9)
 #define FM_PY_HAS_GC (1U << 14)
 #define FM_PY_INT (1U << 24)

@@ -223,6 +223,34 @@ static int take_site(fm_books *books, fm_recording *recording, fm_tenant *tenant
     return FM_PUSH(&books->touched, (uint32_t)(total - books->totals.items));
 }
 
+/* One card has two slots when a polled pool sits beside PyTorch's: the first speaks for both. */
+static int give_share(const fm_books *books, fm_recording *recording, const fm_tenant *tenant,
+                      uint32_t first)
+{
+    uint32_t account = tenant->slots[first].account;
+    int64_t allocated = 0, reserved = FM_UNKNOWN, allocated_rise = 0, reserved_rise = 0;
+    for (uint32_t slot = 0; slot < tenant->slot_count; slot++) {
+        const fm_ledger_space *space = &tenant->view->spaces[slot];
+        if (tenant->slots[slot].account != account)
+            continue;
+        if (slot < first)
+            return 0;
+        allocated = fm_add_known(allocated, allocated_now(tenant, slot));
+        allocated_rise =
+            FM_MAX(allocated_rise, space->allocated_high - allocated_now(tenant, slot));
+        if (fm_known(space->reserved))
+            reserved = fm_add_known(reserved, reserved_now(tenant, slot));
+        reserved_rise = FM_MAX(reserved_rise, space->reserved_high - reserved_now(tenant, slot));
+    }
+    uint32_t where = books->accounts.items[account].space;
+    FM_TRY(fm_recording_share(recording, tenant->process, where, FM_ALLOCATED,
+                              (fm_reading){allocated, allocated + allocated_rise}));
+    if (!fm_known(reserved))
+        return 0;
+    return fm_recording_share(recording, tenant->process, where, FM_RESERVED,
+                              (fm_reading){reserved, reserved + reserved_rise});
+}
+
 static int take_tenant(fm_books *books, fm_recording *recording, fm_tenant *tenant)
 {
     const fm_ledger_view *view = tenant->view;
@@ -232,17 +260,11 @@ static int take_tenant(fm_books *books, fm_recording *recording, fm_tenant *tena
 
     for (uint32_t slot = 0; slot < tenant->slot_count; slot++) {
         fm_slot *state = &tenant->slots[slot];
-        const fm_ledger_space *space = &view->spaces[slot];
         state->allocated = allocated_now(tenant, slot);
         state->reserved = reserved_now(tenant, slot);
         if (state->account == FM_NONE || slot == FM_LEDGER_MAPPED || tenant->replaced)
             continue;
-        uint32_t where = books->accounts.items[state->account].space;
-        FM_TRY(fm_recording_share(recording, tenant->process, where, FM_ALLOCATED,
-                                  (fm_reading){state->allocated, space->allocated_high}));
-        if (fm_known(space->reserved))
-            FM_TRY(fm_recording_share(recording, tenant->process, where, FM_RESERVED,
-                                      (fm_reading){state->reserved, space->reserved_high}));
+        FM_TRY(give_share(books, recording, tenant, slot));
     }
     tenant->fresh = false;
     return 0;
