@@ -126,11 +126,10 @@ static int report(const inquiry *q, const fm_grower *grower, const fm_holder *ho
     const fm_frame *origin =
         holder ? fm_stacks_user_frame(&q->session->stacks, holder->stack) : NULL;
     bool named = grower->frame.file && grower->frame.file[0] != '<';
-    if (!grower->inferred && fm_known(grower->frame.line))
-        finding.place = grower->frame;
-    else if (origin)
+    bool lined = !grower->inferred && fm_known(grower->frame.line);
+    if (origin && !lined)
         finding.place = *origin;
-    else if (!grower->inferred && named)
+    else if (lined || (!grower->inferred && named))
         finding.place = grower->frame;
 
     int64_t left = time_to_limit(q, trend, rate);
