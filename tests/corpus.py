@@ -12,6 +12,7 @@ class Case:
     kind: str
     status: int = 0  # of the faulty twin
     quick: bool = False  # cheap enough for every change
+    holder: str | None = None  # checked only by the tests
     lined: bool = True  # the finding must name the line that ends with `# fault`
 
     @property
@@ -46,28 +47,28 @@ def alarms(run):
 
 
 CASES = [
-    Case("request_log", "leak", quick=True),
-    Case("token_cache", "leak"),
-    Case("cycles", "leak"),
-    Case("thread_queue", "leak"),
-    Case("freed_on_return", "leak", quick=True),
-    Case("epoch_snapshots", "leak"),
-    Case("rising_sawtooth", "leak", quick=True),
-    Case("views", "leak"),
-    Case("replay_buffer", "leak", quick=True),
-    Case("growing_array", "leak"),
+    Case("request_log", "leak", holder="server.log", quick=True),
+    Case("token_cache", "leak", holder="tokenize"),
+    Case("cycles", "leak", holder="Batch"),
+    Case("thread_queue", "leak", holder="frames.queue"),
+    Case("freed_on_return", "leak", holder="scores", quick=True),
+    Case("epoch_snapshots", "leak", holder="snapshots"),
+    Case("rising_sawtooth", "leak", holder="hard_examples", quick=True),
+    Case("views", "leak", holder="thumbnails"),
+    Case("replay_buffer", "leak", holder="replay", quick=True),
+    Case("growing_array", "leak", holder="history"),
     Case("pairwise", "spike", quick=True),
     Case("host_cap", "oom", status=1, quick=True),
     Case("watchdog", "killed", status=-9),
     Case("pool_of_strings", "copy_on_write", quick=True),
     Case("torch_outputs", "leak"),
-    Case("torch_graph", "leak"),
+    Case("torch_graph", "leak", holder="total"),
     Case("torch_hook", "leak"),
     Case("loader_cache", "leak"),
     Case("loader_records", "copy_on_write"),
-    Case("jax_history", "leak"),
-    Case("gpu_outputs", "leak", status=1, quick=True),
-    Case("gpu_hidden_state", "leak"),
+    Case("jax_history", "leak", holder="history"),
+    Case("gpu_outputs", "leak", holder="outputs", status=1, quick=True),
+    Case("gpu_hidden_state", "leak", holder="state"),
     Case("gpu_long_batch", "spike"),
     Case("gpu_big_batch", "oom", status=1),
     Case("gpu_fragments", "fragmentation", status=1, lined=False),

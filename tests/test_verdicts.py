@@ -19,6 +19,7 @@ def test_the_fault_is_found_and_the_twin_is_spared(case, tmp_path_factory):
         faulty, healthy = pool.map(case.record, directories, (False, True))
     finding = case.found(faulty)
     assert finding, faulty.done.stderr
+    assert not case.holder or finding["holder"] == case.holder
     assert finding["advice"]
     assert finding["evidence"]
     assert not alarms(healthy), healthy.done.stderr

@@ -4,15 +4,26 @@
 
 #include "analyze/context.h"
 
-/* What the same holder had from the same stack at its earliest census, or NULL if this is that one.
- */
-static const fm_holder *first_sight(const fm_session *session, const fm_holder *holder)
+/* What the censuses up to `until` saw of the same holder and stack. */
+typedef struct history {
+    const fm_holder *first; /* NULL if the holder in hand is the earliest */
+    bool shrank;
+} history;
+
+static history history_of(const fm_session *session, const fm_holder *holder, int64_t until)
 {
-    for (const fm_holder *other = session->holders.items; other->time < holder->time; other++)
-        if (other->space == holder->space && other->process == holder->process &&
-            other->stack == holder->stack && strcmp(other->name, holder->name) == 0)
-            return other;
-    return NULL;
+    history out = {NULL, false};
+    int64_t most = 0;
+    FM_EACH (other, &session->holders) {
+        if (other->time > FM_MAX(until, holder->time) || other->stack != holder->stack ||
+            other->space != holder->space || other->process != holder->process ||
+            strcmp(other->name, holder->name) != 0)
+            continue;
+        out.first = !out.first && other->time < holder->time ? other : out.first;
+        out.shrank |= other->bytes < most - most / 8;
+        most = FM_MAX(most, other->bytes);
+    }
+    return out;
 }
 
 const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const fm_frame *place,
@@ -20,27 +31,29 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
 {
     const fm_holder *best = NULL;
     double best_fit = 0;
+    bool growing = since < time, placed = place && fm_known(place->line);
     FM_EACH (holder, &session->holders) {
         if (holder->space != space || holder->time < since || holder->bytes <= 0)
             continue;
-        double part =
-            holder->time < time ? (double)(holder->time - since) / (double)(time - since) : 1;
+        double part = growing && holder->time < time
+                          ? (double)(holder->time - since) / (double)(time - since)
+                          : 1;
         double share = (double)holder->bytes / FM_MAX((double)bytes * part, 1);
         const fm_frame *origin = fm_stacks_user_frame(&session->stacks, holder->stack);
-        bool graph = holder->flags & FM_HOLDER_GRAPH, placed = place && fm_known(place->line);
-        bool same = fm_place_same(origin, place);
-        const fm_holder *before = first_sight(session, holder);
-        bool grew = before && (holder->bytes - before->bytes > holder->bytes / 16 ||
-                               (graph && holder->items > before->items));
+        bool graph = holder->flags & FM_HOLDER_GRAPH, same = fm_place_same(origin, place);
         /* A graph keeps tensors of other lines, which a census cannot size. */
         if (!graph && (share < 0.25 || (placed && origin && !same)))
             continue;
+        history past = history_of(session, holder, time);
+        bool grew = past.first && (holder->bytes - past.first->bytes > holder->bytes / 16 ||
+                                   (graph && holder->items > past.first->items));
         /* While memory grows, what stays the same size is the model or the data. */
-        if (since < time && (before ? !grew : !same && share > 3))
+        if (growing && (past.first ? !grew : !same && share > 3))
             continue;
         if (graph && !grew && share < 0.25 && holder->items < 4)
             continue;
-        double fit = 4 * same + 2 * grew + FM_MIN(share, 1 / share) / 2 + part;
+        /* A buffer that is emptied now and then comes after what only ever gains. */
+        double fit = 4 * same + 2 * (grew && !past.shrank) + FM_MIN(share, 1 / share) / 2 + part;
         if (fit >= best_fit) {
             best = holder;
             best_fit = fit;
@@ -68,8 +81,14 @@ const char *fm_holder_advice(const fm_holder *holder)
         return "Break the cycle (del, or a weakref), or call gc.collect() now and then.";
     if (holder->flags & FM_HOLDER_GRAPH)
         return "Keep .item() or .detach(), so that the graph can go.";
+    if (strstr(what, "lru_cache"))
+        return "Give the cache a maxsize, or keys that repeat.";
+    if (strstr(what, "deque"))
+        return "Bound it: deque(maxlen=N), or Queue(maxsize=N) so that the producer waits.";
+    if (holder->items <= 1)
+        return "Keep a window or a summary of it, or write it out as it comes.";
     if (strstr(what, "dict"))
-        return "Drop old entries, or bound it as functools.lru_cache(maxsize=N) does.";
+        return "Drop old entries, or overwrite one key.";
     if (strstr(what, "tensor"))
         return "Keep a number (.item()), not the tensor.";
     return "Keep a summary, write the items out, or bound it with deque(maxlen=N).";

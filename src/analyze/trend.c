@@ -1,6 +1,7 @@
 #include "analyze/trend.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "analyze/stats.h"
 
@@ -18,7 +19,7 @@ enum {
 #define LAST_THIRD 0.13   /* steady growth puts a third there */
 #define PLATEAU 0.12      /* at the end; a longer one means that it has levelled off */
 #define AFTERMATH 0.50    /* how long the job may go on after a release */
-#define DECAY 0.33        /* from the second quarter to the last, in growth that is dying away */
+#define DECAY 0.45        /* from the second quarter to the last, in growth that is dying away */
 #define LATEST_START 0.75 /* of the series' life */
 
 typedef struct curve {
@@ -85,7 +86,7 @@ static bool dies_away(const curve *c, int first, int last)
     for (int i = 1; i < 4; i++)
         rise[i] = c->floor[first + (last - first) * (i + 1) / 4] -
                   c->floor[first + (last - first) * i / 4];
-    return rise[3] < DECAY * rise[1] && rise[3] < rise[2] && rise[2] < 0.85 * rise[1];
+    return rise[3] < DECAY * rise[1] && rise[3] < 0.85 * rise[2] && rise[2] < 0.85 * rise[1];
 }
 
 /* How a floor rose after one bucket. */
@@ -119,7 +120,8 @@ static bool clears_noise(const curve *c, const climb *up)
     size_t count = 0;
     for (int i = up->first; i <= c->end; i++)
         above[count++] = c->lows[i] - c->floor[i];
-    return up->growth * FM_MIN(up->rises, SMOOTH) >= 6 * fm_stats_median(above, count);
+    return up->growth * FM_MIN(up->rises, SMOOTH) >=
+           6 * fmin(fm_stats_median(above, count), 6 * c->jitter);
 }
 
 /* Whether a few sudden rises are most of the growth. */
@@ -248,37 +250,67 @@ static int before_release(const curve *c, double level)
     return end;
 }
 
+/* A leak is freed when main returns, so each way to see the end as a release is tried too. */
+static fm_trend judge_each_end(curve *c)
+{
+    static const double heights[] = {0, 0.95, 0.5, 0.25, 0.1, 0.03};
+    double top = 0, last = c->lows[BUCKETS - 1];
+    for (int i = 0; i < BUCKETS; i++)
+        top = fmax(top, c->lows[i]);
+    fm_trend best = {.verdict = FM_TREND_NONE};
+    c->end = -1;
+    for (size_t i = 0; i < FM_COUNT(heights) && best.verdict != FM_TREND_GROWING; i++) {
+        int end = before_release(c, last + heights[i] * (top - last));
+        if (end == c->end)
+            continue;
+        lay_floor(c, end);
+        fm_trend trend = judge(c);
+        best = trend.verdict > best.verdict ? trend : best;
+    }
+    return best;
+}
+
+/* A running median, the wider the more noise there is. It also takes out a brief dip. */
+static void smooth(curve *c)
+{
+    double raw[BUCKETS], window[BUCKETS];
+    memcpy(raw, c->lows, sizeof raw);
+    memcpy(window, c->lows, sizeof window);
+    double range =
+        fm_stats_quantile(window, BUCKETS, 0.9) - fm_stats_quantile(window, BUCKETS, 0.1);
+    int reach = (int)fmin(fmax(100 * c->jitter / fmax(range, 1), 3), BUCKETS / 16.0);
+    for (int i = 0; i < BUCKETS; i++) {
+        int from = FM_MAX(i - reach, 0), to = FM_MIN(i + reach + 1, BUCKETS);
+        memcpy(window, raw + from, (size_t)(to - from) * sizeof *raw);
+        c->lows[i] = fm_stats_median(window, (size_t)(to - from));
+    }
+    c->rules.least_bytes = (int64_t)fmax((double)c->rules.least_bytes, 2 * c->jitter);
+}
+
 static fm_trend examine(const fm_series *series, fm_trend_rules rules)
 {
     curve c = {.rules = rules, .width = (double)(rules.to - rules.from) / BUCKETS};
     fm_point points[BUCKETS];
     fm_series_resample(points, BUCKETS, series, rules.from, rules.to);
-    double top = 0, held = 0;
+    double held = 0, changes[BUCKETS - 1];
     for (int i = BUCKETS; i-- > 0;)
         held = fm_known(points[i].low) ? (double)points[i].low : held;
-    for (int i = 0; i < BUCKETS; i++) {
+    for (int i = 0; i < BUCKETS; i++)
         c.lows[i] = held = fm_known(points[i].low) ? (double)points[i].low : held;
-        top = fmax(top, held);
-    }
-
-    double changes[BUCKETS - 1];
     for (int i = 1; i < BUCKETS; i++)
         changes[i - 1] = fabs(c.lows[i] - c.lows[i - 1]);
     c.jitter = fm_stats_median(changes, BUCKETS - 1);
 
-    /* A leak is freed when main returns, so each way to see the end as a release is tried too. */
-    static const double heights[] = {0, 0.95, 0.5, 0.25, 0.1, 0.03};
-    fm_trend best = {.verdict = FM_TREND_NONE};
-    c.end = -1;
-    for (size_t i = 0; i < FM_COUNT(heights) && best.verdict != FM_TREND_GROWING; i++) {
-        int end = before_release(&c, held + heights[i] * (top - held));
-        if (end == c.end)
-            continue;
-        lay_floor(&c, end);
-        fm_trend trend = judge(&c);
-        best = trend.verdict > best.verdict ? trend : best;
-    }
-    return best;
+    fm_trend trend = judge_each_end(&c);
+    if (trend.verdict == FM_TREND_TOO_SHORT || (double)trend.growth > 64 * c.jitter)
+        return trend;
+    /* Noise can hide growth from the floor, and can hide from it that growth is dying away. */
+    smooth(&c);
+    if (trend.verdict == FM_TREND_NONE)
+        return judge_each_end(&c);
+    bool toothed = c.toothed;
+    lay_floor(&c, c.end);
+    return !toothed && dies_away(&c, 0, c.end) ? (fm_trend){.verdict = FM_TREND_NONE} : trend;
 }
 
 fm_trend fm_trend_of(const fm_series *series, fm_trend_rules rules)

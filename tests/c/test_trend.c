@@ -85,6 +85,19 @@ static void the_rate_leaves_out_the_set_up(void **state)
     assert_in_range(trend.to, 99 * FM_SECOND, 101 * FM_SECOND);
 }
 
+static void growth_shows_through_dips_and_tall_teeth(void **state)
+{
+    (void)state;
+    for (int64_t i = 0; i < 300; i++) {
+        times[i] = i * FM_SECOND;
+        values[i] = i == 200 ? 0 : FM_GIB + i * FM_MIB;
+    }
+    assert_int_equal(trend_of(300).verdict, FM_TREND_GROWING);
+    for (int64_t i = 0; i < 300; i++)
+        values[i] = FM_GIB + i * FM_MIB + (i % 25 > 7 ? 4 * FM_GIB : 0);
+    assert_int_equal(trend_of(300).verdict, FM_TREND_GROWING);
+}
+
 static void too_little_data_is_not_judged(void **state)
 {
     (void)state;
@@ -145,6 +158,7 @@ int main(int count, char **words)
         cmocka_unit_test(the_dice_cover_their_range),
         cmocka_unit_test(judges_a_million_readings),
         cmocka_unit_test(the_rate_leaves_out_the_set_up),
+        cmocka_unit_test(growth_shows_through_dips_and_tall_teeth),
         cmocka_unit_test(too_little_data_is_not_judged),
         cmocka_unit_test(unknown_readings_are_not_zero),
         cmocka_unit_test(statistics_ignore_wild_values),
