@@ -33,7 +33,8 @@ include(cmake/page.cmake)
 
 file(GLOB fm_sources CONFIGURE_DEPENDS
   src/base/*.c src/os/*.c src/ledger/*.c src/model/*.c src/formats/*.c src/collect/*.c
-  src/record/*.c src/track/*.c src/analyze/*.c src/render/*.c src/api/*.c)
+  src/record/*.c src/track/*.c src/analyze/*.c src/render/*.c src/render/export/*.c
+  src/api/*.c)
 add_library(fm_objects OBJECT ${fm_sources} ${fm_generated_sources} ${fm_page_source})
 target_include_directories(fm_objects PUBLIC include src)
 target_compile_definitions(fm_objects PRIVATE FM_LIBDIR="${CMAKE_INSTALL_LIBDIR}")

@@ -62,6 +62,7 @@ typedef struct fm_record_options {
     double duration;       /* seconds after which fm_attach() stops; never */
     int64_t max_bytes;     /* on disk for this session, at least 1 MiB; 256 MiB */
     unsigned flags;
+    const char *prometheus_textfile; /* kept current, for node_exporter; none */
 } fm_record_options;
 
 /* How a recording ended. */

@@ -4,6 +4,7 @@
 
 #include "api/options.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "formats/load.h"
 #include "os/file.h"
 
@@ -20,7 +21,15 @@ static int check_options(fm_record_options *options)
         return fm_fail(FM_EINVALID, "the duration must be a positive number of seconds");
     if (options->max_bytes < FM_MIB)
         return fm_fail(FM_EINVALID, "the size budget must be at least 1 MiB");
-    return 0;
+    const char *textfile = options->prometheus_textfile;
+    if (!textfile)
+        return 0;
+    char folder[PATH_MAX];
+    FM_TRY(fm_path_format(folder, "%.*s.", (int)(fm_text_basename(textfile) - textfile), textfile));
+    if (!fm_text_basename(textfile)[0] ||
+        (access(textfile, F_OK) == 0 && !fm_known(fm_path_size(textfile))))
+        return fm_fail(FM_EINVALID, "\"%s\" is not a regular file", textfile);
+    return access(folder, W_OK) == 0 ? 0 : fm_fail_errno(FM_EOUTPUT, "cannot write %s", textfile);
 }
 
 /* The path is absolute, so that the job can be told it. Names sort by time, on any host. */
@@ -53,6 +62,7 @@ int fm_plan_make(fm_plan *out, const fm_record_options *options)
     out->recorder = (fm_recorder_options){
         .directory = out->result->path,
         .id = out->id.text,
+        .textfile = out->options.prometheus_textfile,
         .origin = fm_clock_steady(),
         .start_unix_ns = fm_clock_wall(),
         .max_bytes = out->options.max_bytes,

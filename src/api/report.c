@@ -21,16 +21,21 @@ int fm_stream_write(FILE *out, fm_buf *text)
     return rc;
 }
 
-int fm_report_open(fm_report **out, const fm_read_options *options)
+int fm_report_load(fm_report **out, const fm_load_options *options)
 {
-    fm_load_options load = fm_load_options_from(options);
     fm_report *report = calloc(1, sizeof *report);
-    int rc = report ? fm_load(&report->job, &load) : fm_fail_memory();
+    int rc = report ? fm_load(&report->job, options) : fm_fail_memory();
     rc = rc < 0 ? rc : fm_analyze(&report->findings, &report->job);
     if (rc < 0)
         fm_report_free(report);
     *out = rc < 0 ? NULL : report;
     return rc;
+}
+
+int fm_report_open(fm_report **out, const fm_read_options *options)
+{
+    fm_load_options load = fm_load_options_from(options);
+    return fm_report_load(out, &load);
 }
 
 int fm_report_write(FILE *out, const fm_report *report, const fm_write_options *options)

@@ -20,6 +20,8 @@ static bool no_probe, no_agent, quiet;
         {0,        "max-size",                                                                       \
          CLI_SIZE, &options.max_bytes,                                                               \
          "SIZE",   "disk budget for this session (256MiB)"},                                         \
+        {0,      "prometheus-textfile",      CLI_TEXT, &options.prometheus_textfile,                 \
+         "FILE", "keep metrics in this file"},                                                       \
         {0, "no-probe", CLI_SWITCH, &no_probe, NULL, "record levels only, without lines"},           \
         {0, "no-agent", CLI_SWITCH, &no_agent, NULL, "start no thread inside the job"},              \
         {'q', "quiet", CLI_SWITCH, &quiet, NULL, "print no summary"}

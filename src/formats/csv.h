@@ -54,3 +54,9 @@ const char *fm_csv_cell(const fm_csv *csv, int column);
  * without fractions, so that "25.073" is thousands. FM_EINPUT, naming the place, where it cannot be
  * told which is meant. */
 int fm_csv_number(fm_number *out, fm_csv *csv, int column, bool whole);
+
+/* Whether a CSV cell with this text is written behind an apostrophe. */
+bool fm_csv_guarded(const char *text);
+
+/* Appends one cell, quoted as needed, which no spreadsheet takes for a formula. NULL is empty. */
+void fm_csv_put(fm_buf *out, const char *text);

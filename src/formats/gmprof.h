@@ -25,3 +25,8 @@ typedef struct fm_gmprof_row {
 
 /* Returns 1 with the next row, 0 at the end, or an error. A bad row is a warning on the input. */
 int fm_gmprof_next(fm_gmprof_row *out, fm_gmprof *file);
+
+/* Each appends its lines, in local time. */
+void fm_gmprof_put_header(fm_buf *out, int pid, bool children, const char *device, int64_t interval,
+                          int64_t start_unix_ns);
+void fm_gmprof_put_row(fm_buf *out, int64_t unix_ns, int64_t bytes, bool whole_device);

@@ -117,7 +117,7 @@ static int read_row(table *t)
             continue;
         }
         if (fm_telemetry_fields[key].type == FM_TYPE_TEXT)
-            cell += *cell == '\'' && fm_telemetry_csv_guarded(cell);
+            cell += *cell == '\'' && fm_csv_guarded(cell);
         else if (key != FM_OLD_DEVICE && key != FM_OLD_BACKEND)
             FM_TRY(tidy_number(&cell, t, key));
         t->values[key] = (fm_json_value){cell, (uint32_t)strlen(cell), 1, FM_JSON_STRING, false};

@@ -76,6 +76,3 @@ const char *fm_telemetry_text(const fm_telemetry_event *event, fm_telemetry_key 
 /* The event as it is written: with its version chosen, and metadata that is never NULL and may be
  * in `scratch`. */
 fm_telemetry_event fm_telemetry_settle(fm_buf *scratch, const fm_telemetry_event *event);
-
-/* Whether a CSV cell with this text is written behind an apostrophe. */
-bool fm_telemetry_csv_guarded(const char *text);

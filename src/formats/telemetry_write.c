@@ -1,7 +1,7 @@
 /* An event as JSON or CSV. It runs for every sample, so it is written without a generator. */
 #include <string.h>
 
-#include "base/text.h"
+#include "formats/csv.h"
 #include "formats/telemetry_keys.h"
 
 static const fm_telemetry_key sorted_keys[FM_KEYS] = {
@@ -85,34 +85,13 @@ void fm_telemetry_csv_header(fm_buf *out, const char *line_end)
                       key + 1 < FM_KEYS ? "," : line_end);
 }
 
-bool fm_telemetry_csv_guarded(const char *text)
-{
-    text += strspn(text, "' ");
-    return *text && strchr("=+-@\t\r\n", *text);
-}
-
-static void add_cell(fm_buf *out, const char *text)
-{
-    if (!text)
-        return;
-    bool quoted = strpbrk(text, ",;\"\t\r\n") || *text == ' ' || fm_text_ends(text, " ");
-    fm_buf_text(out, quoted ? "\"" : "");
-    fm_buf_text(out, fm_telemetry_csv_guarded(text) ? "'" : "");
-    for (const char *quote; (quote = strchr(text, '"')); text = quote + 1) {
-        fm_buf_add(out, text, (size_t)(quote - text));
-        fm_buf_text(out, "\"\"");
-    }
-    fm_buf_text(out, text);
-    fm_buf_text(out, quoted ? "\"" : "");
-}
-
 void fm_telemetry_csv(fm_buf *out, const fm_telemetry_event *event, const char *line_end)
 {
     fm_buf scratch = {0};
     fm_telemetry_event settled = fm_telemetry_settle(&scratch, event);
     for (fm_telemetry_key key = 0; key < FM_KEYS; key++) {
         if (key == FM_KEY_METADATA || fm_telemetry_fields[key].type == FM_TYPE_TEXT)
-            add_cell(out, fm_telemetry_text(&settled, key));
+            fm_csv_put(out, fm_telemetry_text(&settled, key));
         else
             add_number(out, &settled, key, "");
         fm_buf_text(out, key + 1 < FM_KEYS ? "," : line_end);

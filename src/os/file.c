@@ -62,11 +62,16 @@ int fm_file_write(int fd, const void *data, size_t size, const char *path)
     return 0;
 }
 
+int fm_path_draft(char *out, const char *path)
+{
+    const char *name = fm_text_basename(path);
+    return fm_path_format(out, "%.*s.%s.%d.tmp", (int)(name - path), path, name, (int)gettid());
+}
+
 int fm_file_replace(const char *path, const void *data, size_t size)
 {
     char draft[PATH_MAX];
-    const char *name = fm_text_basename(path);
-    FM_TRY(fm_path_format(draft, "%.*s.%s.%d.tmp", (int)(name - path), path, name, (int)gettid()));
+    FM_TRY(fm_path_draft(draft, path));
     int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
     if (fd < 0)
         return fm_fail_errno(FM_EOUTPUT, "cannot write %s", path);

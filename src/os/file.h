@@ -33,6 +33,9 @@ void fm_names_free(fm_names *names);
 /* Formats a path into an array of PATH_MAX bytes. FM_EINVALID if it does not fit. */
 FM_PRINTF(2, 3) int fm_path_format(char *out, const char *format, ...);
 
+/* A hidden name beside `path`, for a file that will be renamed to it. */
+int fm_path_draft(char *out, const char *path);
+
 bool fm_path_is_directory(const char *path);
 /* A regular file's size, and its last change in Unix nanoseconds; else FM_UNKNOWN. */
 int64_t fm_path_size(const char *path);

@@ -14,8 +14,10 @@
 #include "record/spikes.h"
 #include "record/store.h"
 #include "record/tenancy.h"
+#include "record/textfile.h"
 
 #define FLUSH_EVERY (200 * FM_MILLISECOND) /* so that a kill loses under 250 ms */
+#define TEXTFILE_EVERY FM_SECOND
 #define SITES_EVERY FM_SECOND
 #define SITES_LEAST (50 * FM_MILLISECOND)
 #define DRIVER_START (3 * FM_SECOND) /* the longest that a last tick waits for a driver */
@@ -33,6 +35,8 @@ struct fm_recorder {
     fm_levels levels;
     fm_phasing phasing;
     fm_store *store;
+    fm_textfile *textfile; /* or NULL */
+    int64_t next_textfile;
     fm_ledger_port *port;
     fm_buf blocks;
     int64_t next_tick, flushed, sites_flushed; /* since the origin */
@@ -68,6 +72,8 @@ static int open_parts(fm_recorder *recorder, const fm_recorder_options *options)
     FM_TRY(describe_session(recording->session, options));
     FM_TRY(fm_session_space(&recording->host, recording->session, FM_SPACE_HOST, "host"));
     FM_TRY(fm_encoder_create(&recording->encoder, recording->session));
+    if (options->textfile)
+        FM_TRY(fm_textfile_open(&recorder->textfile, options->textfile));
     fm_survey_options survey = options->survey;
     int rc = fm_survey_open(&recording->survey, &survey);
     if (rc == FM_EABSENT && survey.reaper_pid) { /* it has ended already, but left its ledger */
@@ -216,6 +222,16 @@ static int write_sites(fm_recorder *recorder)
     return fm_encoder_sites(recording->encoder);
 }
 
+static int publish(fm_recorder *recorder)
+{
+    fm_session *session = recorder->recording.session;
+    recorder->next_textfile = recorder->recording.now + TEXTFILE_EVERY;
+    if (!recorder->textfile || fm_textfile_update(recorder->textfile, session) == 0)
+        return 0;
+    return fm_session_note(session, true, "The metrics were not kept current: %s.",
+                           fm_error_message());
+}
+
 int64_t fm_recorder_due(const fm_recorder *recorder)
 {
     return recorder->recording.origin + recorder->next_tick;
@@ -232,6 +248,8 @@ int fm_recorder_step(fm_recorder *recorder)
         return 0;
     FM_TRY(tick(recorder, false));
     FM_TRY(write_sites(recorder));
+    if (recording->now >= recorder->next_textfile)
+        FM_TRY(publish(recorder));
     /* Deadlines are absolute, so the rate does not drift, and missed ones are not made up. */
     recorder->next_tick = (recording->now / interval + 1) * interval;
     if (recorder->incidents.wants_refresh && !recorder->incidents.refreshed)
@@ -273,6 +291,7 @@ int fm_recorder_finish(fm_recorder *recorder, fm_outcome outcome)
     session->exit_code = outcome.exit_code;
     session->signal = outcome.signal;
     FM_TRY(fm_encoder_touch(recording->encoder, FM_RECORD_PROGRESS, 0));
+    FM_TRY(publish(recorder));
 
     /* The end is said twice, the second time with every line, so no one block is its only copy. */
     int64_t deadline = fm_clock_steady() + DISK_PATIENCE;
@@ -288,6 +307,7 @@ void fm_recorder_free(fm_recorder *recorder)
         return;
     fm_recording *recording = &recorder->recording;
     fm_store_free(recorder->store, fm_clock_steady() + 2 * FM_SECOND);
+    fm_textfile_free(recorder->textfile, fm_clock_steady() + FM_SECOND);
     fm_books_free(&recorder->books);
     fm_roster_free(&recorder->roster);
     fm_phasing_free(&recorder->phasing);

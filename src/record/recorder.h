@@ -11,6 +11,7 @@ typedef struct fm_recorder_options {
     const char *directory; /* the session's own */
     const char *id;
     const char *command;
+    const char *textfile;  /* for Prometheus, or NULL */
     int64_t origin;        /* the steady clock when the job began */
     int64_t start_unix_ns; /* the same instant */
     int64_t max_bytes;

@@ -1,0 +1,25 @@
+#include "formats/gmprof.h"
+
+static void put_stamp(fm_buf *out, int64_t unix_ns)
+{
+    fm_buf_printf(out, "%s.%03d", fm_date_label(unix_ns).text,
+                  (int)(unix_ns % FM_SECOND / FM_MILLISECOND));
+}
+
+void fm_gmprof_put_header(fm_buf *out, int pid, bool children, const char *device, int64_t interval,
+                          int64_t start_unix_ns)
+{
+    fm_buf_printf(out,
+                  "# gmprof profiling data\n# pid: %d\n# include_children: %s\n# device: %s\n"
+                  "# interval: %g\n# start_time: ",
+                  pid, children ? "True" : "False", device, (double)interval / FM_SECOND);
+    put_stamp(out, start_unix_ns);
+    fm_buf_text(out, "\ntimestamp vram_mib scope\n");
+}
+
+void fm_gmprof_put_row(fm_buf *out, int64_t unix_ns, int64_t bytes, bool whole_device)
+{
+    put_stamp(out, unix_ns);
+    fm_buf_printf(out, " %.3f %s\n", (double)bytes / FM_MIB,
+                  whole_device ? "device_total" : "process");
+}
