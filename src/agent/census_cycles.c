@@ -62,28 +62,28 @@ static void gather(inquiry *all, const fm_census *census, const link *head)
     }
 }
 
-static suspect *find(inquiry *all, const fm_object *object)
+static uint32_t find(const inquiry *all, const fm_object *object)
 {
     const uint64_t *slot = object ? fm_table_find(&all->index, (uintptr_t)object) : NULL;
-    return slot ? &all->suspects[*slot - 1] : NULL;
+    return slot ? (uint32_t)*slot - 1 : FM_NONE;
 }
 
 static int discount(fm_object *object, void *context)
 {
     inquiry *all = context;
-    suspect *target = find(all, object);
-    if (target)
-        target->outside--;
+    uint32_t index = find(all, object);
+    if (index != FM_NONE)
+        all->suspects[index].outside--;
     return --all->left <= 0;
 }
 
 static int revive(fm_object *object, void *context)
 {
     inquiry *all = context;
-    suspect *target = find(all, object);
-    if (target && !target->alive) {
-        target->alive = true;
-        all->pending[all->pending_count++] = (uint32_t)(target - all->suspects);
+    uint32_t index = find(all, object);
+    if (index != FM_NONE && !all->suspects[index].alive) {
+        all->suspects[index].alive = true;
+        all->pending[all->pending_count++] = index;
     }
     return --all->left <= 0;
 }

@@ -215,7 +215,13 @@ void fm_census_describe(char *out, size_t size, const fm_census *census, uint32_
     const fm_node *node = &census->nodes[index];
     words text = {out, size};
     out[0] = '\0';
-    if (node->kind != FM_KIND_GARBAGE)
+    const fm_node *owner = node->parent == FM_NONE ? NULL : &census->nodes[node->parent];
+    const char *attribute = owner && owner->kind == FM_KIND_OBJECT && node->kind == FM_KIND_DICT
+                                ? attribute_name(owner, node->object)
+                                : NULL;
+    if (attribute && is_module_table(attribute)) /* it goes by its module's name */
+        say(text, "%s", short_name(owner->type));
+    else if (node->kind != FM_KIND_GARBAGE)
         say_noun(text, node, false);
     if (!fm_kind_is_container(node->kind) || !node->items)
         return;

@@ -132,7 +132,7 @@ int fm_phasing_spans(fm_phasing *phasing, fm_tenant *tenant, fm_recording *recor
     uint32_t slots = FM_MIN(FM_SHARED_LOAD(annex->slot_count), (uint32_t)FM_ANNEX_OPEN);
     FM_TRY(FM_EXTEND(&tenant->stays, slots));
     /* Read before the ring, a stay that has left its slot is in the ring unless that has lapped. */
-    uint64_t serials[FM_ANNEX_OPEN];
+    uint64_t serials[FM_ANNEX_OPEN] = {0};
     for (size_t i = 0; i < tenant->stays.count; i++)
         serials[i] = FM_SHARED_LOAD(annex->open[i].serial);
     FM_TRY(take_closed(phasing, tenant, recording, annex));
