@@ -7,23 +7,26 @@ set(fm_page_scripts
   format dom space calls colors axes timeline_paint timeline lines flame graph_layout graph
   processes ranks findings changes panel main)
 list(TRANSFORM fm_page_scripts REPLACE ".+" "${fm_page_directory}/\\0.js")
+set(fm_page_styles page panel stacks layouts)
+list(TRANSFORM fm_page_styles REPLACE ".+" "${fm_page_directory}/\\0.css")
 
 if(NOT CMAKE_SCRIPT_MODE_FILE)
   set(fm_page_source ${PROJECT_BINARY_DIR}/page.c)
   add_custom_command(OUTPUT ${fm_page_source}
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=${fm_page_source} -P ${CMAKE_CURRENT_LIST_FILE}
-    DEPENDS ${CMAKE_CURRENT_LIST_FILE} ${fm_page_directory}/page.html ${fm_page_directory}/page.css
+    DEPENDS ${CMAKE_CURRENT_LIST_FILE} ${fm_page_directory}/page.html ${fm_page_styles}
             ${fm_page_scripts})
   return()
 endif()
 
 file(READ ${fm_page_directory}/page.html page)
-file(READ ${fm_page_directory}/page.css style)
-foreach(path IN LISTS fm_page_scripts)
-  file(READ ${path} part)
-  string(APPEND script "${part}")
+foreach(kind script style)
+  foreach(path IN LISTS fm_page_${kind}s)
+    file(READ ${path} part)
+    string(APPEND ${kind} "${part}")
+  endforeach()
 endforeach()
-string(REPLACE "/* page.css */" "\n${style}" page "${page}")
+string(REPLACE "/* *.css */" "\n${style}" page "${page}")
 string(REPLACE "/* *.js */" "\n\"use strict\";\n${script}" page "${page}")
 string(HEX "${page}" bytes)
 string(REGEX REPLACE ".." "0x\\0," bytes "${bytes}")

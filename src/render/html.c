@@ -85,6 +85,7 @@ static void put_session(fm_json *json, fm_html_run run, const fm_session *sessio
                  fm_known(session->start_unix_ns) ? fm_date_label(session->start_unix_ns).text
                                                   : NULL);
     fm_json_known(json, "duration", session->duration);
+    fm_json_known(json, "interval", session->interval);
     fm_json_array(json, "spaces");
     for (uint32_t i = 0; i < session->spaces.count; i++)
         put_space_summary(json, run, session, i);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "os/file.h"
+#include "render/html.h"
 #include "render/render.h"
 
 fm_input *fuzz_input(const uint8_t *data, size_t size)
@@ -26,6 +27,7 @@ void fuzz_report(fm_job *job)
     if (job->sessions.count && fm_analyze(&findings, job) == 0) {
         fm_render_text(&screen, job, &findings, 0);
         fm_render_json(&text, job, &findings);
+        fm_render_html(&text, (fm_html_run){job, &findings});
         fm_render_sessions_text(&screen, job);
     }
     fm_buf_free(&text);

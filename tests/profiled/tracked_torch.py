@@ -136,7 +136,13 @@ def check_a_bundle_names_lines_and_tensors():
             (["tokens"], 300 * MIB),
             (["0.table"], 40 * MIB),
         ]
-        assert read(bundle, "cuda_native_debug_metadata.json")["warnings"] == []
+        debug = read(bundle, "cuda_native_debug_metadata.json")
+        assert debug["warnings"] == []
+        assert debug["trace_html_written"] and debug["annotated_trace_html_written"]
+        plain, named = (f"cuda_allocator_state_history{end}.html" for end in ("", "_annotated"))
+        assert {plain, named} <= set(manifest["native_history_files"])
+        assert f'tracked_torch.py:{largest["line"]}"' in Path(bundle, plain).read_text()
+        assert '"name":"0.table at 0x' in Path(bundle, named).read_text()
         snapshot = pickle.loads(Path(bundle, "cuda_allocator_snapshot.pickle").read_bytes())
         assert snapshot["device_traces"][0][-1]["action"] in ("oom", "snapshot")
 

@@ -22,7 +22,10 @@ function colorLines(space, taken) {
   for (const line of top) if (free.delete(taken.get(name(line)))) line.color = taken.get(name(line));
   const others = new Set(taken.values());
   for (const line of top.filter((each) => !each.color)) {
-    line.color = [...free].find((color) => !others.has(color)) ?? [...free].at(-1);
+    // Only a large line is worth a colour that means another line elsewhere.
+    const reused = line.most > top[0].most / 5 ? [...free].at(-1) : undefined;
+    line.color = [...free].find((color) => !others.has(color)) ?? reused;
+    if (!line.color) continue;
     free.delete(line.color);
     taken.set(name(line), line.color);
   }

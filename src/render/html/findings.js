@@ -52,11 +52,14 @@ function findingCard(run, finding, onShow) {
 
 function findingsSection(run, onShow) {
   const cards = run.findings.map((finding) => findingCard(run, finding, onShow));
-  const rest = cards.splice(FIRST_FINDINGS);
+  // Mere information waits behind warnings, so that the timeline stays in sight.
+  const grave = run.findings.filter((finding) => finding.severity !== "info").length;
+  const rest = cards.splice(Math.min(grave || 2, FIRST_FINDINGS));
+  const titles = [...new Set(run.findings.slice(cards.length).map((finding) => finding.title))];
   const missing = run.findingCount - run.findings.length;
   return el("section.findings", { "aria-label": "Findings" },
     cards.length ? cards : el("p.calm", {}, "No findings."),
-    rest.length && el("details", {}, el("summary", {}, plural(rest.length + missing, "more finding")), rest,
+    rest.length && el("details", {}, el("summary", {}, `${plural(rest.length + missing, "more finding")}: ${titles.join(", ")}`), rest,
       missing && el("p.dim", {}, `The last ${missing} are in floodmark report --json.`)));
 }
 

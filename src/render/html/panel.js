@@ -127,7 +127,8 @@ class Panel {
     const times = space.levels.flatMap((level) => level.times);
     if (space.session.timeline === "none") return "This file shows one moment, so there is no timeline.";
     if (!times.length) return "No sample was recorded, so there is no timeline.";
-    if (times.every((time) => time >= space.duration)) return "Only one sample was recorded, so there is no timeline.";
+    const single = times.every((time) => space.duration - time < (space.session.interval || 1));
+    if (single || !space.duration) return "The recording is one sample long, so there is no timeline.";
     return null;
   }
 
@@ -211,7 +212,7 @@ class Panel {
     const total = reading && holdings(space, reading, () => true).reduce((tally, each) => tally.add(each), new Tally());
     const why = "Lines are read less often than levels, so blocks that came and went between readings are missing.";
     redraw(this.moment,
-      el("h3", { "aria-live": "polite" }, reading ? `${total.text} ${readingText(space, reading)}` : "Before the first reading of lines"),
+      el("h3", { "aria-live": "polite" }, reading ? `${total.text} allocated ${readingText(space, reading)}` : "Before the first reading of lines"),
       reading?.moment === null && el("span.tag", { title: why }, "approximate: brief blocks may be missing"),
       this.selected && button(`Showing ${this.selected.place} ✕`, () => this.select(null), { class: "link", "data-key": "clear" }),
       el("div.tools.switch", {}, choices));

@@ -120,7 +120,8 @@ class Timeline {
     paintTimeline(prepareCanvas(this.canvas), this.plot, { ...this, styles });
     const [from, to] = this.range.map((time) => momentText(this.space.session, time, this.plot.grain * 20));
     const zoomed = this.range[1] - this.range[0] < this.whole[1];
-    show(this.shown, zoomed ? `${from} to ${to}` : "Click to pick a moment, drag to zoom");
+    const hint = this.space.sites.length ? "Click to pick a moment, drag to zoom" : "Drag to zoom";
+    show(this.shown, zoomed ? `${from} to ${to}` : hint);
     this.drawLegend();
   }
 

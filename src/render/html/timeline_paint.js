@@ -96,7 +96,8 @@ function paintGrid(context, plot, session, colors) {
 }
 
 // Lines are read less often than levels, so a stack that is out of date is cut off at `allocated`.
-function paintBands(context, plot, space, bands, allocated, colors) {
+function paintBands(context, plot, { space, bands, picked }, colors) {
+  const allocated = plot.columns((...span) => space.levels[ALLOCATED].most(...span));
   const readings = plot.columns((from, to) => readingIn(space, from, to));
   let below = readings.map(() => 0);
   const layers = bands.map((band) => {
@@ -106,15 +107,16 @@ function paintBands(context, plot, space, bands, allocated, colors) {
   for (const { band, tops } of [...layers].reverse()) fillSteps(context, plot, tops, colors[band.color] ?? band.color);
   layers.forEach(({ band, tops }, i) => {
     Object.assign(context, { fillStyle: band.line || band.color === "accent" ? "#0a0d12" : colors.text, textAlign: "center" });
-    labelBand(context, plot, band.name, tops, layers[i - 1]?.tops ?? tops.map(() => 0));
+    labelBand(context, plot, band.name, tops, layers[i - 1]?.tops ?? tops.map(() => 0), plot.x(picked) - plot.left);
   });
 }
 
-// Writes a band's name where it has the most room, if there is enough anywhere.
-function labelBand(context, plot, name, tops, bottoms) {
+// Writes a band's name where it has the most room, away from the column `busy`.
+function labelBand(context, plot, name, tops, bottoms, busy) {
   const width = Math.ceil(context.measureText(name).width) + 16;
-  let best = { room: 13 };
+  let best = { room: 10 };
   for (let left = 0; left + width <= plot.width; left += 4) {
+    if (busy > left && busy < left + width) continue;
     const top = plot.y(Math.min(...tops.slice(left, left + width)));
     const bottom = plot.y(Math.max(...bottoms.slice(left, left + width)));
     if (bottom - top > 1.15 * best.room) best = { room: bottom - top, x: plot.left + left + width / 2, y: (top + bottom) / 2 };
@@ -143,8 +145,8 @@ function paintLanes(context, plot, lanes, colors) {
       context.fillRect(left, y, Math.max(width - (width > 4), 0.5), LANE_HEIGHT - 2);
       context.globalAlpha = 1;
       context.fillStyle = colors.text;
-      const label = width > 20 && [band.label, band.name].find((text) => context.measureText(text).width < width - 8);
-      if (label) context.fillText(label, left + 4, y + LANE_HEIGHT / 2 - 0.5);
+      const label = width > 20 && [band.label, band.name].find((text) => context.measureText(text).width < width - 2);
+      if (label) context.fillText(label, left + Math.min((width - 1 - context.measureText(label).width) / 2, 4), y + LANE_HEIGHT / 2 - 0.5);
     }
   });
   Object.assign(context, { fillStyle: colors.dim, textAlign: "right" });
@@ -183,7 +185,7 @@ function paintTimeline(context, plot, { space, styles, bands, lanes, marks, stre
     if (fill) fillSteps(context, plot, values.get(level), alone ? `${LINE_COLORS[0]}40` : colors[fill]);
   }
   paintGrid(context, plot, space.session, colors);
-  paintBands(context, plot, space, bands, plot.columns((...span) => space.levels[ALLOCATED].most(...span)), colors);
+  paintBands(context, plot, { space, bands, picked }, colors);
   for (const { level, color, dash, thin } of [...styles].reverse()) {
     if (thin && bands.length) continue;
     traceSteps(context, plot, values.get(level));
@@ -199,8 +201,8 @@ function paintTimeline(context, plot, { space, styles, bands, lanes, marks, stre
   }
   if (plot.shows(picked)) {
     const x = Math.round(plot.x(picked));
-    strokeLine(context, [x, plot.ceiling - 4, x, plot.axis], colors.accent, 2);
+    strokeLine(context, [x, plot.ceiling - 4, x, plot.floor], colors.accent, 2);
     context.fillStyle = colors.accent;
-    context.fill(new Path2D(`M${x} ${plot.axis - 6}l6 8h-12z`));
+    context.fill(new Path2D(`M${x} ${plot.ceiling + 1}l6 -8h-12z`));
   }
 }
