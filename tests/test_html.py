@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from snapshots import SEGMENT, random_snapshot, segment
 
+from floodmark.telemetry_sink import AppendOnlyTelemetrySink, TelemetrySinkConfig
 from support import BUILD, MIB, PACKAGE_ENV, ROOT, Recording, execute, floodmark, record_script
 from support import report as json_report
 
@@ -252,8 +253,10 @@ def test_inputs_without_a_timeline_or_lines_say_so(view, tmp_path):
     single.write_text("CMDLINE python job.py\nMEM 10.5 1700000000.0\n")
     assert "one sample long" in text(view("report", single), ".empty")
 
-    empty = snapshot_file(tmp_path, {"segments": [], "device_traces": []})
-    assert "Nothing was recorded" in text(view("report", empty), ".empty")
+    sink = AppendOnlyTelemetrySink(TelemetrySinkConfig(tmp_path / "sink"))
+    sink.start_session()
+    sink.close()
+    assert "Nothing was recorded" in text(view("report", tmp_path / "sink"), ".empty")
 
 
 def test_every_kind_of_file_opens_and_takes_every_key(view, tmp_path):

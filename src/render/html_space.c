@@ -1,4 +1,7 @@
 /* One space for the HTML report: its levels, events, processes and holders. */
+#include <math.h>
+
+#include "analyze/roles.h"
 #include "model/chart.h"
 #include "render/html_data.h"
 #include "render/text_space.h"
@@ -178,6 +181,22 @@ static void put_holders(fm_json *json, const fm_session *session, uint32_t space
     fm_map_free(&seen);
 }
 
+/* For each moment, the percentage that each role has, where the stacks tell. */
+static void put_roles(fm_json *json, const fm_session *session, uint32_t space, bool wanted)
+{
+    fm_json_array(json, "roles");
+    for (fm_moment moment = 0; wanted && moment < FM_MOMENTS; moment++) {
+        fm_roles roles;
+        bool known = fm_roles_at(&roles, session, space, moment);
+        fm_json_object(json, NULL);
+        for (fm_role role = 0; known && role < FM_ROLE_OTHER; role++)
+            fm_json_known(json, fm_role_name(role),
+                          llround(100 * (double)roles.bytes[role] / (double)roles.total));
+        fm_json_object_end(json);
+    }
+    fm_json_array_end(json);
+}
+
 void fm_html_put_space(fm_json *json, const fm_session *session, uint32_t space,
                        const fm_html_detail *detail)
 {
@@ -201,6 +220,7 @@ void fm_html_put_space(fm_json *json, const fm_session *session, uint32_t space,
         fm_json_known(json, NULL, fm_moment_time(session, space, moment));
     fm_json_array_end(json);
 
+    put_roles(json, session, space, detail->stacks > 0);
     put_events(json, session, space, detail->events);
     put_processes(json, session, space, detail->processes);
     put_holders(json, session, space, detail->rows);

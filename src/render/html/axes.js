@@ -1,6 +1,8 @@
 // Ticks at round values, each labelled with its unit.
 
-const CLOCK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
+const CLOCK_STEPS = [
+  1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400,
+];
 
 // The least of 1, 2 or 5 times a power of ten that is at least `least`.
 function roundStep(least) {
@@ -27,9 +29,14 @@ function timeTicks(session, from, to, count) {
   let step = roundStep(least);
   if (session.timeline === "clock" && least > SECOND) {
     const day = CLOCK_STEPS.at(-1) * SECOND;
-    step = (CLOCK_STEPS.find((seconds) => seconds * SECOND >= least) ?? 0) * SECOND || roundStep(least / day) * day;
+    step =
+      (CLOCK_STEPS.find((seconds) => seconds * SECOND >= least) ?? 0) * SECOND ||
+      roundStep(least / day) * day;
   }
-  return multiples(from, to, step).map((value) => ({ value, label: momentText(session, value, step) }));
+  return multiples(from, to, step).map((value) => ({
+    value,
+    label: momentText(session, value, step),
+  }));
 }
 
 // Draws the labels of a time axis that runs from `left` to `right`, below `y`.

@@ -48,7 +48,9 @@ function pathOf({ line, frames, merged }, fold) {
   if (line === OTHER_LINES) return [line];
   if (line.imports) return fold ? [line] : [line, ...(merged ? [SMALLER_STACKS] : frames)];
   if (merged) return [SMALLER_STACKS, line];
-  const path = fold ? frames.filter((frame) => frame.kind === "user" || frame.kind === "lost") : frames;
+  const path = fold
+    ? frames.filter((frame) => frame.kind === "user" || frame.kind === "lost")
+    : frames;
   return path.length ? path : [line];
 }
 
@@ -81,7 +83,9 @@ function sumByFunction(held, fold) {
       const name = functionName(frame);
       const file = frame.line === null ? "" : frame.place.replace(/:\d+$/, "");
       const key = `${frame.file}\n${name}`;
-      return obtain(functions, key, () => Object.assign(new Tally(), { key, name, file, frame, own: new Tally() }));
+      return obtain(functions, key, () =>
+        Object.assign(new Tally(), { key, name, file, frame, own: new Tally() }),
+      );
     });
     new Set(path).forEach((entry) => entry.add(each));
     path.at(-1).own.add(each);

@@ -3,7 +3,8 @@
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
-    else if (name === "style") Object.entries(value).forEach((rule) => node.style.setProperty(...rule));
+    else if (name === "style")
+      Object.entries(value).forEach((rule) => node.style.setProperty(...rule));
     else if (value !== null && value !== undefined) node.setAttribute(name, value);
   }
   return show(node, children);
@@ -32,7 +33,9 @@ function button(label, onclick, attributes = {}) {
 }
 
 function table(name, headings, rows) {
-  const head = headings.map((heading) => (heading instanceof Node ? heading : el("th", {}, heading)));
+  const head = headings.map((heading) =>
+    heading instanceof Node ? heading : el("th", {}, heading),
+  );
   return el(`table.${name}`, {}, el("thead", {}, el("tr", {}, head)), el("tbody", {}, rows));
 }
 
@@ -58,7 +61,8 @@ function emptyNote(text) {
 function redraw(container, ...children) {
   const key = container.contains(document.activeElement) && document.activeElement.dataset.key;
   show(container, children);
-  if (key) [...container.querySelectorAll("[data-key]")].find((node) => node.dataset.key === key)?.focus();
+  if (key)
+    [...container.querySelectorAll("[data-key]")].find((node) => node.dataset.key === key)?.focus();
 }
 
 // Attributes that make a row or a shape act as a button.
@@ -87,7 +91,11 @@ function sketchValues(sketch) {
 function sparkline(sketch) {
   const steps = sketchValues(sketch).map((value, i) => `V${1 - (value ?? 0)}H${i + 1}`);
   const shape = { viewBox: `0 0 ${sketch.length} 1`, preserveAspectRatio: "none" };
-  return svg("svg", { class: "spark", "aria-hidden": true, ...shape }, svg("path", { d: `M0 1${steps.join("")}V1Z` }));
+  return svg(
+    "svg",
+    { class: "spark", "aria-hidden": true, ...shape },
+    svg("path", { d: `M0 1${steps.join("")}V1Z` }),
+  );
 }
 
 function showTip(x, y, ...children) {

@@ -7,7 +7,12 @@ const LABELLED = 0.03;
 function frameTip(frame, tally, total) {
   return [
     el("b", {}, `${tally.text} · ${percentText(tally.bytes, total)}`),
-    frame && el("div", {}, frame.line === null ? frame.file || frame.place : `${frame.file}:${frame.line}`),
+    frame &&
+      el(
+        "div",
+        {},
+        frame.line === null ? frame.file || frame.place : `${frame.file}:${frame.line}`,
+      ),
     frame?.line !== null && frame?.function && el("div.dim", {}, `in ${frame.function}`),
     frame?.source && el("code", {}, frame.source),
   ];
@@ -16,7 +21,11 @@ function frameTip(frame, tally, total) {
 class FlameView {
   // The frames from the root to the node that fills the width.
   path = [];
-  node = el("div.flame", { role: "group", "aria-label": "Flame graph", onkeydown: (event) => this.key(event) });
+  node = el("div.flame", {
+    role: "group",
+    "aria-label": "Flame graph",
+    onkeydown: (event) => this.key(event),
+  });
 
   update(held, fold, filtering) {
     this.root = callTree(held, fold);
@@ -32,7 +41,9 @@ class FlameView {
     this.top = top;
     this.cells = new Map();
     this.depth = 0;
-    chain.slice(0, -1).forEach((node, depth) => this.place(node, depth, 0, 1).classList.add("above"));
+    chain
+      .slice(0, -1)
+      .forEach((node, depth) => this.place(node, depth, 0, 1).classList.add("above"));
     this.spread(top, chain.length - 1, 0);
     show(this.node, [...this.cells.values()]);
     this.node.style.height = `${(this.depth + 1) * FLAME_ROW}px`;
@@ -53,13 +64,29 @@ class FlameView {
 
   place(node, depth, left, width) {
     const { frame, line } = node;
-    const style = { left: `${100 * left}%`, width: `${100 * width}%`, top: `${depth * FLAME_ROW}px` };
+    const style = {
+      left: `${100 * left}%`,
+      width: `${100 * width}%`,
+      top: `${depth * FLAME_ROW}px`,
+    };
     if (line?.color) style["--fill"] = line.color;
-    const classes = [line?.color && "colored", frame?.kind === "library" && "library", this.filtering && !node.matched && "faded"];
+    const classes = [
+      line?.color && "colored",
+      frame?.kind === "library" && "library",
+      this.filtering && !node.matched && "faded",
+    ];
     const attributes = { role: "button", tabindex: -1, style, onclick: () => this.open(node) };
-    const cell = el(`div.${classes.filter(Boolean).join(".")}`,
+    const cell = el(
+      `div.${classes.filter(Boolean).join(".")}`,
       { ...attributes, ...withTip(() => frameTip(frame, node, this.root.bytes)) },
-      width > LABELLED && [el("b", {}, frame ? briefPlace(frame) : "all"), " ", el("span", {}, node.text), " ", frame && el("code", {}, frameText(frame))]);
+      width > LABELLED && [
+        el("b", {}, frame ? briefPlace(frame) : "all"),
+        " ",
+        el("span", {}, node.text),
+        " ",
+        frame && el("code", {}, frameText(frame)),
+      ],
+    );
     if (width <= LABELLED) cell.ariaLabel = `${frame.place} ${node.text}`;
     this.depth = Math.max(this.depth, depth);
     this.cells.set(node, cell);
@@ -68,7 +95,8 @@ class FlameView {
 
   key(event) {
     const node = [...this.cells.keys()].find((each) => this.cells.get(each) === event.target);
-    const below = (parent) => largestFirst(parent?.children.values() ?? []).filter((each) => this.cells.has(each));
+    const below = (parent) =>
+      largestFirst(parent?.children.values() ?? []).filter((each) => this.cells.has(each));
     const siblings = below(node.parent);
     const go = (target) => () => this.cells.get(target)?.focus();
     dispatchKey(event, {

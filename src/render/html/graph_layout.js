@@ -7,12 +7,19 @@ function listCalls(paths, kept) {
   const numbers = new Map(kept.map((entry, i) => [entry, i]));
   const calls = new Map();
   for (const { path, bytes } of paths) {
-    const stops = path.map((entry, at) => ({ entry, at })).filter(({ entry }) => numbers.has(entry));
+    const stops = path
+      .map((entry, at) => ({ entry, at }))
+      .filter(({ entry }) => numbers.has(entry));
     const seen = new Set();
     for (let i = 1; i < stops.length; i++) {
       const [from, to] = [stops[i - 1].entry, stops[i].entry];
       if (from === to) continue;
-      const call = obtain(calls, `${numbers.get(from)} ${numbers.get(to)}`, () => ({ from, to, bytes: 0, indirect: true }));
+      const call = obtain(calls, `${numbers.get(from)} ${numbers.get(to)}`, () => ({
+        from,
+        to,
+        bytes: 0,
+        indirect: true,
+      }));
       call.indirect &&= stops[i].at > stops[i - 1].at + 1;
       if (!seen.has(call)) call.bytes += bytes;
       seen.add(call);
@@ -26,14 +33,19 @@ function assignLayers(kept, calls) {
   const callers = new Map(kept.map((entry) => [entry, []]));
   const descends = (entry, ancestor, seen) => {
     if (entry === ancestor) return true;
-    return !seen.has(entry) && seen.add(entry) && callers.get(entry).some((caller) => descends(caller, ancestor, seen));
+    return (
+      !seen.has(entry) &&
+      seen.add(entry) &&
+      callers.get(entry).some((caller) => descends(caller, ancestor, seen))
+    );
   };
   for (const call of calls) {
     call.back = descends(call.from, call.to, new Set());
     if (!call.back) callers.get(call.to).push(call.from);
   }
   const layers = new Map();
-  const layerOf = (entry) => obtain(layers, entry, () => Math.max(-1, ...callers.get(entry).map(layerOf)) + 1);
+  const layerOf = (entry) =>
+    obtain(layers, entry, () => Math.max(-1, ...callers.get(entry).map(layerOf)) + 1);
   kept.forEach(layerOf);
   return layers;
 }
@@ -72,7 +84,9 @@ function layOut(kept, calls) {
   const layers = assignLayers(kept, calls);
   const places = new Map(kept.map((entry) => [entry, createSlot(layers.get(entry), BOX.width)]));
   for (const call of calls) {
-    const [upper, lower] = [places.get(call.from), places.get(call.to)].sort((a, b) => a.layer - b.layer);
+    const [upper, lower] = [places.get(call.from), places.get(call.to)].sort(
+      (a, b) => a.layer - b.layer,
+    );
     call.route = [upper];
     for (let layer = upper.layer + 1; layer <= lower.layer; layer++) {
       const slot = layer === lower.layer ? lower : createSlot(layer, 12);
@@ -89,5 +103,13 @@ function layOut(kept, calls) {
   const slots = rows.flat();
   const left = Math.min(...slots.map((slot) => slot.x - slot.width / 2)) - 40;
   const right = Math.max(...slots.map((slot) => slot.x + slot.width / 2)) + 40;
-  return { places, bounds: [left, -BOX.height / 2 - 12, right - left, (rows.length - 1) * BOX.pitch + BOX.height + 24] };
+  return {
+    places,
+    bounds: [
+      left,
+      -BOX.height / 2 - 12,
+      right - left,
+      (rows.length - 1) * BOX.pitch + BOX.height + 24,
+    ],
+  };
 }

@@ -29,7 +29,9 @@ function showChange(change, lines) {
 }
 
 function bindControls() {
-  const [search, folding, keys] = ["search", "fold", "keys"].map((id) => document.getElementById(id));
+  const [search, folding, keys] = ["search", "fold", "keys"].map((id) =>
+    document.getElementById(id),
+  );
   search.addEventListener("input", () => {
     page.query = search.value.trim().toLowerCase();
     page.panels.forEach((panel) => panel.filter());
@@ -41,7 +43,8 @@ function bindControls() {
   document.getElementById("theme").addEventListener("click", toggleTheme);
   document.getElementById("help").addEventListener("click", () => keys.showModal());
 
-  const everywhere = (method, argument) => () => page.panels.forEach((panel) => panel[method](argument));
+  const everywhere = (method, argument) => () =>
+    page.panels.forEach((panel) => panel[method](argument));
   document.addEventListener("keydown", (event) => {
     if (event.target === search || event.target.matches("select") || keys.open) return;
     dispatchKey(event, {
@@ -71,10 +74,16 @@ document.addEventListener("DOMContentLoaded", () => {
   page.panels = runs.map((run, i) => new Panel(run, i, pair && ["before", "after"][i]));
   document.title = `${briefTitle(runs.at(-1))} · Floodmark`;
   document.body.classList.toggle("pair", pair);
-  show(document.querySelector("main"),
+  show(
+    document.querySelector("main"),
     pair && changesCard(changes, showChange),
-    el("div.panels", {}, page.panels.map((panel) => panel.node)),
-    el("footer.dim", {}, `Floodmark ${version}. ~ marks an estimate: small blocks are sampled.`));
+    el(
+      "div.panels",
+      {},
+      page.panels.map((panel) => panel.node),
+    ),
+    el("footer.dim", {}, `Floodmark ${version}. ~ marks an estimate: small blocks are sampled.`),
+  );
   page.panels.forEach((panel) => panel.start());
   const [lead] = [...page.panels].sort((a, b) => interest(b.current) - interest(a.current));
   if (pair && lead.current) lead.choose(lead.current);

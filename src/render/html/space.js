@@ -61,7 +61,13 @@ class Space {
     for (let node = stack; node !== null; node = this.nodes[2 * node + 1]) {
       frames.push(this.frames[this.nodes[2 * node]] ?? LOST_FRAME);
     }
-    return { line: this.lines[line] ?? OTHER_LINES, frames: frames.reverse(), estimated, merged, bytes };
+    return {
+      line: this.lines[line] ?? OTHER_LINES,
+      frames: frames.reverse(),
+      estimated,
+      merged,
+      bytes,
+    };
   }
 
   // The bytes of some sites, summed for each slot.
@@ -75,24 +81,31 @@ class Space {
   rankLines() {
     this.sitesOf = new Map();
     for (const site of this.sites) obtain(this.sitesOf, site.line, () => []).push(site);
-    for (const line of this.lines) line.most = Math.max(...this.total(this.sitesOf.get(line) ?? []));
+    for (const line of this.lines)
+      line.most = Math.max(...this.total(this.sitesOf.get(line) ?? []));
     this.lines.sort((a, b) => b.most - a.most);
   }
 
   get main() {
-    return [USED, RESERVED, ALLOCATED, EVERYONE].map((i) => this.levels[i]).find((level) => level.peak !== null);
+    return [USED, RESERVED, ALLOCATED, EVERYONE]
+      .map((i) => this.levels[i])
+      .find((level) => level.peak !== null);
   }
 
   // The reading to show for a time: an exact one within `reach` of it, else the last sample.
   readingAt(time, reach = 0) {
-    const near = this.exact.filter((each) => each && each.time !== null && Math.abs(each.time - time) <= reach);
+    const near = this.exact.filter(
+      (each) => each && each.time !== null && Math.abs(each.time - time) <= reach,
+    );
     near.sort((a, b) => Math.abs(a.time - time) - Math.abs(b.time - time));
     return near[0] ?? this.sampled[countUntil(this.samples, time) - 1] ?? null;
   }
 
   // Every reading that has a time, in order.
   get readings() {
-    return [...this.sampled, ...this.exact].filter((each) => each && each.time !== null).sort((a, b) => a.time - b.time);
+    return [...this.sampled, ...this.exact]
+      .filter((each) => each && each.time !== null)
+      .sort((a, b) => a.time - b.time);
   }
 
   findLine(frame) {
@@ -102,7 +115,9 @@ class Space {
 }
 
 function frameMatches(frame, query) {
-  frame.words ??= [`${frame.file}:${frame.line ?? ""}`, frame.place, frame.function, frame.source].join("\n").toLowerCase();
+  frame.words ??= [`${frame.file}:${frame.line ?? ""}`, frame.place, frame.function, frame.source]
+    .join("\n")
+    .toLowerCase();
   return frame.words.includes(query);
 }
 

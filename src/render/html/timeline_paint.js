@@ -45,10 +45,14 @@ class Plot {
 
 // The reading that a column shows: the peak or the OOM, else the highest sample.
 function readingIn(space, from, to) {
-  const exact = space.exact.slice(PEAK, END).find((each) => each && each.time >= from && each.time < to);
+  const exact = space.exact
+    .slice(PEAK, END)
+    .find((each) => each && each.time >= from && each.time < to);
   const first = countUntil(space.samples, from);
   const samples = space.sampled.slice(Math.max(first - 1, 0), countUntil(space.samples, to));
-  return exact ?? samples.reduce((best, each) => (each.total >= (best?.total ?? 0) ? each : best), null);
+  return (
+    exact ?? samples.reduce((best, each) => (each.total >= (best?.total ?? 0) ? each : best), null)
+  );
 }
 
 function traceSteps(context, plot, values) {
@@ -62,7 +66,11 @@ function traceSteps(context, plot, values) {
 }
 
 function fillSteps(context, plot, values, color) {
-  traceSteps(context, plot, values.map((value) => value ?? 0));
+  traceSteps(
+    context,
+    plot,
+    values.map((value) => value ?? 0),
+  );
   context.lineTo(plot.left + plot.width, plot.floor);
   context.lineTo(plot.left, plot.floor);
   context.fillStyle = color;
@@ -104,10 +112,21 @@ function paintBands(context, plot, { space, bands, picked }, colors) {
     below = below.map((bytes, i) => bytes + (readings[i] ? band.bytes[readings[i].slot] : 0));
     return { band, tops: below.map((bytes, i) => Math.min(bytes, allocated[i] ?? bytes)) };
   });
-  for (const { band, tops } of [...layers].reverse()) fillSteps(context, plot, tops, colors[band.color] ?? band.color);
+  for (const { band, tops } of [...layers].reverse())
+    fillSteps(context, plot, tops, colors[band.color] ?? band.color);
   layers.forEach(({ band, tops }, i) => {
-    Object.assign(context, { fillStyle: band.line || band.color === "accent" ? "#0a0d12" : colors.text, textAlign: "center" });
-    labelBand(context, plot, band.name, tops, layers[i - 1]?.tops ?? tops.map(() => 0), plot.x(picked) - plot.left);
+    Object.assign(context, {
+      fillStyle: band.line || band.color === "accent" ? "#0a0d12" : colors.text,
+      textAlign: "center",
+    });
+    labelBand(
+      context,
+      plot,
+      band.name,
+      tops,
+      layers[i - 1]?.tops ?? tops.map(() => 0),
+      plot.x(picked) - plot.left,
+    );
   });
 }
 
@@ -119,7 +138,8 @@ function labelBand(context, plot, name, tops, bottoms, busy) {
     if (busy > left && busy < left + width) continue;
     const top = plot.y(Math.min(...tops.slice(left, left + width)));
     const bottom = plot.y(Math.max(...bottoms.slice(left, left + width)));
-    if (bottom - top > 1.15 * best.room) best = { room: bottom - top, x: plot.left + left + width / 2, y: (top + bottom) / 2 };
+    if (bottom - top > 1.15 * best.room)
+      best = { room: bottom - top, x: plot.left + left + width / 2, y: (top + bottom) / 2 };
   }
   if (best.x) context.fillText(name, best.x, best.y + 1);
 }
@@ -141,12 +161,20 @@ function paintLanes(context, plot, lanes, colors) {
       const width = Math.min(plot.x(band.end), plot.right) - left;
       if (width < 0) continue;
       context.globalAlpha = 0.38;
-      context.fillStyle = band.phase === null ? colors.dim : LINE_COLORS[band.phase % LINE_COLORS.length];
+      context.fillStyle =
+        band.phase === null ? colors.dim : LINE_COLORS[band.phase % LINE_COLORS.length];
       context.fillRect(left, y, Math.max(width - (width > 4), 0.5), LANE_HEIGHT - 2);
       context.globalAlpha = 1;
       context.fillStyle = colors.text;
-      const label = width > 20 && [band.label, band.name].find((text) => context.measureText(text).width < width - 2);
-      if (label) context.fillText(label, left + Math.min((width - 1 - context.measureText(label).width) / 2, 4), y + LANE_HEIGHT / 2 - 0.5);
+      const label =
+        width > 20 &&
+        [band.label, band.name].find((text) => context.measureText(text).width < width - 2);
+      if (label)
+        context.fillText(
+          label,
+          left + Math.min((width - 1 - context.measureText(label).width) / 2, 4),
+          y + LANE_HEIGHT / 2 - 0.5,
+        );
     }
   });
   Object.assign(context, { fillStyle: colors.dim, textAlign: "right" });
@@ -169,7 +197,10 @@ function paintMarks(context, plot, marks, colors) {
       context.fill(new Path2D(`M${x} 4l6 11h-12z`));
     }
     const width = context.measureText(mark.label).width;
-    const free = (left) => left > 0 && left + width < plot.right && taken.every(([from, to]) => left > to || left + width < from);
+    const free = (left) =>
+      left > 0 &&
+      left + width < plot.right &&
+      taken.every(([from, to]) => left > to || left + width < from);
     const left = [x + 10, x - 10 - width].find(free);
     context.textAlign = "left";
     if (left !== undefined) context.fillText(mark.label, left, 11);
@@ -179,10 +210,16 @@ function paintMarks(context, plot, marks, colors) {
 
 function paintTimeline(context, plot, { space, styles, bands, lanes, marks, stretch, picked }) {
   const colors = themeColors();
-  const values = new Map(styles.map(({ level }) => [level, plot.columns((...span) => space.levels[level].most(...span))]));
+  const values = new Map(
+    styles.map(({ level }) => [
+      level,
+      plot.columns((...span) => space.levels[level].most(...span)),
+    ]),
+  );
   for (const { level, fill } of styles) {
     const alone = !space.sites.length && space.levels[level] === space.main;
-    if (fill) fillSteps(context, plot, values.get(level), alone ? `${LINE_COLORS[0]}40` : colors[fill]);
+    if (fill)
+      fillSteps(context, plot, values.get(level), alone ? `${LINE_COLORS[0]}40` : colors[fill]);
   }
   paintGrid(context, plot, space.session, colors);
   paintBands(context, plot, { space, bands, picked }, colors);
