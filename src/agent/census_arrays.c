@@ -11,6 +11,12 @@ static int64_t ask_number(const fm_node *node, fm_object *base, const char *name
     return fm_object_take_number(fm_object_ask(node->object, base, name));
 }
 
+static int64_t ask_size(const fm_node *node, fm_object *base, const char *name)
+{
+    int64_t size = ask_number(node, base, name);
+    return FM_MAX(size, 0);
+}
+
 static int64_t scaled(const fm_node *node, int64_t bytes)
 {
     return (int64_t)FM_MIN((double)bytes * node->weight, (double)FM_GIB * FM_MIB);
@@ -29,7 +35,7 @@ static void size_numpy(fm_census *census, fm_node *node, fm_object *base)
     if (fm_object_at(node->object, FM_NUMPY_BASE) || !is_new_block(census, node, data))
         return;
     fm_census_find_block(node, data);
-    node->bytes += scaled(node, FM_MAX(ask_number(node, base, "nbytes"), 0));
+    node->bytes += scaled(node, ask_size(node, base, "nbytes"));
 }
 
 static bool find_tensor_space(fm_node *node, fm_object *base)
@@ -60,10 +66,10 @@ static void size_tensor(fm_census *census, fm_node *node, fm_object *base)
         return;
     int64_t offset = ask_number(node, base, "storage_offset");
     if (offset > 0)
-        address -= offset * FM_MAX(ask_number(node, base, "element_size"), 0);
+        address -= offset * ask_size(node, base, "element_size");
     if (!is_new_block(census, node, (uintptr_t)address))
         return;
-    int64_t own = FM_MAX(ask_number(node, base, "nbytes"), 0);
+    int64_t own = ask_size(node, base, "nbytes");
     int64_t block = fm_census_find_block(node, (uintptr_t)address);
     /* A view keeps its whole block, which the items that were not sampled may well share. */
     node->bytes += FM_MAX(block, scaled(node, block ? FM_MIN(block, own) : own));

@@ -96,8 +96,8 @@ static void *serve(void *unused)
         if (polling ? fm_clock_steady() >= next_poll : errands & FM_ERRAND_POOLS) {
             int64_t before = fm_agent_clock();
             polling = run_in_turns(FM_ERRAND_POOLS);
-            next_poll = fm_clock_steady() +
-                        FM_MIN((fm_agent_clock() - before) * POLL_SHARE, 250 * FM_MILLISECOND);
+            int64_t rest = (fm_agent_clock() - before) * POLL_SHARE;
+            next_poll = fm_clock_steady() + FM_MIN(rest, 250 * FM_MILLISECOND);
         }
         if (!polling)
             break;

@@ -12,8 +12,8 @@ enum {
 
 static int name_phases(fm_tenant *tenant, const fm_annex *annex, fm_session *session)
 {
-    uint32_t count = FM_MIN(FM_SHARED_LOAD(annex->phase_count), (uint32_t)FM_ANNEX_PHASES);
-    for (size_t i = tenant->phases.count; i < count; i++) {
+    uint32_t count = FM_SHARED_LOAD(annex->phase_count);
+    for (size_t i = tenant->phases.count; i < count && i < FM_ANNEX_PHASES; i++) {
         const fm_shared_phase *shared = &annex->phases[i];
         char name[FM_PHASE_NAME_MAX];
         fm_shared_text(name, shared->name, sizeof name);

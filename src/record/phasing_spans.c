@@ -129,7 +129,8 @@ static int take_closed(fm_phasing *phasing, fm_tenant *tenant, fm_recording *rec
 int fm_phasing_spans(fm_phasing *phasing, fm_tenant *tenant, fm_recording *recording)
 {
     const fm_annex *annex = fm_ledger_annex(tenant->ledger);
-    uint32_t slots = FM_MIN(FM_SHARED_LOAD(annex->slot_count), (uint32_t)FM_ANNEX_OPEN);
+    uint32_t slots = FM_SHARED_LOAD(annex->slot_count);
+    slots = FM_MIN(slots, (uint32_t)FM_ANNEX_OPEN);
     FM_TRY(FM_EXTEND(&tenant->stays, slots));
     /* Read before the ring, a stay that has left its slot is in the ring unless that has lapped. */
     uint64_t serials[FM_ANNEX_OPEN] = {0};
