@@ -52,9 +52,9 @@ endif()
 add_library(fm_core STATIC)
 target_link_libraries(fm_core PUBLIC fm_objects)
 
-file(GLOB fm_cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB fm_cli_sources CONFIGURE_DEPENDS src/cli/*.c src/tui/*.c)
 add_executable(floodmark ${fm_cli_sources})
-target_link_libraries(floodmark PRIVATE fm_core)
+target_link_libraries(floodmark PRIVATE fm_core fm_terminal)
 
 add_subdirectory(src/probe)
 add_subdirectory(src/agent)

@@ -1,5 +1,6 @@
 #include "api/plan.h"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "api/options.h"
@@ -50,6 +51,16 @@ static int make_directory(char *out, const fm_plan *plan)
     return fm_fail_errno(FM_EOUTPUT, "cannot write to %s", capture);
 }
 
+static void announce(const char *path)
+{
+    int64_t fd = fm_text_number(getenv(FM_ANNOUNCE_VARIABLE));
+    if (fd <= STDERR_FILENO || fd > INT_MAX)
+        return;
+    unsetenv(FM_ANNOUNCE_VARIABLE);
+    if (send((int)fd, path, strlen(path), MSG_NOSIGNAL | MSG_DONTWAIT) >= 0 || errno == EPIPE)
+        close((int)fd);
+}
+
 int fm_plan_make(fm_plan *out, const fm_record_options *options)
 {
     *out = (fm_plan){.id = fm_unique_id()};
@@ -72,6 +83,8 @@ int fm_plan_make(fm_plan *out, const fm_record_options *options)
     int rc = make_directory(out->result->path, out);
     if (rc < 0)
         fm_result_free(out->result);
+    else
+        announce(out->result->path);
     return rc;
 }
 

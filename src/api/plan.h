@@ -10,6 +10,9 @@
 /* Tells a job's processes which session is recording them. */
 #define FM_SESSION_VARIABLE "FLOODMARK_SESSION"
 
+/* Private: the descriptor of a socket on which `floodmark top` awaits the session's path. */
+#define FM_ANNOUNCE_VARIABLE "FLOODMARK_ANNOUNCE"
+
 struct fm_result {
     int exit_code, signal;
     char path[PATH_MAX];

@@ -47,8 +47,8 @@ typedef struct cli_command {
     int (*run)(int count, char **arguments);
 } cli_command;
 
-extern const cli_command cli_run, cli_attach, cli_report, cli_sessions, cli_diff, cli_check,
-    cli_export, cli_info;
+extern const cli_command cli_run, cli_attach, cli_top, cli_report, cli_sessions, cli_diff,
+    cli_check, cli_export, cli_info;
 
 /* Parses the flags into their targets and runs the command. `argv[0]` is its name. */
 int cli_dispatch(const cli_command *command, int argc, char **argv);

@@ -5,8 +5,8 @@
 #include "cli/cli.h"
 
 static const cli_command *const commands[] = {
-    &cli_run,   &cli_attach, &cli_report, &cli_sessions, &cli_diff,
-    &cli_check, &cli_export, &cli_info,   NULL,
+    &cli_run,  &cli_attach, &cli_top,    &cli_report, &cli_sessions,
+    &cli_diff, &cli_check,  &cli_export, &cli_info,   NULL,
 };
 
 static void overview(FILE *out)

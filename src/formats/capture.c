@@ -5,18 +5,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "formats/blocks.h"
-#include "formats/capture_decoder.h"
+#include "formats/capture_reading.h"
 #include "os/presence.h"
-
-typedef struct reading {
-    fm_decoder decoder;
-    fm_depth depth;
-    fm_buf content;
-    fm_buf damage; /* the first harm found, as a sentence */
-    size_t harms;
-    bool cut;         /* the last segment read ends inside a block */
-    int64_t modified; /* of the last segment read, in Unix time */
-} reading;
 
 int fm_capture_segments(fm_names *out, const char *directory)
 {
@@ -32,20 +22,22 @@ int fm_capture_segments(fm_names *out, const char *directory)
     return rc;
 }
 
-static int read_segment(reading *state, const char *path)
+int fm_reading_decode(fm_reading *state, const char *path, size_t skipped)
 {
     fm_blocks blocks;
-    FM_TRY(fm_file_read(&state->content, path, FM_SEGMENT_LIMIT));
     FM_TRY(fm_blocks_open(&blocks, &state->content, path));
     fm_wire batch;
     int rc;
+    state->sound = blocks.offset;
     while ((rc = fm_blocks_next(&batch, &blocks)) > 0) {
+        state->sound = blocks.offset;
         rc = fm_decoder_batch(&state->decoder, batch);
         if (rc < 0 || (state->depth == FM_DEPTH_IDENTITY && state->decoder.session->id[0]))
             break;
     }
     if (blocks.damaged && !state->harms)
-        fm_buf_printf(&state->damage, "%s is damaged at byte %zu", path, blocks.first_damage);
+        fm_buf_printf(&state->damage, "%s is damaged at byte %zu", path,
+                      skipped + blocks.first_damage);
     state->harms += blocks.damaged;
     state->cut = blocks.cut;
     state->modified = fm_path_modified(path);
@@ -53,7 +45,13 @@ static int read_segment(reading *state, const char *path)
     return rc;
 }
 
-static int read_directory(reading *state, const char *directory)
+static int read_segment(fm_reading *state, const char *path)
+{
+    FM_TRY(fm_file_read(&state->content, path, FM_SEGMENT_LIMIT));
+    return fm_reading_decode(state, path, 0);
+}
+
+static int read_directory(fm_reading *state, const char *directory)
 {
     fm_names names = {0};
     int rc = fm_capture_segments(&names, directory);
@@ -77,10 +75,13 @@ static int read_directory(reading *state, const char *directory)
     return rc;
 }
 
-static bool still_recording(const reading *state, const char *directory)
+bool fm_reading_goes_on(const fm_reading *state)
 {
     const fm_session *session = state->decoder.session;
-    if (fm_presence_held(directory))
+    const char *path = session->path;
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%.*s.", (int)(fm_text_basename(path) - path), path);
+    if (fm_presence_held(fm_path_is_directory(path) ? path : parent))
         return true;
     /* A mark made on another host may not show here, so go by the last write. */
     int64_t patience = 30 * FM_SECOND + FM_MAX(session->interval, 0);
@@ -88,7 +89,7 @@ static bool still_recording(const reading *state, const char *directory)
     return elsewhere && fm_clock_wall() - state->modified < patience;
 }
 
-static int state_losses(const reading *state)
+static int state_losses(const fm_reading *state)
 {
     const fm_decoder *decoder = &state->decoder;
     fm_session *session = decoder->session;
@@ -124,23 +125,18 @@ static void hold_last_as_end(fm_session *session)
         site->at[FM_AT_END] = FM_MAX(fm_series_at(&site->series, session->duration), 0);
 }
 
-static int read_session(reading *state, const char *path)
+int fm_reading_conclude(fm_reading *state, bool goes_on)
 {
     fm_session *session = state->decoder.session;
-    bool directory = fm_path_is_directory(path);
-    FM_TRY(fm_pool_keep(&session->path, &session->pool, path));
-    FM_TRY(directory ? read_directory(state, path) : read_segment(state, path));
     if (!session->id[0] && state->harms)
         return fm_fail(FM_EINPUT, "%s", fm_buf_string(&state->damage));
     if (!session->id[0])
-        return fm_fail(FM_EINPUT, "%s ends before its first whole block", path);
+        return fm_fail(FM_EINPUT, "%s ends before its first whole block", session->path);
     FM_TRY(fm_decoder_finish(&state->decoder));
     if (state->depth == FM_DEPTH_IDENTITY)
         return 0;
 
-    char parent[PATH_MAX];
-    FM_TRY(fm_path_format(parent, "%.*s.", (int)(fm_text_basename(path) - path), path));
-    if (session->status == FM_RUNNING && !still_recording(state, directory ? path : parent))
+    if (session->status == FM_RUNNING && !goes_on)
         session->status = FM_INTERRUPTED;
     /* With no end on record, the last that is known stands for it. */
     if (!fm_known(session->exit_code) && !fm_known(session->signal) &&
@@ -149,16 +145,30 @@ static int read_session(reading *state, const char *path)
     return state_losses(state);
 }
 
+static int read_session(fm_reading *state, const char *path)
+{
+    fm_session *session = state->decoder.session;
+    FM_TRY(fm_pool_keep(&session->path, &session->pool, path));
+    FM_TRY(fm_path_is_directory(path) ? read_directory(state, path) : read_segment(state, path));
+    bool open = state->depth != FM_DEPTH_IDENTITY && session->status == FM_RUNNING;
+    return fm_reading_conclude(state, open && fm_reading_goes_on(state));
+}
+
+void fm_reading_free(fm_reading *state)
+{
+    fm_decoder_free(&state->decoder);
+    fm_buf_free(&state->content);
+    fm_buf_free(&state->damage);
+}
+
 int fm_capture_read(fm_session **out, const char *path, fm_depth depth, size_t resolution)
 {
-    reading state = {.depth = depth};
+    fm_reading state = {.depth = depth};
     FM_TRY(fm_session_create(&state.decoder.session, resolution));
     int rc = read_session(&state, path);
     *out = rc < 0 ? NULL : state.decoder.session;
     if (rc < 0)
         fm_session_free(state.decoder.session);
-    fm_decoder_free(&state.decoder);
-    fm_buf_free(&state.content);
-    fm_buf_free(&state.damage);
+    fm_reading_free(&state);
     return rc < 0 ? rc : 0;
 }

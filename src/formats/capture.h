@@ -15,3 +15,14 @@ int fm_capture_segments(fm_names *out, const char *directory);
 
 /* `path` is a session's directory or one segment. Damage becomes warnings in the session. */
 int fm_capture_read(fm_session **out, const char *path, fm_depth depth, size_t resolution);
+
+/* Reads a capture that may still be growing, each byte once. */
+typedef struct fm_follower fm_follower;
+
+/* Reads all that is there. The session is the caller's, and must outlive the follower. */
+int fm_follower_open(fm_follower **out, fm_session **session, const char *path, size_t resolution);
+
+/* Makes the session what fm_capture_read() would give now. Returns 1 if that changed it, else 0.
+ * Its strings and indices stay good, but its tables move and others' notes are dropped. */
+int fm_follower_update(fm_follower *follower);
+void fm_follower_free(fm_follower *follower);

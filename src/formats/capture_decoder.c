@@ -194,6 +194,7 @@ static int by_start(const void *left, const void *right)
     return (a->phase > b->phase) - (a->phase < b->phase);
 }
 
+/* Only tables of FM_DECODER_TIDIED. */
 static void drop_lost_entries(fm_session *session)
 {
     FM_KEEP(note, &session->notes, note->text[0]);

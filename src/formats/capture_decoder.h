@@ -21,6 +21,9 @@ typedef struct fm_decoder {
 /* Fails only for lack of memory. */
 int fm_decoder_batch(fm_decoder *decoder, fm_wire batch);
 
+/* The tables that fm_decoder_finish() thins or sorts, which spoils them for later batches. */
+#define FM_DECODER_TIDIED(X) X(notes) X(phase_peaks) X(spans) X(settings) X(holders) X(cache_states)
+
 /* Completes the session after the last batch. */
 int fm_decoder_finish(fm_decoder *decoder);
 void fm_decoder_free(fm_decoder *decoder);

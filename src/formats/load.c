@@ -297,6 +297,10 @@ static void read_whole(size_t index, void *context)
     size_t resolution = FM_MIN(RESOLUTION, JOB_RESOLUTION / state->wanted);
     if (options->list || resolution < LEAST_RESOLUTION)
         resolution = LEAST_RESOLUTION;
+    if (options->unread_captures) {
+        chosen->session->resolution = resolution;
+        return;
+    }
     fm_session *whole;
     chosen->rc = fm_capture_read(&whole, chosen->session->path,
                                  options->list ? FM_DEPTH_OUTCOME : FM_DEPTH_ALL,

@@ -251,3 +251,14 @@ void fm_chart_free(fm_chart *chart)
     free(chart->rest);
     *chart = (fm_chart){0};
 }
+
+bool fm_chart_shows(const fm_space *space, fm_level level)
+{
+    int64_t peak = space->levels[level].peak;
+    if (!fm_known(peak) || level == fm_space_main_level(space))
+        return fm_known(peak);
+    if (level == FM_EVERYONE)
+        return space->kind == FM_SPACE_GPU &&
+               peak - peak / 50 > space->levels[fm_space_main_level(space)].peak;
+    return level != FM_RESERVED || space->kind == FM_SPACE_GPU;
+}

@@ -36,3 +36,7 @@ void fm_chart_add_site(int64_t *sums, const fm_site *site, const int64_t *times,
 
 /* When a space's moment was, or FM_UNKNOWN if it had none. */
 int64_t fm_moment_time(const fm_session *session, uint32_t space, fm_moment moment);
+
+/* Whether a level belongs in a picture of the space. The host's mappings and its other jobs would
+ * only dwarf the job. */
+bool fm_chart_shows(const fm_space *space, fm_level level);

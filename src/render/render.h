@@ -23,3 +23,6 @@ const fm_session *fm_job_outcome(fm_buf *out, const fm_job *job, const fm_findin
 
 /* How full a space got, from 0 to 1, and more for each finding about it. */
 double fm_space_urgency(const fm_session *session, uint32_t index, const fm_findings *findings);
+
+/* The highest peak among a session's spaces of one kind, or FM_UNKNOWN. */
+int64_t fm_session_highest(const fm_session *session, fm_space_kind kind);

@@ -1,7 +1,7 @@
 /* The table of sessions. */
 #include "render/render.h"
 
-static int64_t highest(const fm_session *session, fm_space_kind kind)
+int64_t fm_session_highest(const fm_session *session, fm_space_kind kind)
 {
     int64_t peak = FM_UNKNOWN;
     FM_EACH (space, &session->spaces)
@@ -12,7 +12,7 @@ static int64_t highest(const fm_session *session, fm_space_kind kind)
 
 static fm_label peak_label(const fm_session *session, fm_space_kind kind)
 {
-    int64_t peak = highest(session, kind);
+    int64_t peak = fm_session_highest(session, kind);
     return fm_known(peak) ? fm_bytes_label(peak) : (fm_label){"-"};
 }
 
