@@ -123,7 +123,7 @@ def desk(tmp_path_factory):
     return shell
 
 
-@pytest.mark.parametrize(("page", "line"), commands())
+@pytest.mark.parametrize(("page", "line"), list(commands()))
 def test_command(desk, page, line):
     if PLACEHOLDER.search(line) or re.search(r"\btop\b|^stormlog|jupyter|(pid|attach) \d", line):
         # A synopsis, or something that needs a terminal or a process: its flags must exist.
