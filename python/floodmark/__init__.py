@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from floodmark.utils import convert_bytes as convert_bytes
     from floodmark.utils import format_bytes as format_bytes
     from floodmark.utils import get_gpu_info as get_gpu_info
+    from floodmark.visualizer import MemoryVisualizer as MemoryVisualizer
 else:
     __getattr__, __dir__, __all__ = _exports(
         __name__,
@@ -70,5 +71,6 @@ else:
             "derive_timeline_markers timeline_marker_to_dict",
             "tracker": "CPUMemoryTracker MemoryTracker MemoryWatchdog TrackingEvent",
             "utils": "convert_bytes format_bytes get_gpu_info",
+            "visualizer": "MemoryVisualizer",
         },
     )

@@ -131,6 +131,14 @@ class Tracker:
 
     def state(self) -> dict[str, Any]: ...
 
+def plot_thin(
+    readings: list[tuple[int, float | None]], limit: int, /
+) -> list[tuple[int, int | None, int | None, int | None]]:
+    """At most `limit` steps, each a time and the lowest, highest and last size from then on."""
+
+def csv_guarded(text: bytes, /) -> bool:
+    """Whether a cell needs an apostrophe in front, lest a spreadsheet run it."""
+
 def json_text(value: object, /) -> str:
     """Any object as one line of JSON, by the rules for an event's metadata."""
 

@@ -12,6 +12,7 @@ static int (*const parts[])(PyObject *module) = {
     fm_py_add_tracker,
     fm_py_add_oom,
     fm_py_add_html,
+    fm_py_add_plot,
     NULL,
 };
 

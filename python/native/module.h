@@ -26,3 +26,4 @@ int fm_py_add_sink(PyObject *module);
 int fm_py_add_tracker(PyObject *module);
 int fm_py_add_oom(PyObject *module);
 int fm_py_add_html(PyObject *module);
+int fm_py_add_plot(PyObject *module);

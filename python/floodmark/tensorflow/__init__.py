@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from floodmark.tensorflow.tracker import MemoryTracker as MemoryTracker
     from floodmark.tensorflow.tracker import TensorFlowMemoryTracker as TensorFlowMemoryTracker
     from floodmark.tensorflow.utils import get_system_info as get_system_info
+    from floodmark.tensorflow.visualizer import TensorFlowVisualizer as TensorFlowVisualizer
 else:
     __getattr__, __dir__, __all__ = _exports(
         __name__,
@@ -19,5 +20,6 @@ else:
             "profiler": "TFMemoryProfiler",
             "tracker": "MemoryTracker TensorFlowMemoryTracker",
             "utils": "get_system_info",
+            "visualizer": "TensorFlowVisualizer",
         },
     )
