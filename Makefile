@@ -58,6 +58,7 @@ test-gpu: develop
 
 soak: develop
 	@tools/setup peers
+	@tools/setup soak
 	$(TOOLS)/pytest -m soak
 
 fuzz:
