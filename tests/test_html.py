@@ -238,6 +238,13 @@ def test_the_call_graph_counts_recursion_once_and_lists_fifty(view, tmp_path):
     assert sorted(near) == ["main", "ping", "pong"]
 
 
+def test_light_lines_are_summed_and_the_total_holds(view, tmp_path):
+    segments = [segment(n << 24, 512 * n, [(512 * n, n)]) for n in range(1, 1501)]
+    page = view("report", snapshot_file(tmp_path, {"segments": segments, "device_traces": [[]]}))
+    assert text(page, ".moment h3").startswith("549.7 MiB")
+    assert rows(page)["<smaller lines>"] == sum(512 * n for n in range(1, 501))
+
+
 def test_inputs_without_a_timeline_or_lines_say_so(view, tmp_path):
     page = view("report", FIXTURES / "pprof" / "cpu.prof")
     assert "one moment, so there is no timeline" in text(page, ".empty")

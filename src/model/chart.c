@@ -120,7 +120,7 @@ typedef struct plan {
     uint32_t space;
     size_t columns;
     int64_t *times;
-    size_t exact[FM_AT_OOM + 1]; /* the column of the peak and of the OOM, or `columns` */
+    size_t exact[FM_MOMENTS]; /* the column of the peak and of the OOM, or `columns` */
     int64_t *scratch;
 } plan;
 
