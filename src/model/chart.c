@@ -262,3 +262,28 @@ bool fm_chart_shows(const fm_space *space, fm_level level)
                peak - peak / 50 > space->levels[fm_space_main_level(space)].peak;
     return level != FM_RESERVED || space->kind == FM_SPACE_GPU;
 }
+
+/* Growth disturbs a stack little, and so does a line's end. */
+static double unrest(const fm_band *band, size_t columns)
+{
+    double moved = 0, held = 1;
+    for (size_t i = 1; i < columns; i++) {
+        double step = (double)(band->bytes[i] - band->bytes[i - 1]);
+        moved += step > 0 ? step / 10 : band->bytes[i] ? -step : 0;
+        held += (double)band->bytes[i];
+    }
+    return moved / held;
+}
+
+void fm_chart_steady_first(fm_chart *chart)
+{
+    fm_band *bands = chart->bands.items;
+    for (size_t i = 1; i < chart->bands.count; i++) {
+        fm_band band = bands[i];
+        double own = unrest(&band, chart->columns);
+        size_t at = i;
+        for (; at > 0 && unrest(&bands[at - 1], chart->columns) > own; at--)
+            bands[at] = bands[at - 1];
+        bands[at] = band;
+    }
+}

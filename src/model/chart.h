@@ -40,3 +40,7 @@ int64_t fm_moment_time(const fm_session *session, uint32_t space, fm_moment mome
 /* Whether a level belongs in a picture of the space. The host's mappings and its other jobs would
  * only dwarf the job. */
 bool fm_chart_shows(const fm_space *space, fm_level level);
+
+/* Orders the bands for stacking: those that hold steady go first, so that the ones that move ride
+ * on a flat base. */
+void fm_chart_steady_first(fm_chart *chart);

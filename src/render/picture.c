@@ -18,7 +18,7 @@ enum {
     HEADER = 60,
     PLOT_TOP = 34,
     PLOT_HEIGHT = 240,
-    PANEL = PLOT_TOP + PLOT_HEIGHT + 56,
+    PANEL = PLOT_TOP + PLOT_HEIGHT + 64,
     LINE = 22,
     INK = 0x1c2128,
     FAINT = 0x6a737d,
@@ -139,9 +139,8 @@ static void draw_marks(const panel *on, uint32_t index)
     if (!fm_known(oom))
         return;
     int x = column_of(on, oom);
-    fm_canvas_fill(on->canvas, x, on->floor - PLOT_HEIGHT, 2, PLOT_HEIGHT + 42, ALARM);
-    fm_canvas_text(on->canvas, x - 14 * FM_LETTER_WIDTH, on->floor + 30, 13, "out of memory",
-                   ALARM);
+    fm_canvas_fill(on->canvas, x, on->floor - PLOT_HEIGHT, 2, PLOT_HEIGHT, ALARM);
+    fm_canvas_text(on->canvas, x - 6 * FM_LETTER_WIDTH, on->floor + 32, 13, "out of memory", ALARM);
 }
 
 static void draw_key(const panel *on, int row, fm_rgb colour, const char *mark, int64_t bytes,
@@ -181,6 +180,7 @@ static int draw_panel(fm_canvas *canvas, int top, entry shown, bool with_session
                 .floor = top + PLOT_TOP + PLOT_HEIGHT};
     FM_TRY(fm_chart_make(&on.chart, session, shown.space, 0, FM_MAX(session->duration, 0), COLUMNS,
                          FM_COUNT(band_colours)));
+    fm_chart_steady_first(&on.chart);
     for (size_t column = 0; column < COLUMNS; column++)
         for (fm_level level = 0; level < FM_LEVELS; level++)
             on.scale = FM_MAX(on.scale, level_in(&on, level, column));

@@ -37,6 +37,7 @@ struct tui_app {
     tui_options options;
     const tui_screen *screen;
     bool quit, paused, refresh;
+    bool eager; /* something is about to arrive, so the next tick comes early */
 
     tui_source source;
     unsigned opened;  /* rises whenever another job comes into view */

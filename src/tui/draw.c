@@ -30,8 +30,8 @@ static const struct style {
     [TUI_BAD] = {203, COLOR_RED, A_BOLD},
     [TUI_BADGE] = {38, COLOR_CYAN, A_BOLD | A_REVERSE},
     [TUI_LEVEL] = {32, COLOR_BLUE, A_NORMAL, "█", "#"},
-    [TUI_CACHE] = {60, -1, A_NORMAL, "▒", "="},
-    [TUI_OVERHEAD] = {240, -1, A_NORMAL, "░", "."},
+    [TUI_CACHE] = {60, -1, A_NORMAL, "░", "="},
+    [TUI_OVERHEAD] = {240, -1, A_NORMAL, "·", "."},
     [TUI_OTHERS] = {95, -1, A_NORMAL, "╱", "/"},
     [TUI_REST] = {246, -1, A_NORMAL, "▒", ":"},
     [TUI_BAND] = {32, COLOR_BLUE, A_NORMAL, "█", "#"},
@@ -269,10 +269,10 @@ void tui_bar(tui_pen *pen, int width, const tui_part *parts, size_t count, int64
 
 void tui_spark(tui_pen *pen, tui_ink ink, int64_t value, int64_t whole)
 {
-    static const char *const ascii[] = {" ", "_", ".", ":", "-", "=", "+", "*", "#"};
+    static const char *const ascii[] = {" ", "_", ".", ":", "-", "=", "+", "#"};
     int step = 0;
     if (fm_known(value))
-        step = 1 + (int)(7 * FM_MIN((double)value / (double)FM_MAX(whole, 1), 1) + 0.5);
+        step = 1 + (int)(6 * FM_MIN((double)value / (double)FM_MAX(whole, 1), 1) + 0.5);
     tui_pen plain = *pen;
     plain.selected = false;
     tui_repeat(&plain, ink, tui_symbol(eighth_blocks[step], ascii[step]), 1);

@@ -76,7 +76,7 @@ typedef struct tui_part {
 } tui_part;
 void tui_bar(tui_pen *pen, int width, const tui_part *parts, size_t count, int64_t whole);
 
-/* One cell of a sparkline. */
+/* One cell of a sparkline. It is never full, so that rows stay apart. */
 void tui_spark(tui_pen *pen, tui_ink ink, int64_t value, int64_t whole);
 
 /* A command without its program's directory. */

@@ -139,6 +139,12 @@ void tui_plot_draw(const tui_plot *plot, tui_box box)
     area.width = plot->columns;
     draw_guide(area, scale, (double)plot->limit * plot->warning / 100, TUI_WARN);
     draw_guide(area, scale, (double)plot->limit * plot->critical / 100, TUI_BAD);
+    int cursor = tui_plot_column(plot, plot->cursor);
+    for (int row = 0; cursor >= 0 && row < area.height; row++) {
+        tui_pen pen = tui_row(area, row);
+        pen.x += cursor;
+        tui_repeat(&pen, TUI_ACCENT, tui_symbol("│", "|"), 1);
+    }
     for (int column = 0; column < plot->columns; column++) {
         int ends[TUI_PLOT_LAYERS], highest = 0;
         for (size_t i = 0; i < plot->layer_count; i++) {
@@ -152,14 +158,5 @@ void tui_plot_draw(const tui_plot *plot, tui_box box)
         pen.x += column;
         if (outline && outline + 8 < highest)
             tui_repeat(&pen, TUI_BOLD, tui_symbol("─", "-"), 1);
-    }
-}
-
-void tui_plot_cursor(tui_box box, int column)
-{
-    for (int row = 0; column >= 0 && row < box.height - 1; row++) {
-        tui_pen pen = tui_row(box, row);
-        pen.x += MARGIN + column;
-        tui_repeat(&pen, TUI_ACCENT, tui_symbol(row < box.height - AXIS_ROWS ? "│" : "▲", "|"), 1);
     }
 }

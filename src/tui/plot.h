@@ -17,7 +17,8 @@ typedef struct tui_plot {
     int64_t limit;
     double warning, critical; /* per cent of it */
     int64_t from, to;
-    bool timeless; /* the times are no clock's */
+    int64_t cursor; /* or FM_UNKNOWN */
+    bool timeless;  /* the times are no clock's */
 } tui_plot;
 
 /* How many columns of data fit. */
@@ -29,8 +30,6 @@ void tui_plot_draw(const tui_plot *plot, tui_box box);
 /* The column that a time falls in, or -1, and the last time in a column. */
 int tui_plot_column(const tui_plot *plot, int64_t time);
 int64_t tui_plot_time(const tui_plot *plot, int column);
-
-void tui_plot_cursor(tui_box box, int column);
 
 /* A pen on the time axis at a column. */
 tui_pen tui_plot_axis(tui_box box, int column);

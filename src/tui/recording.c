@@ -134,6 +134,7 @@ static bool follow_child(tui_app *app, tui_child *child)
         if (!app->opened && (app->options.command || app->options.pid))
             app->failure = rc;
     }
+    app->eager |= child->awaited;
     if (ended && !child->runs)
         app->watched = 0; /* it has gone, and its number may be used again */
     if (!ended && awaited == child->awaited)

@@ -41,9 +41,12 @@ static int remember(const fm_survey_view *view)
 
 static int read_machine(bool processes)
 {
-    host.reading_due = fm_clock_steady() + FM_SECOND - 100 * FM_MILLISECOND;
+    int64_t now = fm_clock_steady();
+    bool due = now >= host.reading_due;
+    if (due) /* a little early, so that every second tick has one */
+        host.reading_due = now + FM_SECOND - 100 * FM_MILLISECOND;
     FM_TRY(fm_outlook_tick(&host.view, host.outlook, processes));
-    return remember(&host.view->survey);
+    return due ? remember(&host.view->survey) : 0;
 }
 
 void tui_host_keep_up(void)
@@ -87,6 +90,7 @@ static bool tick(tui_app *app, bool thorough)
         host.listing_due = tui_next_due(began, 2 * FM_SECOND, 60 * FM_SECOND);
     /* Recordings may be large, so the first frame does not wait for them. */
     app->refresh |= first;
+    app->eager |= !host.view->survey.gpus_settled;
     return (!first && list_recent(app, thorough)) || due;
 }
 

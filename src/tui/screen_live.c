@@ -388,7 +388,8 @@ static void release(void)
 
 const tui_screen tui_live_screen = {
     .name = "Live",
-    .keys = "n space|</> time|m moment|Enter stack|e export|s stop|w thresholds|z zoom|p pause",
+    .keys =
+        "n space|</> time|m moment|Enter stack|e export|w thresholds|s start/stop|z zoom|p pause",
     .needs_job = true,
     .draw = draw,
     .key = take_key,

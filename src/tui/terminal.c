@@ -23,7 +23,7 @@ static int colours;
 /* For the signal handler, which may call nothing of ncurses. */
 static struct termios first_modes;
 static char undo[256], farewell[2 * PATH_MAX];
-static volatile sig_atomic_t taken;
+static volatile sig_atomic_t taken, owner;
 
 static void write_text(int fd, const char *text)
 {
@@ -35,11 +35,12 @@ static void on_fatal_signal(int number)
 {
     /* In the background, after Ctrl+Z, the terminal is the shell's. */
     pid_t front = tcgetpgrp(STDOUT_FILENO);
-    if (taken && (front < 0 || front == getpgrp())) {
+    bool ours = owner == getpid(); /* and not a child's, between fork and exec */
+    if (ours && taken && (front < 0 || front == getpgrp())) {
         write_text(STDOUT_FILENO, undo);
         tcsetattr(STDOUT_FILENO, TCSAFLUSH, &first_modes);
     }
-    write_text(STDERR_FILENO, farewell);
+    write_text(STDERR_FILENO, ours ? farewell : "");
     raise(number);
     if (getpid() == 1) /* a container's first process cannot signal itself */
         _exit(128 + number);
@@ -114,6 +115,7 @@ int tui_terminal_open(void)
     unicode = manners.unicode && use_utf8();
     if (tcgetattr(STDOUT_FILENO, &first_modes) < 0)
         return fm_fail_errno(FM_ESYSTEM, "cannot use the terminal");
+    owner = getpid();
     catch_signals();
     taken = true;
     screen = find_terminal();

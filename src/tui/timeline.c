@@ -45,30 +45,13 @@ static void keep_colours(tui_timeline *timeline, const fm_session *session, cons
                 timeline->bands[i] = key_of(session, &band->line);
 }
 
-/* Lines that hold steady go to the bottom, so that the ones that move ride on a flat base. */
-static double unrest(const fm_band *band, size_t columns)
-{
-    double moved = 0, held = 1;
-    for (size_t i = 1; i < columns; i++) {
-        moved += (double)llabs(band->bytes[i] - band->bytes[i - 1]);
-        held += (double)band->bytes[i];
-    }
-    return moved / held;
-}
-
 static void stack_bands(tui_timeline *timeline, const fm_session *session, fm_chart *chart)
 {
     tui_plot *plot = &timeline->plot;
     fm_band *bands = chart->bands.items;
     keep_colours(timeline, session, chart);
+    fm_chart_steady_first(chart);
     for (size_t i = 0; i < chart->bands.count; i++) {
-        for (size_t j = i + 1; j < chart->bands.count; j++) {
-            fm_band other = bands[j];
-            if (unrest(&other, chart->columns) < unrest(&bands[i], chart->columns)) {
-                bands[j] = bands[i];
-                bands[i] = other;
-            }
-        }
         plot->inks[plot->layer_count++] = tui_timeline_ink(timeline, session, &bands[i].line);
         for (size_t x = 0; x < chart->columns; x++)
             plot->tops[i][x] = fm_add_known(bands[i].bytes[x], i ? plot->tops[i - 1][x] : 0);
@@ -118,6 +101,7 @@ int tui_timeline_draw(tui_timeline *timeline, const tui_app *app, tui_box box, t
     plot->critical = app->thresholds.critical;
     plot->from = from;
     plot->to = to;
+    plot->cursor = cursor;
     plot->timeless = session->timeline != FM_TIMELINE_CLOCK;
 
     fm_chart chart = {0};
@@ -134,7 +118,6 @@ int tui_timeline_draw(tui_timeline *timeline, const tui_app *app, tui_box box, t
         if (event->space == shown.index &&
             (event->kind == FM_EVENT_REFUSAL || event->kind == FM_EVENT_OOM_KILL))
             mark(plot, box, event->time, TUI_BAD, "X");
-    if (fm_known(cursor))
-        tui_plot_cursor(box, tui_plot_column(plot, cursor));
+    mark(plot, box, cursor, TUI_ACCENT, tui_symbol("▲", "|"));
     return 0;
 }

@@ -3,9 +3,10 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "formats/input.h"
 
 #define TICK (500 * FM_MILLISECOND)
-#define EAGER_TICK (50 * FM_MILLISECOND) /* while a capture is about to appear */
+#define EAGER_TICK (50 * FM_MILLISECOND)
 #define SLOWEST_TICK (5 * FM_SECOND)
 
 static int begin(tui_app *app)
@@ -23,7 +24,7 @@ static int begin(tui_app *app)
 static bool tick(tui_app *app)
 {
     bool thorough = app->refresh, news = false;
-    app->refresh = false;
+    app->refresh = app->eager = false;
     if (app->message[0] && fm_clock_steady() >= app->message_until) {
         app->message[0] = '\0';
         news = true;
@@ -52,13 +53,13 @@ static void loop(tui_app *app)
         if (dirty)
             tui_draw(app);
         /* A frame may cost more than the rest, so it has three times the share. */
-        if (ticks && (app->job.awaited || app->watcher.awaited))
+        if (ticks && app->eager)
             due = fm_clock_steady() + EAGER_TICK;
         else if (ticks)
             due = tui_next_due(began + (tui_cpu_time() - began) * 2 / 3, TICK, SLOWEST_TICK);
         if (app->failure)
             break;
-        int key = tui_terminal_key(app->screen == ticked ? due : 0);
+        int key = tui_terminal_key(app->screen == ticked && !app->refresh ? due : 0);
         dirty = key != TUI_NO_KEY;
         /* Keys that are already waiting, as after a paste, share one frame. */
         for (; key != TUI_NO_KEY && !app->quit;
@@ -77,6 +78,7 @@ int tui_top(const tui_options *options)
         FM_TRY(tui_filter_parse(&app.filter, options->ranks));
     FM_TRY(tui_terminal_check());
 
+    fm_input_set_progress(NULL); /* it would write across the screen */
     int rc = tui_terminal_open();
     rc = rc < 0 ? rc : begin(&app);
     if (rc == 0)

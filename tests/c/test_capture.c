@@ -1,11 +1,15 @@
 #include "support.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "formats/blocks.h"
 #include "formats/capture.h"
 #include "formats/capture_decoder.h"
 #include "formats/capture_encoder.h"
+#include "os/presence.h"
 #include "os/thread.h"
 #include "record/store.h"
 
@@ -241,6 +245,108 @@ static void pruning_keeps_the_budget_the_peak_and_a_timeline(void **state)
     job_free(&made);
 }
 
+static void assert_as_if_read_whole(const fm_session *followed)
+{
+    fm_session *whole;
+    assert_ok(fm_capture_read(&whole, followed->path, FM_DEPTH_ALL, 0));
+    assert_int_equal(followed->status, whole->status);
+    assert_int_equal(followed->duration, whole->duration);
+    assert_int_equal(right_ticks(followed), right_ticks(whole));
+    assert_int_equal(followed->notes.count, whole->notes.count);
+    assert_int_equal(followed->sites.count, whole->sites.count);
+    for (size_t i = 0; i < whole->sites.count; i++)
+        assert_memory_equal(followed->sites.items[i].at, whole->sites.items[i].at,
+                            sizeof whole->sites.items[i].at);
+    fm_session_free(whole);
+}
+
+static void write_at(const char *path, const void *data, size_t size, size_t offset)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    assert_int_equal(pwrite(fd, data, size, (off_t)offset), size);
+    fm_file_close(&fd);
+}
+
+static void a_follower_keeps_up_with_writes_of_any_size(void **state)
+{
+    fm_buf segment = segment_of(40);
+    char path[PATH_MAX];
+    assert_ok(fm_path_format(path, "%s/1" FM_SEGMENT_SUFFIX, (char *)*state));
+    int presence = fm_presence_mark(*state);
+    fm_follower *follower = NULL;
+    fm_session *session = NULL;
+    uint64_t seed = 7;
+    for (size_t at = 0, size; at < segment.size; at += size) {
+        size = 1 + random_next(&seed) % 90;
+        size = FM_MIN(size, segment.size - at);
+        write_at(path, segment.data + at, size, at);
+        if (follower)
+            assert_int_equal(fm_follower_update(follower), 1);
+        else if (fm_follower_open(&follower, &session, *state, 0) < 0)
+            continue;
+        assert_int_equal(session->status, FM_RUNNING);
+        assert_as_if_read_whole(session);
+        assert_int_equal(fm_follower_update(follower), 0);
+    }
+    fm_file_close(&presence);
+    assert_int_equal(fm_follower_update(follower), 1);
+    assert_int_equal(session->status, FM_INTERRUPTED);
+    assert_as_if_read_whole(session);
+    assert_peak_is_whole(session);
+    fm_follower_free(follower);
+    fm_session_free(session);
+    fm_buf_free(&segment);
+}
+
+static void a_follower_reads_no_byte_twice(void **state)
+{
+    fm_buf first = segment_of(10), longer = segment_of(20);
+    const char *path = scratch_path(*state, "1" FM_SEGMENT_SUFFIX);
+    fm_follower *follower;
+    fm_session *session;
+    write_at(path, first.data, first.size, 0);
+    assert_ok(fm_follower_open(&follower, &session, path, 0));
+    memset(longer.data, 0, first.size); /* it would be reported as damage */
+    write_at(path, longer.data, longer.size, 0);
+    assert_int_equal(fm_follower_update(follower), 1);
+    assert_int_equal(right_ticks(session), 100);
+    FM_EACH (note, &session->notes)
+        assert_null(strstr(note->text, "damaged"));
+    fm_follower_free(follower);
+    fm_session_free(session);
+    fm_buf_free(&first);
+    fm_buf_free(&longer);
+}
+
+static void a_follower_outlives_rolling_compressing_and_pruning(void **state)
+{
+    job made = job_start();
+    fm_store *store;
+    fm_follower *follower = NULL;
+    fm_session *session = NULL;
+    fm_buf blocks = {0};
+    assert_ok(fm_store_open(&store, *state, 2 * FM_MIB));
+    for (int i = 0; i <= 24000; i++) {
+        bool begins = fm_store_wants_restatement(store, i * FM_SECOND);
+        fm_buf_clear(&blocks);
+        job_advance(&blocks, &made, begins ? FM_FLUSH_RESTATE : 0);
+        fm_store_put(store, &blocks, begins);
+        if (i % 500)
+            continue;
+        assert_ok(fm_store_drain(store, FM_NEVER));
+        assert_ok(follower ? fm_follower_update(follower)
+                           : fm_follower_open(&follower, &session, *state, 0));
+    }
+    assert_false(fm_known(fm_path_size(scratch_path(*state, "00000001" FM_SEGMENT_SUFFIX))));
+    assert_int_equal(right_ticks(session), made.ticks);
+    assert_int_equal(session->notes.count, 0);
+    fm_store_free(store, FM_NEVER);
+    fm_follower_free(follower);
+    fm_session_free(session);
+    fm_buf_free(&blocks);
+    job_free(&made);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -249,6 +355,9 @@ int main(void)
         scratch_test(a_cut_file_keeps_its_whole_blocks),
         cmocka_unit_test(scrambled_records_leave_a_sound_model),
         scratch_test(pruning_keeps_the_budget_the_peak_and_a_timeline),
+        scratch_test(a_follower_keeps_up_with_writes_of_any_size),
+        scratch_test(a_follower_reads_no_byte_twice),
+        scratch_test(a_follower_outlives_rolling_compressing_and_pruning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
