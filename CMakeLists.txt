@@ -33,7 +33,7 @@ include(cmake/page.cmake)
 
 file(GLOB fm_sources CONFIGURE_DEPENDS
   src/base/*.c src/os/*.c src/ledger/*.c src/model/*.c src/formats/*.c src/collect/*.c
-  src/record/*.c src/track/*.c src/analyze/*.c src/render/*.c src/render/export/*.c
+  src/record/*.c src/track/*.c src/analyze/*.c src/analyzer/*.c src/render/*.c src/render/export/*.c
   src/api/*.c)
 add_library(fm_objects OBJECT ${fm_sources} ${fm_generated_sources} ${fm_page_source})
 target_include_directories(fm_objects PUBLIC include src)

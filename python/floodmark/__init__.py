@@ -9,6 +9,8 @@ __version__: str = _VERSION
 # Each name is here for type checkers, and again below for Python.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from floodmark.analyzer import GapFinding as GapFinding
+    from floodmark.analyzer import MemoryAnalyzer as MemoryAnalyzer
     from floodmark.context_profiler import profile_context as profile_context
     from floodmark.context_profiler import profile_function as profile_function
     from floodmark.cpu_profiler import CPUMemoryProfiler as CPUMemoryProfiler
@@ -57,6 +59,7 @@ else:
         __name__,
         {
             "_native": "phase",
+            "analyzer": "GapFinding MemoryAnalyzer",
             "context_profiler": "profile_context profile_function",
             "cpu_profiler": "CPUMemoryProfiler",
             "device_collectors": "DeviceMemoryCapabilities DeviceMemoryCollector "

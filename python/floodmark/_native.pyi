@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, final
 
 VERSION: str
@@ -150,3 +150,11 @@ def retention_excess(sizes: list[int], max_bytes: int, max_files: int, /) -> int
 
 def html_page(path: bytes, space: str, holders: list[tuple[bytes, bytes, int]], /) -> bytes:
     """The HTML report of a file. Each holder is a name, a description and bytes in `space`."""
+
+def analyze_events(rows: Iterable[tuple[Any, ...]], wishes: tuple[Any, ...], /) -> bytes: ...
+def analyze_files(
+    paths: tuple[bytes, ...], session_id: str | None, wishes: tuple[Any, ...], /
+) -> bytes | None: ...
+def analyze_calls(
+    rows: tuple[tuple[Any, ...], ...], names: tuple[bytes, ...], rules: tuple[float, ...], /
+) -> bytes: ...

@@ -9,6 +9,7 @@ static int (*const parts[])(PyObject *module) = {
     fm_py_add_phase,
     fm_py_add_telemetry,
     fm_py_add_sink,
+    fm_py_add_analyzer,
     fm_py_add_tracker,
     fm_py_add_oom,
     fm_py_add_html,

@@ -23,6 +23,7 @@ PyObject *fm_py_phase_enter(PyObject *name);
 void fm_py_phase_exit(PyObject *token);
 int fm_py_add_telemetry(PyObject *module);
 int fm_py_add_sink(PyObject *module);
+int fm_py_add_analyzer(PyObject *module);
 int fm_py_add_tracker(PyObject *module);
 int fm_py_add_oom(PyObject *module);
 int fm_py_add_html(PyObject *module);

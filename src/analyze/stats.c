@@ -49,3 +49,69 @@ double fm_stats_slope(const double *values, size_t count)
     }
     return fm_stats_median(slopes, pairs);
 }
+
+fm_spread fm_stats_spread(const double *values, size_t count)
+{
+    fm_spread out = {count ? 0 : NAN, count ? 0 : NAN, NAN, NAN};
+    double squares = 0;
+    for (size_t i = 0; i < count; i++) {
+        double distance = values[i] - out.mean;
+        out.mean += distance / (double)(i + 1);
+        squares += distance * (values[i] - out.mean);
+        out.least = fmin(out.least, values[i]);
+        out.most = fmax(out.most, values[i]);
+    }
+    if (count > 1)
+        out.deviation = sqrt(squares / (double)(count - 1));
+    return out;
+}
+
+/* The regularised incomplete beta function by its hypergeometric series, whose terms only shrink
+ * while x is under (a + 1) / (a + b + 2). */
+static double beta_series(double x, double a, double b)
+{
+    double sum = 1, term = 1;
+    for (int n = 0; term > 1e-16 * sum; n++) {
+        term *= x * (a + b + n) / (a + 1 + n);
+        sum += term;
+    }
+    int sign; /* lgamma() would write a global */
+    double scale = lgamma_r(a + b, &sign) - lgamma_r(a, &sign) - lgamma_r(b, &sign);
+    return exp(scale + a * log(x) + b * log1p(-x)) * sum / a;
+}
+
+/* Student's test of a correlation. */
+static double chance(double r, size_t count)
+{
+    double a = (double)(count - 2) / 2, x = 1 - r * r;
+    if (count < 3)
+        return NAN;
+    return x < (a + 1) / (a + 2.5) ? beta_series(x, a, 0.5) : 1 - beta_series(r * r, 0.5, a);
+}
+
+fm_fit fm_stats_fit(const double *x, const double *y, size_t count)
+{
+    double mean_x = x ? fm_stats_spread(x, count).mean : ((double)count - 1) / 2;
+    double mean_y = fm_stats_spread(y, count).mean, xx = 0, xy = 0, yy = 0;
+    for (size_t i = 0; i < count; i++) {
+        double dx = (x ? x[i] : (double)i) - mean_x, dy = y[i] - mean_y;
+        xx += dx * dx;
+        xy += dx * dy;
+        yy += dy * dy;
+    }
+    if (!(xx > 0 && yy > 0))
+        return (fm_fit){NAN, NAN, NAN};
+    double r = fmax(-1, fmin(1, xy / sqrt(xx * yy)));
+    return (fm_fit){xy / xx, r, chance(r, count)};
+}
+
+bool fm_stats_keeps_rising(const double *values, size_t count, double least)
+{
+    if (count < 4)
+        return false;
+    double lows[4] = {INFINITY, INFINITY, INFINITY, INFINITY};
+    for (size_t i = 0; i < count; i++)
+        lows[4 * i / count] = fmin(lows[4 * i / count], values[i]);
+    double rise = lows[3] - lows[0];
+    return rise >= least && fmin(lows[3] - lows[2], lows[2] - lows[1]) >= rise / 10;
+}

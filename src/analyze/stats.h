@@ -1,6 +1,7 @@
 /* Statistics that a few wild values cannot move. Each gives NaN for no values. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Sorts `values`, and interpolates linearly. `share` is from 0 to 1. */
@@ -13,3 +14,24 @@ double fm_stats_deviation(double *values, size_t count, double median);
 /* The rise from one index to the next: the median slope between pairs (Theil-Sen) of at most 32
  * evenly spaced values. */
 double fm_stats_slope(const double *values, size_t count);
+
+/* The ordinary statistics follow, for results whose keys are defined by them. */
+
+typedef struct fm_spread {
+    double mean, deviation; /* the deviation is over count - 1, and 0 for one value */
+    double least, most;
+} fm_spread;
+
+fm_spread fm_stats_spread(const double *values, size_t count);
+
+typedef struct fm_fit {
+    double slope, r;
+    double p; /* the chance of so strong a correlation, either way, where there is none */
+} fm_fit;
+
+/* Least squares. `x` may be NULL for the index. All is NaN if either side is constant. */
+fm_fit fm_stats_fit(const double *x, const double *y, size_t count);
+
+/* Whether the lowest value of each quarter rises by `least` in all, and still does in both of the
+ * last two. A line fits one step well, but this does not. Four values are enough. */
+bool fm_stats_keeps_rising(const double *values, size_t count, double least);
