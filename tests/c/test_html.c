@@ -5,7 +5,8 @@
 
 static void the_public_api_writes_a_page(void **state)
 {
-    scratch_write(*state, "job.dat", "CMDLINE job </script>\nMEM 1.0 100.0\nMEM 3.0 101.0\n");
+    scratch_write(*state, "job.dat",
+                  "CMDLINE job </script>\nMEM 1.0 1700000000.0\nMEM 3.0 1700000001.0\n");
     const char *path = scratch_path(*state, "job.dat");
     fm_read_options from = {.size = sizeof from, .paths = &path, .path_count = 1};
     fm_write_options how = {.size = sizeof how, .format = FM_FORMAT_HTML};
