@@ -29,7 +29,7 @@ def track(script: Path) -> list[float]:
         _kept = runpy.run_path(str(script), run_name="__main__")
     timeline = tracker.get_memory_timeline(interval=0.05)
     tracker.stop_tracking()
-    return [value / 2**20 for value in timeline["allocated"]]
+    return [value / 2**20 for value in timeline["allocated"] if value is not None]
 
 
 def judge(all_series: list[list[float]]) -> dict[str, list[bool]]:
