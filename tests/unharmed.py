@@ -1,7 +1,5 @@
 """Running a job bare and recorded, to compare the two."""
 
-import os
-
 import pytest
 
 from support import CACHE, Recording, execute, write_script
@@ -18,7 +16,7 @@ def soak_python():
 
 
 def alarms(recording):
-    """What the report would worry its reader with. Others on the machine may be filling it."""
+    """What the report would worry its reader with."""
     found = [f for f in recording.report["findings"] if f["severity"] != "info"]
     return [f["message"] for f in found] + recording.report["warnings"]
 
@@ -35,6 +33,3 @@ def as_if_bare(directory, interpreter, source, *arguments, env=None, **options):
     print(recording.done.stderr[-4000:])  # for `pytest -rP`: the report as its user sees it
     assert (recording.done.returncode, recording.done.stdout) == (0, bare.stdout)
     return recording
-
-
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")

@@ -109,3 +109,5 @@ static inline size_t fm_part_offset(int part, unsigned halvings)
 #define FM_SHARED_LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 #define FM_SHARED_STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELEASE)
 #define FM_SHARED_SWAP(field, value) __atomic_exchange_n(&(field), (value), __ATOMIC_ACQ_REL)
+/* For those that a sequence number orders: this only keeps the value in one piece. */
+#define FM_SHARED_SET(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)

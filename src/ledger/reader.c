@@ -46,16 +46,28 @@ static int64_t size_or_unknown(int64_t bytes)
     return fm_known(bytes) ? size_in_range(bytes) : FM_UNKNOWN;
 }
 
-/* Only a copy is checked and used: the original may change between the two. */
+/* Only a copy is checked and used: the original may change between the two. It goes by whole
+ * words, since memcpy could take half of a figure from before a change and half from after. */
 static void copy_shared(void *out, const void *shared, size_t size)
 {
-    memcpy(out, shared, size);
+    typedef uint64_t __attribute__((may_alias)) word;
+    for (size_t i = 0; i < size / sizeof(word); i++) {
+        word value = __atomic_load_n((const word *)shared + i, __ATOMIC_RELAXED);
+        memcpy((char *)out + i * sizeof value, &value, sizeof value);
+    }
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
 }
 
+_Static_assert((sizeof(fm_shared_process) | sizeof(fm_shared_space) | sizeof(fm_shared_site) |
+                sizeof(fm_shared_node) | sizeof(fm_ledger_event)) %
+                       sizeof(uint64_t) ==
+                   0,
+               "copy_shared() needs whole words");
+
 void fm_shared_text(char *out, const char *shared, size_t size)
 {
-    copy_shared(out, shared, size);
+    memcpy(out, shared, size);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
     out[size - 1] = '\0';
 }
 

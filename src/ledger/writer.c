@@ -169,10 +169,12 @@ static void freeze_if_peak(fm_writer *writer, uint32_t index, int64_t now)
     fm_shared_space *space = &writer->header->spaces[index];
     if (space->allocated <= writer->spaces[index].bar)
         return;
-    writer->spaces[index].bar = space->peak = space->allocated;
+    writer->spaces[index].bar = space->allocated;
+    FM_SHARED_SET(space->peak, space->allocated);
     writer->spaces[index].record = FM_MAX(writer->spaces[index].record, space->allocated);
-    space->peak_ns = now ? now : FM_MAX(space->peak_ns, fm_clock_read(CLOCK_MONOTONIC_COARSE));
-    space->peak_epoch = ++writer->header->epoch;
+    FM_SHARED_SET(space->peak_ns,
+                  now ? now : FM_MAX(space->peak_ns, fm_clock_read(CLOCK_MONOTONIC_COARSE)));
+    FM_SHARED_SET(space->peak_epoch, ++writer->header->epoch);
 }
 
 static void change_site(fm_writer *writer, const fm_shared_space *space, uint32_t index,
@@ -181,16 +183,16 @@ static void change_site(fm_writer *writer, const fm_shared_space *space, uint32_
     fm_shared_header *header = writer->header;
     fm_shared_site *site = fm_writer_site_at(writer, index);
     if (site->epoch < space->peak_epoch)
-        site->at_peak = site->live;
+        FM_SHARED_SET(site->at_peak, site->live);
     if (site->epoch < space->refusal_epoch)
-        site->at_refusal = site->live;
+        FM_SHARED_SET(site->at_refusal, site->live);
     if (site->epoch < header->end_epoch)
-        site->at_end = site->live;
+        FM_SHARED_SET(site->at_end, site->live);
     /* In this order, a writer killed between any two steps leaves the frozen values right. */
     FM_SHARED_STORE(site->epoch, header->epoch);
     FM_SHARED_STORE(site->live, site->live + bytes);
     raise_high(&site->high, site->live);
-    header->log[header->log_count % FM_LEDGER_LOG] = index;
+    FM_SHARED_SET(header->log[header->log_count % FM_LEDGER_LOG], index);
     FM_SHARED_STORE(header->log_count, header->log_count + 1);
 }
 
@@ -211,20 +213,24 @@ void fm_writer_report(fm_writer *writer, uint32_t space, uint32_t site, int64_t 
     if (site != FM_NONE) {
         change_site(writer, shared, site, bytes);
         if (large) {
-            header->events[header->event_count % FM_LEDGER_EVENTS] =
-                (fm_ledger_event){now, bytes, address, site};
+            fm_ledger_event *event = &header->events[header->event_count % FM_LEDGER_EVENTS];
+            FM_SHARED_SET(event->time_ns, now);
+            FM_SHARED_SET(event->bytes, bytes);
+            FM_SHARED_SET(event->address, address);
+            FM_SHARED_SET(event->site, site);
             FM_SHARED_STORE(header->event_count, header->event_count + 1);
         }
     }
-    shared->active = true;
-    shared->allocated = totals.allocated;
-    shared->reserved = totals.reserved;
+    FM_SHARED_SET(shared->active, true);
+    FM_SHARED_SET(shared->allocated, totals.allocated);
+    FM_SHARED_SET(shared->reserved, totals.reserved);
     raise_high(&shared->allocated_high, totals.allocated);
     raise_high(&shared->reserved_high, totals.reserved);
     raise_high(&shared->phase_allocated_high, totals.allocated);
     raise_high(&shared->phase_reserved_high, totals.reserved);
     if (bytes > 0 && shared->refusals)
-        shared->allocated_since_refusal = fm_add_known(shared->allocated_since_refusal, bytes);
+        FM_SHARED_SET(shared->allocated_since_refusal,
+                      fm_add_known(shared->allocated_since_refusal, bytes));
     freeze_if_peak(writer, space, now);
     end_update(header);
 }
@@ -249,14 +255,14 @@ void fm_writer_refuse(fm_writer *writer, uint32_t site, uint64_t bytes)
     fm_shared_header *header = writer->header;
     fm_shared_space *space = &header->spaces[fm_writer_site_at(writer, site)->space];
     begin_update(header);
-    space->active = true;
-    space->refused_bytes = (int64_t)FM_MIN(bytes, (uint64_t)FM_BYTES_MAX);
-    space->refused_allocated = space->allocated;
-    space->refused_reserved = space->reserved;
-    space->refused_ns = fm_clock_steady();
-    space->refused_site = site;
-    space->allocated_since_refusal = 0;
-    space->refusal_epoch = ++header->epoch;
+    FM_SHARED_SET(space->active, true);
+    FM_SHARED_SET(space->refused_bytes, (int64_t)FM_MIN(bytes, (uint64_t)FM_BYTES_MAX));
+    FM_SHARED_SET(space->refused_allocated, space->allocated);
+    FM_SHARED_SET(space->refused_reserved, space->reserved);
+    FM_SHARED_SET(space->refused_ns, fm_clock_steady());
+    FM_SHARED_SET(space->refused_site, site);
+    FM_SHARED_SET(space->allocated_since_refusal, 0);
+    FM_SHARED_SET(space->refusal_epoch, ++header->epoch);
     FM_SHARED_STORE(space->refusals, space->refusals + (space->refusals < UINT32_MAX));
     end_update(header);
 }
@@ -268,7 +274,7 @@ void fm_writer_end(fm_writer *writer)
         return;
     begin_update(header);
     for (uint32_t i = 0; i < header->space_count; i++)
-        header->spaces[i].at_end = header->spaces[i].allocated;
+        FM_SHARED_SET(header->spaces[i].at_end, header->spaces[i].allocated);
     FM_SHARED_STORE(header->end_epoch, ++header->epoch);
     end_update(header);
 }

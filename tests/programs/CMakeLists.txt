@@ -34,3 +34,19 @@ target_link_options(churn PRIVATE LINKER:--hash-style=sysv) # the rarer of the t
 add_executable(find_libraries find_libraries.c ../../src/probe/library.c ../../src/probe/peek.c)
 target_include_directories(find_libraries PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(find_libraries PRIVATE ${CMAKE_DL_LIBS})
+
+add_executable(many_tensors many_tensors.c)
+target_include_directories(many_tensors PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(many_tensors PRIVATE ${CMAKE_DL_LIBS})
+
+# Its test builds it, since not every compiler has ThreadSanitizer.
+set(ledger_sources base/error.c base/text.c base/vec.c ledger/pages.c ledger/reader.c ledger/table.c
+  ledger/writer.c)
+list(TRANSFORM ledger_sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
+add_executable(ledger_threads EXCLUDE_FROM_ALL ledger_threads.c ${ledger_sources})
+target_include_directories(ledger_threads PRIVATE ${PROJECT_SOURCE_DIR}/src
+  ${PROJECT_SOURCE_DIR}/include)
+# GCC warns that the sanitiser ignores fences, which only makes it stricter.
+target_compile_options(ledger_threads PRIVATE -fsanitize=thread -fno-builtin -Wno-error)
+target_link_options(ledger_threads PRIVATE -fsanitize=thread
+  LINKER:--wrap=fm_windows_open,--wrap=fm_windows_close)
