@@ -1,6 +1,9 @@
 """A job that waits under `floodmark run`, for tests that act on it meanwhile."""
 
 import contextlib
+import os
+import pty
+import select
 import subprocess
 import sys
 from pathlib import Path
@@ -49,3 +52,19 @@ def recorder_of(supervisor):
             if named and int(stat_fields(entry.name)[1]) == supervisor:
                 return int(entry.name)
     raise AssertionError("no recorder")
+
+
+def on_terminal(command, keys_after, env=None):
+    """Runs a command on a real terminal, typing each key once its cue has appeared."""
+    pid, terminal = pty.fork()
+    if pid == 0:
+        environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **(env or {})}
+        os.execve(command[0], [str(part) for part in command], environment)
+    screen = b""
+    with contextlib.suppress(OSError):  # EIO is how a terminal says that all have left
+        while select.select([terminal], [], [], 60)[0]:
+            screen += os.read(terminal, 65536)
+            if keys_after and keys_after[0][0] in screen:
+                os.write(terminal, keys_after.pop(0)[1])
+    os.close(terminal)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), screen.decode()

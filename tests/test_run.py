@@ -1,9 +1,7 @@
 """`floodmark run` leaves the job as it would be without it."""
 
-import contextlib
 import json
 import os
-import pty
 import select
 import shutil
 import signal
@@ -13,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from running import LISTENER, listener, recorder_of, stat_fields
+from running import LISTENER, listener, on_terminal, recorder_of, stat_fields
 from support import (
     BUILD,
     FLOODMARK,
@@ -94,22 +92,6 @@ def test_job_control_stops_and_resumes_both(tmp_path):
         os.killpg(process.pid, signal.SIGCONT)
         process.communicate(b"\n")
     assert process.returncode == 3
-
-
-def on_terminal(command, keys_after, env=None):
-    """Runs a command on a real terminal, typing each key once its cue has appeared."""
-    pid, terminal = pty.fork()
-    if pid == 0:
-        environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **(env or {})}
-        os.execve(command[0], [str(part) for part in command], environment)
-    screen = b""
-    with contextlib.suppress(OSError):  # EIO is how a terminal says that all have left
-        while select.select([terminal], [], [], 60)[0]:
-            screen += os.read(terminal, 65536)
-            if keys_after and keys_after[0][0] in screen:
-                os.write(terminal, keys_after.pop(0)[1])
-    os.close(terminal)
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), screen.decode()
 
 
 def test_the_terminal_and_ctrl_c_are_the_jobs(tmp_path):

@@ -145,15 +145,30 @@ static bool reached_group(const fm_supervisor *supervisor, const siginfo_t *sign
            (number == SIGINT || number == SIGQUIT || number == SIGTSTP || number == SIGWINCH);
 }
 
+/* Who else would have had a signal to our group, were the job in our place: a target for kill(), or
+ * 0 for nobody. */
+static int beyond_group(int job, const siginfo_t *signal)
+{
+    int group = getpgid(job);
+    if (group == getpgrp() || (signal->si_signo == SIGHUP && getsid(job) != getsid(0)))
+        return 0;
+    /* As the leader it could not have left, and its children would be in the group too. */
+    if (getpgrp() == getpid())
+        return group == job ? -job : job;
+    /* The terminal means the group alone, but `timeout` and its like mean their child as well. */
+    return signal->si_code == SI_KERNEL ? 0 : job;
+}
+
 static void relay(const fm_supervisor *supervisor, const siginfo_t *signal)
 {
-    bool delivered = reached_group(supervisor, signal) && getpgid(supervisor->job) == getpgrp();
-    if (delivered || signal->si_pid == supervisor->job)
+    int job = supervisor->job;
+    int target = reached_group(supervisor, signal) ? beyond_group(job, signal) : job;
+    if (!target || signal->si_pid == job)
         return;
     if (signal->si_code == SI_QUEUE)
-        sigqueue(supervisor->job, signal->si_signo, signal->si_value);
+        sigqueue(job, signal->si_signo, signal->si_value);
     else
-        kill(supervisor->job, signal->si_signo);
+        kill(target, signal->si_signo);
 }
 
 /* The shell watches us, so we stop when job control stops the job. */
