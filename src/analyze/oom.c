@@ -128,6 +128,8 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
         fm_buf_printf(&message, " It was the last of %" PRId64 " refused requests.", count);
     if (caught)
         fm_buf_text(&message, " The job caught it and went on.");
+    else if (event->flags & FM_EVENT_RESUMED)
+        fm_buf_text(&message, " The job allocated again afterwards, so it may have caught this.");
     return fm_findings_add(findings, finding, &message);
 }
 

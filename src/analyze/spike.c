@@ -149,7 +149,9 @@ static int report(fm_findings *findings, const fm_session *session, uint32_t ind
                       fm_bytes_label(finding.bytes).text);
     }
     describe_duration(&message, &finding, found);
-    fm_buf_printf(&message, ", on top of %s.", fm_bytes_label(found->base).text);
+    /* Other lines may have risen with it. */
+    int64_t beneath = FM_MAX(found->base, space->levels[level].peak - finding.bytes);
+    fm_buf_printf(&message, ", on top of %s.", fm_bytes_label(beneath).text);
     if (tight)
         fm_buf_printf(&message, " That came close to the limit of %s.",
                       fm_bytes_label(space->limit).text);
