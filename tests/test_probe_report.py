@@ -1,5 +1,7 @@
 """What the probe records, as `floodmark run` reports it."""
 
+import re
+
 import pytest
 from ledgers import VERSIONS
 
@@ -42,3 +44,35 @@ def test_a_nested_run_takes_over_its_own_job(tmp_path):
     assert Recording(tmp_path, *inner).done.returncode == 0
     (host,) = (space for space in report(tmp_path / "inner")["spaces"] if space["name"] == "host")
     assert host["allocated_peak_bytes"] == pytest.approx(511 * MIB, abs=2 * MIB)
+
+
+def test_a_brief_job_that_shed_the_probe_says_so_and_has_no_allocated_figure(tmp_path):
+    source = "import time; block = b'x' * (90 << 20); time.sleep(0.5)"
+    recording = Recording(tmp_path, "env", "-i", python("3.12"), "-c", source)
+    assert any("did not load" in warning for warning in recording.report["warnings"])
+    assert recording.space()["allocated_peak_bytes"] != 0
+
+
+def test_a_spike_stands_on_all_else_that_was_held(tmp_path):
+    source = """
+        import time
+        time.sleep(1)
+        beside = b"x" * (50 << 20)
+        len(b"x" * (300 << 20))
+        del beside
+        time.sleep(2)
+    """
+    (spike,) = record_script(tmp_path, source).findings("spike")
+    assert re.search(r"took 300.\d MiB .* on top of (5|6)\d.\d MiB", spike["message"])
+
+
+def test_a_failure_soon_after_a_caught_refusal_is_not_put_down_to_it_for_certain(tmp_path):
+    source = """
+        try:
+            bytearray(1 << 50)
+        except MemoryError:
+            block = bytearray(100 << 20)
+        raise ValueError
+    """
+    (oom,) = record_script(tmp_path, source, status=1).findings("oom")
+    assert "may have caught" in oom["message"]

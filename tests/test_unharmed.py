@@ -5,10 +5,10 @@ import sys
 
 import pytest
 from ledgers import VERSIONS
+from unharmed import alarms, as_if_bare
 
 from agents import holders, install_grow
 from support import FLOODMARK, MIB, execute, program, python, record_script, report, write_script
-from unharmed import alarms, as_if_bare
 
 # Leaks until the agent has taken its censuses, or a little if it runs bare.
 LEAK = """
@@ -130,7 +130,7 @@ def test_a_tight_address_space_still_fits_the_job(tmp_path):
 
 
 def test_a_nested_run_leaves_both_reports_true(tmp_path):
-    inner = write_script(tmp_path, "import time; block = b'x' * (90 << 20); time.sleep(2)", "in.py")
+    inner = write_script(tmp_path, "import time; block = b'x' * (90 << 20); time.sleep(3)", "in.py")
     source = f"""
         import subprocess, sys
         block = bytearray(40 << 20)  # block
@@ -140,6 +140,8 @@ def test_a_nested_run_leaves_both_reports_true(tmp_path):
     run = as_if_bare(tmp_path, sys.executable, source)
     assert run.held("block") == pytest.approx(40 * MIB, abs=2 * MIB)
     assert run.space()["used_peak_bytes"] > 130 * MIB
+    (warning,) = run.report["warnings"]
+    assert "another `floodmark run`" in warning
     assert report(tmp_path / "inner")["spaces"][0]["at_peak"][0]["file"] == str(inner)
 
 

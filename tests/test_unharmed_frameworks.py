@@ -3,9 +3,9 @@
 import sys
 
 import pytest
+from unharmed import alarms, as_if_bare, soak_python
 
 from support import MIB
-from unharmed import alarms, as_if_bare, soak_python
 
 pytestmark = pytest.mark.soak
 
@@ -16,7 +16,7 @@ torch.manual_seed(0)
 tokenizer = AutoTokenizer.from_pretrained("distilbert/distilgpt2")
 model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-batch = tokenizer(["The river rose all night and left its mark on the mill."] * 2, return_tensors="pt")
+batch = tokenizer(["The river left its mark on the old mill."] * 2, return_tensors="pt")
 model.train()
 for step in range(6):
     optimizer.zero_grad()

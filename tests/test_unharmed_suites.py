@@ -6,9 +6,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from unharmed import soak_python
 
 from support import Recording, execute
-from unharmed import soak_python
 
 pytestmark = pytest.mark.soak
 HOUR = 3600

@@ -128,9 +128,10 @@ static fm_preload_state find_ledger(unsigned long range[2], int pid)
     if (read_process_file(&maps, pid, "maps") == 0 && maps.size) {
         const char *line = strstr(maps.data, "/memfd:floodmark");
         /* Mappings that end early are those of a process that is dying. */
-        state = line                           ? FM_PRELOAD_PRESENT
-                : strstr(maps.data, "[stack]") ? FM_PRELOAD_ABSENT
-                                               : FM_PRELOAD_UNKNOWN;
+        if (line)
+            state = FM_PRELOAD_PRESENT;
+        else if (strstr(maps.data, "[stack]"))
+            state = strstr(maps.data, FM_PROBE_FILE) ? FM_PRELOAD_IDLE : FM_PRELOAD_ABSENT;
         while (line && line > maps.data && line[-1] != '\n')
             line--;
         char *dash;

@@ -18,6 +18,7 @@ int fm_preload_insert(fm_names *environment, const char *probe);
 typedef enum fm_preload_state {
     FM_PRELOAD_UNKNOWN, /* the process has gone, or is not ours to look at */
     FM_PRELOAD_ABSENT,
+    FM_PRELOAD_IDLE, /* loaded, but with no ledger, or none yet */
     FM_PRELOAD_PRESENT,
 } fm_preload_state;
 

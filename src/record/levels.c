@@ -145,7 +145,8 @@ int fm_levels_update(fm_levels *levels, const fm_books *books, const fm_roster *
     const fm_survey_view *view = recording->view;
     bool any_gpu = view->gpu_count > 0;
     FM_EACH (account, &books->accounts) {
-        if (!account->mapped)
+        /* On the host, nothing at all means that the probe saw nothing, as in `env -i`. */
+        if (!account->mapped && (account->peak || account->space != recording->host))
             FM_TRY(put(recording, account->space, FM_ALLOCATED, account->allocated));
         if (account->space != recording->host)
             FM_TRY(put(recording, account->space, FM_RESERVED, account->reserved));

@@ -63,7 +63,7 @@ static int describe(fm_member *member, fm_recording *recording, const fm_survey_
 {
     member->image_at = recording->now;
     member->forked = seen->forked;
-    member->checked = false;
+    member->checked = member->glanced = false;
     if (member->process == FM_NONE)
         return 0;
     fm_process *process = &recording->session->processes.items[member->process];

@@ -13,6 +13,7 @@ typedef struct fm_member {
     bool forked;      /* it has never run exec */
     bool probed;      /* a ledger came from it */
     bool exited;      /* its ledger says that it ran its exit handlers */
+    bool glanced;     /* its present image was searched early, for being large */
     bool checked;     /* its present image was searched for the probe */
 } fm_member;
 

@@ -142,7 +142,7 @@ static int explain_flags(fm_tenant *tenant, fm_session *session)
     if (raised & FM_LEDGER_BLOCKS_FULL)
         FM_TRY(fm_session_note(session, true,
                                "A process had too many live blocks to follow, so the allocated "
-                               "figures and lines are too low."));
+                               "figures or the lines are too low."));
     if (raised & FM_LEDGER_NO_ANNEX)
         FM_TRY(fm_session_note(session, true,
                                "A process's limits on file size or address space left no room "
@@ -172,25 +172,54 @@ int fm_tenancy_update(fm_books *books, fm_roster *roster, fm_recording *recordin
     return 0;
 }
 
+/* One that is large and lacks even the library need not be given time to load it. */
+static bool is_due(fm_member *member, const fm_recording *recording)
+{
+    if (recording->now - member->image_at >= LOAD_TIME)
+        return true;
+    if (member->glanced || member->forked || member->used < NOTABLE)
+        return false;
+    member->glanced = true;
+    return fm_preload_search(member->pid) == FM_PRELOAD_ABSENT;
+}
+
+/* Whether the only ledger that came from it is that of the fork before its exec. */
+static bool has_stale_ledger(const fm_books *books, const fm_member *member)
+{
+    FM_EACH (tenant, &books->tenants)
+        if ((*tenant)->pid == member->pid && !(*tenant)->replaced)
+            return (*tenant)->view && (*tenant)->view->process.forked;
+    return false;
+}
+
+/* A ledger that outlived an exec would keep its last figures for ever. */
+static void check_exec(fm_books *books, fm_member *member)
+{
+    fm_preload_state state = fm_preload_search(member->pid);
+    if (state == FM_PRELOAD_UNKNOWN ||
+        (state == FM_PRELOAD_PRESENT && !has_stale_ledger(books, member)))
+        return;
+    member->probed = false;
+    FM_EACH (tenant, &books->tenants)
+        (*tenant)->replaced |= (*tenant)->pid == member->pid;
+}
+
 int fm_tenancy_check(fm_books *books, fm_roster *roster, fm_recording *recording)
 {
     FM_EACH (member, &roster->members) {
-        if (member->gone || member->checked || recording->now - member->image_at < LOAD_TIME)
+        if (member->gone || member->checked || !is_due(member, recording))
             continue;
-        /* A ledger that outlived an exec would keep its last figures for ever. */
-        if (member->probed && !member->forked &&
-            fm_preload_search(member->pid) == FM_PRELOAD_ABSENT) {
-            member->probed = false;
-            FM_EACH (tenant, &books->tenants)
-                (*tenant)->replaced |= (*tenant)->pid == member->pid;
-        }
+        if (member->probed && !member->forked)
+            check_exec(books, member);
         member->checked = member->probed || member->used >= NOTABLE;
         if (member->probed || !member->checked || member->process == FM_NONE)
             continue;
         const char *command = recording->session->processes.items[member->process].command;
         command = command ? command : "?";
-        FM_TRY(fm_session_note(recording->session, true, "No lines for %.*s: " FM_NO_PROBE_REASON,
-                               (int)strcspn(command, " "), command));
+        bool nested = fm_preload_search(member->pid) == FM_PRELOAD_PRESENT;
+        FM_TRY(fm_session_note(
+            recording->session, true, "No lines for %.*s: %s", (int)strcspn(command, " "), command,
+            nested ? "another `floodmark run` inside the job has them." : FM_NO_PROBE_REASON));
     }
     return 0;
 }
