@@ -32,6 +32,7 @@ def test_millions_of_live_tensors_take_bounded_memory(tmp_path, count, overflows
     assert card["allocated_peak_bytes"] == 512 * count
     assert (card["at_peak"][0]["bytes"] < 512 * count) == overflows
     assert any("too many live blocks" in text for text in run.report["warnings"]) == overflows
+    assert not any("floodmark run" in leak["advice"] for leak in run.findings("leak"))
     assert run.space()["used_peak_bytes"] < 400 * MIB  # the table, and the half that it grew from
 
 

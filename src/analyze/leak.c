@@ -110,6 +110,8 @@ static const char *advise(const inquiry *q, const fm_finding *finding, const fm_
         return "Find the list, dict or cache that keeps its result, and bound it.";
     if (fm_space_has_sites(q->session, fm_space_of_kind(q->session, FM_SPACE_HOST)))
         return "Look for a list, dict or cache that gains an item at each step.";
+    if (fm_space_has_sites(q->session, q->index))
+        return "Look for what keeps its blocks from step to step.";
     return "Record the job with floodmark run to see the line and what keeps it.";
 }
 

@@ -19,6 +19,18 @@ static bool in_standard_library(const char *file)
     return false;
 }
 
+/* What torch.compile writes, wherever its cache is: ".../ab/cab" and 49 more digits of a hash. */
+static bool is_compiled_graph(const char *file)
+{
+    const size_t key = 52, length = strlen(file), tail = strlen("/ab/") + key + strlen(".py");
+    if (length < tail)
+        return false;
+    const char *folder = file + length - tail, *name = folder + strlen("/ab/");
+    return folder[0] == '/' && folder[3] == '/' && memcmp(folder + 1, name + 1, 2) == 0 &&
+           strspn(name, "abcdefghijklmnopqrstuvwxyz234567") == key &&
+           strcmp(name + key, ".py") == 0;
+}
+
 bool fm_is_user_code(const char *file)
 {
     static const char *const installed[] = {
@@ -37,5 +49,5 @@ bool fm_is_user_code(const char *file)
     for (size_t i = 0; i < FM_COUNT(installed); i++)
         if (strstr(file, installed[i]))
             return false;
-    return !in_standard_library(file);
+    return !in_standard_library(file) && !is_compiled_graph(file);
 }

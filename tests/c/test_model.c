@@ -47,11 +47,19 @@ static void a_value_holds_until_the_next_and_a_gap_is_unknown(void **state)
 static void files_are_the_users_or_a_librarys(void **state)
 {
     (void)state;
-    const char *users[] = {"/home/a/train.py", "<string>", "/tmp/ipykernel_7/123.py",
-                           "/home/a/lib/python3_tools/x.py", "<ipython-input-3-ab>"};
-    const char *libraries[] = {"/usr/lib/python3.11/json/decoder.py", "<frozen runpy>",
-                               "/v/lib/python3.14t/os.py", "/usr/lib/python3/dist-packages/a.py",
-                               "/v/lib/python3.12/site-packages/torch/nn/x.py"};
+    const char *users[] = {"/scratch/ab/cabinet.py",
+                           "/home/a/train.py",
+                           "<string>",
+                           "/tmp/ipykernel_7/123.py",
+                           "/home/a/lib/python3_tools/x.py",
+                           "<ipython-input-3-ab>"};
+    const char *libraries[] = {
+        "/scratch/uu/cuuypyn4vgiqsbd4v6nibctajssyvejy3zzrucvgmjy7nyl32kj2.py",
+        "/usr/lib/python3.11/json/decoder.py",
+        "<frozen runpy>",
+        "/v/lib/python3.14t/os.py",
+        "/usr/lib/python3/dist-packages/a.py",
+        "/v/lib/python3.12/site-packages/torch/nn/x.py"};
     for (size_t i = 0; i < FM_COUNT(users); i++) {
         assert_int_equal(fm_frame_kind_of(users[i]), FM_FRAME_USER);
         assert_int_equal(fm_frame_kind_of(libraries[i]), FM_FRAME_LIBRARY);
