@@ -109,3 +109,20 @@ def test_the_probe_gives_its_ledger_only_to_its_own_users_port(owner, ledgers):
     for fd in received:
         os.close(fd)
     assert len(received) == ledgers
+
+
+@needs_root
+def test_a_worker_that_becomes_another_user_has_no_lines_and_a_note(tmp_path):
+    source = f"""
+        import os, sys, time
+        os.setuid({pwd.getpwnam("nobody").pw_uid})
+        if not os.fork():
+            block = b"x" * (90 << 20)
+            time.sleep(3)
+            os._exit(7)
+        sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    run = record_script(tmp_path, source, status=7)
+    assert run.space()["allocated_peak_bytes"] < 90 * MIB < run.space()["used_peak_bytes"]
+    (warning,) = run.report["warnings"]
+    assert "another user" in warning

@@ -204,6 +204,19 @@ static void check_exec(fm_books *books, fm_member *member)
         (*tenant)->replaced |= (*tenant)->pid == member->pid;
 }
 
+static const char *why_no_lines(int pid)
+{
+    switch (fm_preload_search(pid)) {
+    case FM_PRELOAD_PRESENT:
+        return "another `floodmark run` inside the job has them.";
+    case FM_PRELOAD_IDLE:
+        return "its probe did not report. It may run as another user, in another network "
+               "namespace, or without " FM_LEDGER_SOCKET_VARIABLE ".";
+    default:
+        return FM_NO_PROBE_REASON;
+    }
+}
+
 int fm_tenancy_check(fm_books *books, fm_roster *roster, fm_recording *recording)
 {
     FM_EACH (member, &roster->members) {
@@ -216,10 +229,8 @@ int fm_tenancy_check(fm_books *books, fm_roster *roster, fm_recording *recording
             continue;
         const char *command = recording->session->processes.items[member->process].command;
         command = command ? command : "?";
-        bool nested = fm_preload_search(member->pid) == FM_PRELOAD_PRESENT;
-        FM_TRY(fm_session_note(
-            recording->session, true, "No lines for %.*s: %s", (int)strcspn(command, " "), command,
-            nested ? "another `floodmark run` inside the job has them." : FM_NO_PROBE_REASON));
+        FM_TRY(fm_session_note(recording->session, true, "No lines for %.*s: %s",
+                               (int)strcspn(command, " "), command, why_no_lines(member->pid)));
     }
     return 0;
 }
