@@ -124,7 +124,8 @@ def jax_profile(bundle: Bundle) -> None:
 def recording_history(device: Any, max_entries: int) -> Iterator[bool]:
     """Yields whether PyTorch keeps its allocator's history. One already on is left as it is."""
     torch = require("torch")
-    if getattr(torch._C, "_cuda_isHistoryEnabled", bool)():
+    # Asking before CUDA has started crashes PyTorch.
+    if torch.cuda.is_initialized() and getattr(torch._C, "_cuda_isHistoryEnabled", bool)():
         yield True
         return
     record = torch.cuda.memory._record_memory_history
