@@ -62,6 +62,7 @@ if(SKBUILD OR (FM_DEVELOP AND NOT FM_SANITIZE))
   add_subdirectory(python/native)
   include(cmake/alias_stubs.cmake)
 endif()
+include(cmake/manual.cmake)
 include(cmake/install.cmake)
 
 if(FM_DEVELOP)

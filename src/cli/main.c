@@ -3,6 +3,7 @@
 
 #include "api/report.h"
 #include "cli/cli.h"
+#include "cli/manual.h"
 
 static const cli_command *const commands[] = {
     &cli_run,  &cli_attach, &cli_top,    &cli_report, &cli_sessions,
@@ -47,6 +48,8 @@ int main(int argc, char **argv)
         puts("floodmark " FM_VERSION);
         return 0;
     }
+    if (strcmp(argv[1], "--generate") == 0)
+        return cli_generate(argc == 3 ? argv[2] : NULL, commands);
     for (const cli_command *const *command = commands; *command; command++)
         if (strcmp(argv[1], (*command)->name) == 0)
             return cli_dispatch(*command, argc - 1, argv + 1);
