@@ -158,3 +158,27 @@ def analyze_files(
 def analyze_calls(
     rows: tuple[tuple[Any, ...], ...], names: tuple[bytes, ...], rules: tuple[float, ...], /
 ) -> bytes: ...
+def watch(
+    command: list[bytes],
+    pid: int,
+    device: int,
+    children: bool,
+    interval: float,
+    duration: float,
+    sink: Callable[..., None] | bytes,
+    /,
+) -> tuple[int | None, int | None, str | None]:
+    """api/watch.h. `sink` takes the fields of _commands.job.View, or is a gmprof file's path.
+
+    Returns the job's exit code, its fatal signal, and what went wrong with the watch.
+    """
+
+def die_of(signal: int, /) -> int:
+    """Returns an exit code only if the signal cannot end this process."""
+
+# Each also returns the warnings.
+def gmprof_report(path: bytes, /) -> tuple[str, list[str]]: ...
+def gmprof_series(
+    path: bytes, /
+) -> tuple[tuple[list[tuple[float, float, bool]], str, str], list[str]]:
+    """Each row's seconds, MiB and whether it starts a run; then the command and the device."""

@@ -14,4 +14,6 @@ else()
   # Beside the Python source, so that PYTHONPATH=python imports the package.
   set_target_properties(fm_python PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/floodmark)
+  add_custom_command(TARGET fm_python POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
+    ${FM_PROBE_DIRECTORY}/libfloodmark-probe.so $<TARGET_FILE_DIR:fm_python>/libfloodmark-probe.so)
 endif()

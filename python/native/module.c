@@ -14,6 +14,8 @@ static int (*const parts[])(PyObject *module) = {
     fm_py_add_oom,
     fm_py_add_html,
     fm_py_add_plot,
+    fm_py_add_watch,
+    fm_py_add_gmprof,
     NULL,
 };
 

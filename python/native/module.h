@@ -28,3 +28,9 @@ int fm_py_add_tracker(PyObject *module);
 int fm_py_add_oom(PyObject *module);
 int fm_py_add_html(PyObject *module);
 int fm_py_add_plot(PyObject *module);
+int fm_py_add_watch(PyObject *module);
+int fm_py_add_gmprof(PyObject *module);
+
+/* Analyses a job, and lists each finding's kind, severity, message and advice. */
+struct fm_job;
+PyObject *fm_py_findings(const struct fm_job *job);

@@ -73,11 +73,17 @@ static int follow(fm_plan *plan, const char *session, const fm_interrupts *inter
 
 int fm_attach(fm_result **out, int pid, const fm_record_options *options)
 {
+    return fm_attach_observed(out, pid, options, NULL);
+}
+
+int fm_attach_observed(fm_result **out, int pid, const fm_record_options *options,
+                       const fm_observer *observer)
+{
     *out = NULL;
     if (pid <= 0 || (kill(pid, 0) < 0 && errno == ESRCH))
         return fm_fail(FM_EABSENT, "there is no process %d", pid);
     fm_plan plan;
-    FM_TRY(fm_plan_make(&plan, options));
+    FM_TRY(fm_plan_make(&plan, options, observer));
     plan.recorder.survey.root_pid = pid;
     plan.recorder.survey.exclude_pid = getpid();
 

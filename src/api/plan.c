@@ -61,7 +61,7 @@ static void announce(const char *path)
         close((int)fd);
 }
 
-int fm_plan_make(fm_plan *out, const fm_record_options *options)
+int fm_plan_make(fm_plan *out, const fm_record_options *options, const fm_observer *observer)
 {
     *out = (fm_plan){.id = fm_unique_id()};
     fm_options_copy(&out->options, sizeof out->options, options);
@@ -71,6 +71,7 @@ int fm_plan_make(fm_plan *out, const fm_record_options *options)
         return fm_fail_memory();
     out->result->exit_code = out->result->signal = FM_UNKNOWN;
     out->recorder = (fm_recorder_options){
+        .observer = observer,
         .directory = out->result->path,
         .id = out->id.text,
         .textfile = out->options.prometheus_textfile,
@@ -80,10 +81,11 @@ int fm_plan_make(fm_plan *out, const fm_record_options *options)
         .agent = !(out->options.flags & FM_RECORD_NO_AGENT),
         .survey = {.interval_ns = (int64_t)(out->options.interval * 1e6 + 0.5) * 1000},
     };
-    int rc = make_directory(out->result->path, out);
+    out->recorder.survey.root_only = observer && observer->root_only;
+    int rc = observer ? 0 : make_directory(out->result->path, out);
     if (rc < 0)
         fm_result_free(out->result);
-    else
+    else if (!observer)
         announce(out->result->path);
     return rc;
 }

@@ -28,7 +28,13 @@ typedef struct fm_plan {
 } fm_plan;
 
 /* Checks the options and creates the session's directory. A full disk is no reason to fail. */
-int fm_plan_make(fm_plan *out, const fm_record_options *options);
+int fm_plan_make(fm_plan *out, const fm_record_options *options, const fm_observer *observer);
+
+/* fm_run() and fm_attach(). With an observer they make no directory and store nothing. */
+int fm_run_observed(fm_result **out, char *const *argv, const fm_record_options *options,
+                    const fm_observer *observer);
+int fm_attach_observed(fm_result **out, int pid, const fm_record_options *options,
+                       const fm_observer *observer);
 
 /* Undoes fm_plan_make(). */
 void fm_plan_abandon(fm_plan *plan);

@@ -110,11 +110,17 @@ static int supervise(fm_plan *plan, char *const *argv, char *const *environment,
 
 int fm_run(fm_result **out, char *const *argv, const fm_record_options *options)
 {
+    return fm_run_observed(out, argv, options, NULL);
+}
+
+int fm_run_observed(fm_result **out, char *const *argv, const fm_record_options *options,
+                    const fm_observer *observer)
+{
     *out = NULL;
     if (!argv || !argv[0])
         return fm_fail(FM_EINVALID, "there is no command to run");
     fm_plan plan;
-    FM_TRY(fm_plan_make(&plan, options));
+    FM_TRY(fm_plan_make(&plan, options, observer));
     fm_descriptors_list(&plan.inherited);
     fm_names environment = {0};
     fm_buf command = {0};

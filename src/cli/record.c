@@ -1,11 +1,10 @@
 /* `run` and `attach`. */
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "os/supervisor.h"
 
 enum {
     SUMMARY_SECONDS = 30
@@ -71,21 +70,6 @@ static void summarise_apart(const fm_result *result)
     }
 }
 
-/* A shell acts on how its child died: it leaves a loop after Ctrl+C, say. So we die the same way,
- * but with no core of our own to overwrite the job's. */
-static int die_of(int number)
-{
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, number);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    prctl(PR_SET_DUMPABLE, 0);
-    signal(number, SIG_DFL);
-    sigprocmask(SIG_UNBLOCK, &only, NULL);
-    kill(getpid(), number);
-    return 128 + number; /* a container's first process cannot signal itself */
-}
-
 static int refused(int rc)
 {
     int code = cli_failure(rc);
@@ -105,7 +89,7 @@ static int run(int count, char **arguments)
     int code = fm_result_exit_code(result), number = fm_result_signal(result);
     fm_result_free(result);
     if (number > 0)
-        return die_of(number);
+        return fm_supervisor_die_of(number);
     return code < 0 ? EXIT_UNEXPECTED : code;
 }
 

@@ -30,6 +30,8 @@ static void read_comment(fm_gmprof *file, const char *text)
         {"start_time:", &file->start_time},
     };
     text += strspn(text, "# \t");
+    if (fm_text_starts(text, "command: "))
+        fm_text_printable(file->command, sizeof file->command, text + strlen("command: "));
     for (size_t i = 0; i < FM_COUNT(fields); i++) {
         if (!fm_text_starts(text, fields[i].key))
             continue;

@@ -11,6 +11,7 @@ typedef struct fm_gmprof {
     fm_input *input;
     /* The latest header's values as they were written, or "". */
     fm_label pid, include_children, device, interval, start_time;
+    char command[1024];
     fm_dates dates; /* its first is the run's start */
     bool in_run;
 } fm_gmprof;
@@ -26,7 +27,7 @@ typedef struct fm_gmprof_row {
 /* Returns 1 with the next row, 0 at the end, or an error. A bad row is a warning on the input. */
 int fm_gmprof_next(fm_gmprof_row *out, fm_gmprof *file);
 
-/* Each appends its lines, in local time. */
-void fm_gmprof_put_header(fm_buf *out, int pid, bool children, const char *device, int64_t interval,
-                          int64_t start_unix_ns);
+/* Each appends its lines, in local time. `command` may be NULL. */
+void fm_gmprof_put_header(fm_buf *out, const char *command, int pid, bool children,
+                          const char *device, int64_t interval, int64_t start_unix_ns);
 void fm_gmprof_put_row(fm_buf *out, int64_t unix_ns, int64_t bytes, bool whole_device);

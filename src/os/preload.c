@@ -36,9 +36,10 @@ static int make_preloadable(char *path)
 
 static bool found_near(char *out, const char *file)
 {
-    /* Beside the library; from the command; from the Python extension in site-packages. */
+    /* Beside the library; from the command; from the Python extension in site-packages, or
+     * in a checkout. */
     static const char *const places[] = {"floodmark", "../" FM_LIBDIR "/floodmark",
-                                         "../../../../lib/floodmark"};
+                                         "../../../../lib/floodmark", "."};
     char base[PATH_MAX], candidate[PATH_MAX];
     if (!realpath(file, base))
         return false;

@@ -260,6 +260,19 @@ void fm_supervisor_release(fm_supervisor *supervisor)
     sigprocmask(SIG_SETMASK, &supervisor->mask, NULL);
 }
 
+int fm_supervisor_die_of(int number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    prctl(PR_SET_DUMPABLE, 0);
+    signal(number, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    kill(getpid(), number);
+    return 128 + number; /* a container's first process cannot signal itself */
+}
+
 fm_helper_news fm_helper_wait(fm_job_end *end, fm_supervisor *supervisor, int fd, int64_t deadline)
 {
     message request;

@@ -38,6 +38,10 @@ int fm_supervisor_dismiss(fm_supervisor *supervisor, fm_job_end end);
 /* Restores the caller's signal handling, dropping signals that came too late for the job. */
 void fm_supervisor_release(fm_supervisor *supervisor);
 
+/* A shell acts on how its child died: it leaves a loop after Ctrl+C, say. So we die the same way,
+ * but with no core of our own to overwrite the job's. Returns an exit code if that fails. */
+int fm_supervisor_die_of(int number);
+
 typedef enum fm_helper_news {
     FM_HELPER_NOTHING,
     FM_HELPER_JOB_ENDED,

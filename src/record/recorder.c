@@ -34,9 +34,10 @@ struct fm_recorder {
     fm_incidents incidents;
     fm_levels levels;
     fm_phasing phasing;
-    fm_store *store;
     fm_textfile *textfile; /* or NULL */
     int64_t next_textfile;
+    fm_store *store; /* NULL with an observer */
+    const fm_observer *observer;
     fm_ledger_port *port;
     fm_buf blocks;
     int64_t next_tick, flushed, sites_flushed; /* since the origin */
@@ -65,6 +66,7 @@ static int open_parts(fm_recorder *recorder, const fm_recorder_options *options)
     fm_recording *recording = &recorder->recording;
     recording->origin = options->origin;
     recorder->port = options->port;
+    recorder->observer = options->observer;
     recorder->agent = options->agent;
     recorder->claim_ledgers = options->claim_ledgers;
     recorder->flushed = -FLUSH_EVERY;
@@ -80,7 +82,9 @@ static int open_parts(fm_recorder *recorder, const fm_recorder_options *options)
         survey.root_pid = 0;
         rc = fm_survey_open(&recording->survey, &survey);
     }
-    return rc < 0 ? rc : fm_store_open(&recorder->store, options->directory, options->max_bytes);
+    return rc < 0 || recorder->observer
+               ? rc
+               : fm_store_open(&recorder->store, options->directory, options->max_bytes);
 }
 
 int fm_recorder_open(fm_recorder **out, const fm_recorder_options *options)
@@ -197,6 +201,15 @@ static int note_store_failure(fm_recorder *recorder)
                            "Part of the timeline could not be saved: %s.", fm_error_message());
 }
 
+/* The encoder keeps what it has not flushed, so its blocks are made and dropped. */
+static int show(fm_recorder *recorder, bool last)
+{
+    fm_buf_clear(&recorder->blocks);
+    int rc = fm_encoder_flush(&recorder->blocks, recorder->recording.encoder, 0);
+    int seen = recorder->observer->see(recorder->observer->self, &recorder->recording, last);
+    return FM_MIN(rc, seen);
+}
+
 static int flush(fm_recorder *recorder, unsigned flags, bool begins)
 {
     fm_recording *recording = &recorder->recording;
@@ -254,6 +267,8 @@ int fm_recorder_step(fm_recorder *recorder)
     recorder->next_tick = (recording->now / interval + 1) * interval;
     if (recorder->incidents.wants_refresh && !recorder->incidents.refreshed)
         recorder->next_tick = recording->now;
+    if (recorder->observer)
+        return show(recorder, false);
     if (recorder->next_tick - recorder->flushed <= FLUSH_EVERY && recorder->ticks > 1)
         return 0;
     return flush(recorder, 0, fm_store_wants_restatement(recorder->store, recording->now));
@@ -290,6 +305,8 @@ int fm_recorder_finish(fm_recorder *recorder, fm_outcome outcome)
     session->status = outcome.status;
     session->exit_code = outcome.exit_code;
     session->signal = outcome.signal;
+    if (recorder->observer)
+        return show(recorder, true);
     FM_TRY(fm_encoder_touch(recording->encoder, FM_RECORD_PROGRESS, 0));
     FM_TRY(publish(recorder));
 

@@ -7,8 +7,17 @@
 
 typedef struct fm_recorder fm_recorder;
 
+/* Hears of every tick, and last of all of the outcome. Its failure is the recorder's. */
+struct fm_recording;
+typedef struct fm_observer {
+    int (*see)(void *self, const struct fm_recording *recording, bool last);
+    void *self;
+    bool root_only; /* it wants the job's descendants left out */
+} fm_observer;
+
 typedef struct fm_recorder_options {
-    const char *directory; /* the session's own */
+    const fm_observer *observer; /* borrowed; with one, nothing is stored */
+    const char *directory;       /* the session's own */
     const char *id;
     const char *command;
     const char *textfile;  /* for Prometheus, or NULL */

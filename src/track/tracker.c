@@ -135,6 +135,8 @@ static void observe(fm_tracker *tracker, bool tick)
         now = tracker->supplied;
         high.allocated = tracker->supplied_high;
         tracker->supplied_high = FM_UNKNOWN;
+        if (journal->voice.blank.device_id < 0) /* a resident set is all three */
+            high.reserved = high.used = high.allocated;
     } else if (!measure(&now, &high, tracker, tick)) {
         return;
     }

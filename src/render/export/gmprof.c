@@ -13,7 +13,7 @@ int fm_export_gmprof(fm_export *export)
     const fm_space *space = &session->spaces.items[rows.space];
     fm_level level = fm_space_main_level(space);
     int64_t start = FM_MAX(session->start_unix_ns, 0);
-    fm_gmprof_put_header(&export->text, FM_MAX(session->pid, 0), true,
+    fm_gmprof_put_header(&export->text, NULL, FM_MAX(session->pid, 0), true,
                          space->name + (fm_text_starts(space->name, "gpu") ? 3 : 0),
                          FM_MAX(session->interval, 0), start);
     for (fm_row row; fm_rows_next(&row, &rows);) {
