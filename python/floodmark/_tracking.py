@@ -122,7 +122,9 @@ class Tracker:
         check_positive(sampling_interval=self.sampling_interval)
         run = Run(
             self._adapter,
-            create_session_summary(source=self.session_source, **self.distributed_identity),
+            create_session_summary(
+                source=self.session_source, pid=self._adapter.pid, **self.distributed_identity
+            ),
             interval=self.sampling_interval,
             history=int(max(self._history, self.oom_buffer_size if self._recorder else 0)),
             dialect=self._dialect,

@@ -57,6 +57,7 @@ class Adapter:
     # The framework has no counters for this device, so readings are the process's resident set.
     on_host: bool = False
     unavailable_reason: str | None = None  # why, if so
+    pid: int | None = None  # of the process that it reads, unless that is this one
 
     def read(self) -> Reading:
         """Raises if the allocator cannot be read. Never synchronises or resets a peak."""
