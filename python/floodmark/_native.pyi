@@ -182,3 +182,8 @@ def gmprof_series(
     path: bytes, /
 ) -> tuple[tuple[list[tuple[float, float, bool]], str, str], list[str]]:
     """Each row's seconds, MiB and whether it starts a run; then the command and the device."""
+
+def outline(
+    path: bytes, session: str | None, /
+) -> tuple[list[tuple[Any, ...]], list[tuple[str, str, str, str | None]]]:
+    """The fields of _commands.analyze.Outline for each space of each session, and the findings."""

@@ -16,6 +16,7 @@ static int (*const parts[])(PyObject *module) = {
     fm_py_add_plot,
     fm_py_add_watch,
     fm_py_add_gmprof,
+    fm_py_add_outline,
     NULL,
 };
 

@@ -30,6 +30,7 @@ int fm_py_add_html(PyObject *module);
 int fm_py_add_plot(PyObject *module);
 int fm_py_add_watch(PyObject *module);
 int fm_py_add_gmprof(PyObject *module);
+int fm_py_add_outline(PyObject *module);
 
 /* Analyses a job, and lists each finding's kind, severity, message and advice. */
 struct fm_job;

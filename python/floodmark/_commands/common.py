@@ -32,7 +32,10 @@ def failing_as(code: int, *kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
     except kinds as error:
-        raise Failure(code, str(error)) from error
+        named = (
+            isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        )
+        raise Failure(code, named or str(error)) from error
 
 
 def printable(text: str) -> str:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import json
 import math
 import os
 import time
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from floodmark._adapters import require
 from floodmark._commands.activity import Activity
-from floodmark._commands.common import USAGE, Failure, failing_as, note, prepare_output, write_text
+from floodmark._commands.common import USAGE, Failure, failing_as, note, prepare_output
 from floodmark._commands.frameworks import Framework, backend_of
 from floodmark._commands.job import JobAdapter
 from floodmark._commands.trackers import EventsOf, SeriesOf
@@ -22,15 +20,6 @@ from floodmark._run import Selection
 from floodmark._series_tracker import MB
 from floodmark._watchdog import MemoryWatchdog
 
-_SNAPSHOT_COLUMNS = (
-    "timestamp",
-    "operation",
-    "allocated_memory",
-    "reserved_memory",
-    "active_memory",
-    "inactive_memory",
-    "device_id",
-)
 _DUMP_SPACING = 5.0  # seconds: a job that retries can be refused on every tick
 
 
@@ -122,7 +111,9 @@ class Monitor(Recording):
 
     def _save_snapshots(self) -> None:
         """A profiler's export, which is what Stormlog writes for a GPU."""
+        from floodmark._plots import tables
         from floodmark.profiler import MemorySnapshot
+        from floodmark.visualizer import _SNAPSHOT_COLUMNS
 
         snapshots, high, high_pool = [], 0, 0
         for event in self.tracker._current().core.events(Selection()):
@@ -133,16 +124,14 @@ class Monitor(Recording):
                 when, device = event["timestamp_ns"] / 1e9, event["device_id"]
                 sizes = held, pool, high, high_pool, *blocks
                 snapshots.append(MemorySnapshot(when, *sizes, 0, device, "monitor").to_dict())
-        text = io.StringIO()
+        path = Path(self.options.output)
         if self.options.format == "csv":
-            table = csv.DictWriter(text, _SNAPSHOT_COLUMNS, extrasaction="ignore")
-            table.writeheader()
-            table.writerows(snapshots)
+            rows = ([snapshot[key] for key in _SNAPSHOT_COLUMNS] for snapshot in snapshots)
+            tables.write_csv(path, _SNAPSHOT_COLUMNS, rows)
         else:
-            stamp = time.strftime("%Y%m%d_%H%M%S")
+            stamp = time.strftime("%Y-%m-%dT%H:%M:%S")
             metadata = {"export_time": stamp, "num_results": 0, "num_snapshots": len(snapshots)}
-            json.dump({"metadata": metadata, "results": [], "snapshots": snapshots}, text, indent=2)
-        write_text(self.options.output, text.getvalue())
+            tables.write_json(path, {"metadata": metadata, "results": [], "snapshots": snapshots})
 
     def conclude(self) -> int:
         output, state = self.options.output, self.tracker._state()
