@@ -136,7 +136,7 @@ def test_command(desk, page, line):
             re.findall(r"--?[\w-]+", usage.stdout)
         )
         return
-    done = desk(line)
+    done = desk(f"{GPUSIM} -- {line}" if line.startswith("gmprof run") else line)
     # There is no GPU whose peak could pass a gate.
     assert done.returncode == (4 if "--max-peak gpu" in line else 0), f"{page}: {done.stderr}"
 

@@ -28,6 +28,12 @@ def assert_profiles(command, directory):
     assert (top["line"], top["bytes"] // MIB) == (1, 70)
 
 
+def assert_has_manuals(prefix):
+    assert ".TH FLOODMARK" in (prefix / "share/man/man1/floodmark.1").read_text()
+    for shell in "bash-completion", "zsh", "fish":
+        assert list((prefix / "share" / shell).glob("*/*floodmark*"))
+
+
 def assert_pip_installs(source, directory):
     environment = directory / "environment"
     check(sys.executable, "-m", "venv", "--without-pip", environment)
@@ -38,6 +44,10 @@ def assert_pip_installs(source, directory):
     assert str(environment) in check(command, "info").replace("\n", "")
     version = check(interpreter, "-I", "-c", "import floodmark; print(floodmark.__version__)")
     assert check(command, "--version") == f"floodmark {version}"
+    assert check(environment / "bin" / "stormlog", "tui", "--help") == check(command, "top", "-h")
+    watched = [environment / "bin" / "gpumemprof", "monitor", "--", "printenv", "LD_PRELOAD"]
+    assert str(environment) in check(*watched)
+    assert_has_manuals(environment)
     return command
 
 
@@ -84,6 +94,7 @@ def test_cmake_installs_the_command_and_the_library(tmp_path):
     check("cmake", "--install", BUILD, "--prefix", prefix)
     assert not [path for path in prefix.rglob("*") if path.suffix == ".py" or "abi3" in path.name]
     assert_profiles(prefix / "bin" / "floodmark", tmp_path)
+    assert_has_manuals(prefix)
 
     (description,) = prefix.rglob("floodmark.pc")
     flags = check("pkg-config", "--cflags", "--libs", description).split()
