@@ -5,6 +5,7 @@ import csv
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -380,3 +381,11 @@ def test_another_tools_file_is_followed_from_its_first_sample(terminal):
     with log.open("a") as more:
         more.write("MEM 300.0 1700000001.0\nMEM 200.0 1700000002.0\n")
     terminal.wait("300.0 MiB", BLOCKS)
+
+
+def test_an_empty_capture_says_so_until_it_is_written(terminal, recording):
+    (terminal.directory / "runs").mkdir()
+    terminal.top("runs")
+    terminal.wait("This capture is empty")
+    shutil.copytree(recording.runs, terminal.directory / "runs", dirs_exist_ok=True)
+    terminal.wait("200.0 MiB")

@@ -8,10 +8,10 @@ static const unsigned char magic[8] = {0x89, 'F', 'L', 'O', 'O', 'D', '\r', '\n'
 static const unsigned char sync[3] = {0xf1, 0x0d, 0xb7};
 
 enum {
-    HEADER_SIZE = 16,       /* magic, version, checksum */
-    PREFIX_SIZE = 7,        /* sync, checksum */
-    COMPRESS_FROM = 2048,   /* zstd enlarges small blocks */
-    PACK_SIZE = 128 * 1024, /* a repacked block: this bounds what one flipped bit costs */
+    HEADER_SIZE = FM_SEGMENT_HEADER, /* magic, version, checksum */
+    PREFIX_SIZE = 7,                 /* sync, checksum */
+    COMPRESS_FROM = 2048,            /* zstd enlarges small blocks */
+    PACK_SIZE = 128 * 1024,          /* a repacked block: this bounds what one flipped bit costs */
     BLOCK_LIMIT = 16 * 1024 * 1024,
 };
 

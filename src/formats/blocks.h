@@ -8,6 +8,7 @@
 
 #define FM_CAPTURE_VERSION 1
 #define FM_SEGMENT_SUFFIX ".fmk"
+#define FM_SEGMENT_HEADER 16 /* bytes */
 #define FM_SEGMENT_LIMIT ((size_t)FM_GIB)
 
 void fm_blocks_put_header(fm_buf *out);

@@ -40,8 +40,9 @@ struct tui_app {
     bool eager; /* something is about to arrive, so the next tick comes early */
 
     tui_source source;
-    unsigned opened;  /* rises whenever another job comes into view */
-    fm_names library; /* the paths that the user named */
+    unsigned opened;    /* rises whenever another job comes into view */
+    fm_names library;   /* the paths that the user named */
+    bool library_empty; /* they have nothing to show yet */
     tui_thresholds thresholds;
     tui_alerts alerts;
     tui_filter filter;

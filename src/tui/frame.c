@@ -159,8 +159,9 @@ static void draw_body(tui_app *app, tui_box box)
         tui_page_end(&app->overlay_page);
     } else if (app->screen->needs_job && !has_job) {
         tui_notice(box,
-                   app->job.awaited || app->watcher.awaited
-                       ? "Waiting for the first sample."
+                   app->job.awaited || app->watcher.awaited ? "Waiting for the first sample."
+                   : app->library_empty
+                       ? "This capture is empty. Its first sample will show here."
                        : "No job is in view. Pick a process under Host (1) or a recording under "
                          "Sessions (6), press o to open a file, or press ! to run a command.");
     } else {

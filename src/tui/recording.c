@@ -3,6 +3,9 @@
 #include <string.h>
 
 #include "api/plan.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "formats/blocks.h"
 #include "os/preload.h"
 #include "tui/app.h"
 
@@ -13,7 +16,7 @@ static int open_quietly(tui_app *app, const char *const *paths, size_t count, co
     FM_TRY(rc);
     app->opened++;
     app->picked_space = 0;
-    app->paused = false;
+    app->paused = app->library_empty = false;
     return gathered;
 }
 
@@ -27,22 +30,55 @@ int tui_open(tui_app *app, const char *const *paths, size_t count, const char *o
     return 0;
 }
 
-int tui_open_library(tui_app *app, const char *const *paths, size_t count, const char *only)
-{
-    FM_TRY(tui_open(app, paths, count, only));
-    fm_names_free(&app->library);
-    for (size_t i = 0; i < count; i++)
-        FM_TRY(tui_names_add(&app->library, paths[i]));
-    return 0;
-}
-
 static void await_capture(tui_app *app)
 {
     app->alerts.count = 0;
     tui_source_free(&app->source);
-    app->paused = false;
+    app->paused = app->library_empty = false;
     app->refresh = true;
     tui_show(app, &tui_live_screen);
+}
+
+/* Whether a file, or a directory down to `depth`, has nothing that could be a sample. */
+static bool is_empty(const char *path, int depth)
+{
+    int64_t size = fm_path_size(path);
+    if (fm_known(size))
+        return !size || (fm_text_ends(path, FM_SEGMENT_SUFFIX) && size <= FM_SEGMENT_HEADER);
+    fm_names names = {0};
+    bool empty = depth && fm_directory_list(&names, path) == 0;
+    for (size_t i = 0; i < names.count && empty; i++) {
+        char inner[PATH_MAX];
+        empty =
+            fm_path_format(inner, "%s/%s", path, names.items[i]) == 0 && is_empty(inner, depth - 1);
+    }
+    fm_names_free(&names);
+    return empty;
+}
+
+/* An empty capture may be about to be written. */
+static bool follow_empty(tui_app *app)
+{
+    const char *const *paths = (const char *const *)app->library.items;
+    if (!app->library_empty || is_empty(paths[0], 2) || fm_clock_steady() < app->source.load_due)
+        return false;
+    app->message[0] = '\0';
+    tui_report(app, open_quietly(app, paths, app->library.count, NULL));
+    return true;
+}
+
+int tui_open_library(tui_app *app, const char *const *paths, size_t count, const char *only)
+{
+    bool empty = count == 1 && !only && is_empty(paths[0], 2);
+    if (empty)
+        await_capture(app);
+    else
+        FM_TRY(tui_open(app, paths, count, only));
+    app->library_empty = empty;
+    fm_names_free(&app->library);
+    for (size_t i = 0; i < count; i++)
+        FM_TRY(tui_names_add(&app->library, paths[i]));
+    return 0;
 }
 
 /* FM_EABSENT unless `floodmark run` is recording the process. */
@@ -147,6 +183,7 @@ bool tui_follow(tui_app *app, bool thorough)
 {
     bool news = follow_child(app, &app->job);
     news |= follow_child(app, &app->watcher);
+    news |= follow_empty(app);
     int rc = tui_report(app, tui_source_update(&app->source, thorough));
     if (rc != 0)
         tui_report(app, tui_alerts_gather(&app->alerts, &app->source.report.job, app->thresholds));
