@@ -23,7 +23,7 @@ bool tui_catalog_update(tui_catalog *catalog, const fm_names *paths, bool thorou
     uint64_t signature = tui_paths_signature(options.paths, paths->count);
     bool changed = thorough || signature != catalog->signature;
     FM_EACH (session, &catalog->job.sessions)
-        changed |= (*session)->status == FM_RUNNING;
+        changed |= tui_session_live(*session);
     if (changed) {
         fm_job_free(&catalog->job);
         catalog->job = (fm_job){0};
@@ -70,9 +70,9 @@ void tui_put_session(tui_pen *pen, const tui_app *app, const fm_session *session
         tui_cell(pen, TUI_PLAIN, -11,
                  fm_duration_label(fm_session_clock(session, session->duration)).text);
     tui_cell(pen,
-             session->status == FM_RUNNING ? TUI_GOOD
-             : fm_session_failed(session)  ? TUI_BAD
-                                           : TUI_PLAIN,
+             tui_session_live(session)    ? TUI_GOOD
+             : fm_session_failed(session) ? TUI_BAD
+                                          : TUI_PLAIN,
              11, fm_outcome_label(session).text);
     tui_size_cell(pen, TUI_PLAIN, fm_session_highest(session, FM_SPACE_HOST));
     tui_size_cell(pen, TUI_PLAIN, fm_session_highest(session, FM_SPACE_GPU));

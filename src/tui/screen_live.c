@@ -66,7 +66,7 @@ static tui_space settle(tui_app *app)
         live.at = moment_of(shown, live.at.moment);
     else if (live.chosen)
         live.at.time = FM_MIN(live.at.time, shown.session->duration);
-    else if (shown.session->status == FM_RUNNING)
+    else if (tui_session_live(shown.session))
         live.at = (instant){FM_MOMENTS, shown.session->duration};
     else if (live.at = moment_of(shown, FM_AT_OOM), !fm_known(live.at.time))
         live.at = moment_of(shown, FM_AT_PEAK);
@@ -78,7 +78,8 @@ static int64_t gauge_time(tui_space shown)
 {
     if (live.at.moment == FM_MOMENTS || live.at.moment == FM_AT_END)
         return live.at.time;
-    return shown.session->status == FM_RUNNING ? shown.session->duration : FM_UNKNOWN;
+    bool latest = tui_session_live(shown.session) || shown.session->timeline == FM_TIMELINE_NONE;
+    return latest ? shown.session->duration : FM_UNKNOWN;
 }
 
 static void draw_legend(tui_pen pen, const tui_app *app, tui_space shown, bool banded)
@@ -112,7 +113,12 @@ static void draw_lines_title(tui_pen pen, const tui_app *app, const fm_session *
     static const char *const names[] = {"at the peak", "at the OOM", "at the end", "at"};
     int64_t time = fm_session_clock(session, live.at.time);
     bool now = live.at.moment == FM_MOMENTS && !live.chosen;
-    tui_put(&pen, TUI_BOLD, " Lines %s", now ? "now" : names[live.at.moment]);
+    /* A file of one moment need not show the job's peak. */
+    bool only = session->timeline == FM_TIMELINE_NONE && live.at.moment != FM_AT_OOM;
+    tui_put(&pen, TUI_BOLD, " Lines %s",
+            only  ? "in the file"
+            : now ? "now"
+                  : names[live.at.moment]);
     if (!now && fm_known(time))
         tui_put(&pen, TUI_PLAIN, "%s %s", live.at.moment == FM_MOMENTS ? "" : ",",
                 fm_duration_label(time).text);
@@ -276,9 +282,10 @@ static void draw(tui_app *app, tui_box box)
 {
     tui_space shown = settle(app);
     if (!shown.session) {
-        tui_notice(box, app->filter.count               ? "No space belongs to these ranks."
-                        : tui_source_live(&app->source) ? "There are no samples yet."
-                                                        : "This recording has no samples.");
+        tui_notice(box, app->filter.count ? "No space belongs to these ranks."
+                        : tui_source_live(&app->source)
+                            ? "There are no samples yet."
+                            : "This recording has no samples. Findings (4) has all that it tells.");
         return;
     }
     weighing how = {live.at, &app->filter};
@@ -321,7 +328,7 @@ static void move_cursor(tui_space shown, int step)
     int64_t time = column < 0                ? plot->from - 1
                    : column >= plot->columns ? plot->to + width
                                              : tui_plot_time(plot, column);
-    live.chosen = time <= shown.session->duration || shown.session->status != FM_RUNNING;
+    live.chosen = time <= shown.session->duration || !tui_session_live(shown.session);
     live.at = (instant){FM_MOMENTS, FM_MAX(FM_MIN(time, shown.session->duration), 0)};
     int64_t times[TUI_PLOT_COLUMNS];
     if (column < 0 || column >= plot->columns)
@@ -340,7 +347,7 @@ static void next_moment(tui_space shown)
     fm_moment moment = live.at.moment == FM_MOMENTS ? FM_AT_PEAK : live.at.moment + 1;
     if (moment == FM_AT_OOM && !fm_known(moment_of(shown, moment).time))
         moment = FM_AT_END;
-    live.chosen = moment != FM_AT_END || shown.session->status != FM_RUNNING;
+    live.chosen = moment != FM_AT_END || !tui_session_live(shown.session);
     live.at.moment = moment == FM_MOMENTS ? FM_AT_PEAK : moment;
 }
 

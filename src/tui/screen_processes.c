@@ -40,9 +40,9 @@ static int add_session(rows *out, const fm_session *session)
 {
     size_t first = out->count;
     FM_EACH (process, &session->processes)
-        FM_TRY(FM_PUSH(out, (row){session, process,
-                                  session->status == FM_RUNNING && !fm_known(process->end), NULL,
-                                  NULL, ""}));
+        FM_TRY(FM_PUSH(out,
+                       (row){session, process, tui_session_live(session) && !fm_known(process->end),
+                             NULL, NULL, ""}));
     if (out->count == first)
         return 0;
     FM_EACH (share, &session->shares)

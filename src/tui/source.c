@@ -225,10 +225,18 @@ int tui_source_update(tui_source *source, bool thorough)
     return rc < 0 ? rc : changed;
 }
 
+bool tui_session_live(const fm_session *session)
+{
+    /* A bundle says "running" for ever, so other tools' files must also have a recent reading. */
+    int64_t age = fm_clock_wall() - session->start_unix_ns - session->duration;
+    return session->status == FM_RUNNING &&
+           (!session->origin || age < 60 * FM_SECOND + FM_MAX(session->interval, 0));
+}
+
 bool tui_source_live(const tui_source *source)
 {
     FM_EACH (session, &source->report.job.sessions)
-        if ((*session)->status == FM_RUNNING)
+        if (tui_session_live(*session))
             return true;
     return false;
 }

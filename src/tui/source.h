@@ -25,6 +25,7 @@ int tui_source_open(tui_source *source, const char *const *paths, size_t count, 
  * small share of a core. */
 int tui_source_update(tui_source *source, bool thorough);
 
+bool tui_session_live(const fm_session *session);
 bool tui_source_live(const tui_source *source);
 void tui_source_free(tui_source *source);
 

@@ -82,7 +82,8 @@ int64_t tui_level_at(const fm_space *space, fm_level level, int64_t time)
     return fm_known(time) ? fm_series_at(&gauge->series, time) : gauge->peak;
 }
 
-static void draw_gauge(const tui_app *app, tui_pen pen, const fm_space *space, int64_t time)
+static void draw_gauge(const tui_app *app, tui_pen pen, const fm_space *space, int64_t time,
+                       bool timed)
 {
     fm_level main = fm_space_main_level(space);
     int64_t bytes = tui_level_at(space, main, time), limit = space->limit;
@@ -94,7 +95,7 @@ static void draw_gauge(const tui_app *app, tui_pen pen, const fm_space *space, i
     int width = pen.end - pen.x - (with_peak ? 48 : fm_known(time) ? 31 : 36);
     tui_part parts[] = {{severity == FM_INFO ? TUI_LEVEL : ink, bytes}, {TUI_OTHERS, everyone}};
     if (width > 4)
-        tui_bar(&pen, width, parts, FM_COUNT(parts), limit > 0 ? limit : space->levels[main].peak);
+        tui_bar(&pen, width, parts, FM_COUNT(parts), limit);
     char text[48] = "";
     if (limit > 0 && fm_known(bytes))
         snprintf(text, sizeof text, "%.0f%%", 100 * (double)bytes / (double)limit);
@@ -102,11 +103,11 @@ static void draw_gauge(const tui_app *app, tui_pen pen, const fm_space *space, i
     snprintf(text, sizeof text, "%s%s", space->flags & FM_SPACE_USED_INFERRED ? "~" : "",
              fm_known(bytes) ? fm_bytes_label(bytes).text : "-");
     tui_cell(&pen, TUI_BOLD, -FM_MAX(TUI_SIZE_WIDTH, (int)strlen(text)), text);
-    snprintf(text, sizeof text, "of %s", limit > 0 ? fm_bytes_label(limit).text : "unknown");
-    tui_cell(&pen, TUI_DIM, 13, text);
+    snprintf(text, sizeof text, "of %s", fm_bytes_label(limit).text);
+    tui_cell(&pen, TUI_DIM, 13, limit > 0 ? text : "limit unknown");
     if (!fm_known(time))
         tui_put(&pen, TUI_DIM, "peak");
-    if (with_peak) {
+    if (with_peak && timed) {
         tui_put(&pen, TUI_DIM, "peak ");
         tui_size_cell(&pen, TUI_PLAIN, space->levels[main].peak);
     }
@@ -136,6 +137,6 @@ void tui_draw_gauges(const tui_app *app, tui_box box, const tui_spaces *spaces, 
             own = time >= charted->duration
                       ? each.session->duration
                       : FM_MAX(time + (charted->start_unix_ns - each.session->start_unix_ns), 0);
-        draw_gauge(app, pen, space_of(each), own);
+        draw_gauge(app, pen, space_of(each), own, each.session->timeline != FM_TIMELINE_NONE);
     }
 }
