@@ -11,7 +11,8 @@ from support import BUILD, PACKAGE_ENV, ROOT, execute, write_script
 
 ALIASES = ["floodmark", "stormlog", "gpumemprof"]
 NAMES = {
-    "": """GPUMemoryProfiler MemorySnapshot ProfileResult profile_context profile_function
+    "": """MemoryAnalyzer GapFinding
+        GPUMemoryProfiler MemorySnapshot ProfileResult profile_context profile_function
         CPUMemoryProfiler CPUMemoryTracker MemoryTracker MemoryWatchdog TrackingEvent
         OOMFlightRecorder OOMFlightRecorderConfig OOMExceptionClassification classify_oom_exception
         TelemetryEventV2 TelemetryEventV4 telemetry_event_from_record telemetry_event_to_dict
@@ -20,6 +21,11 @@ NAMES = {
         build_device_memory_collector detect_torch_runtime_backend TimelineMarker
         derive_timeline_markers derive_session_timeline_markers timeline_marker_to_dict get_gpu_info
         format_bytes convert_bytes __version__""",
+    ".analyzer": "MemoryAnalyzer MemoryPattern PerformanceInsight GapFinding",
+    ".gap_analysis": "GapFinding",
+    ".collective_attribution": "CollectiveAttributionResult CollectiveAttributionEvidence",
+    ".tensorflow.analyzer": "MemoryAnalyzer GapFinding",
+    ".jax.analyzer": "MemoryAnalyzer",
     ".profiler": "GPUMemoryProfiler MemorySnapshot ProfileResult",
     ".context_profiler": """profile_function profile_context get_global_profiler set_global_profiler
         start_monitoring stop_monitoring get_summary clear_results get_profile_results
@@ -48,10 +54,12 @@ NAMES = {
         resolve_telemetry_sink_segment_paths""",
     ".timeline_markers": "TimelineMarker derive_timeline_markers timeline_marker_to_dict",
     ".utils": "get_gpu_info format_bytes convert_bytes",
-    ".tensorflow": """TFMemoryProfiler TensorFlowProfiler TensorFlowMemoryTracker MemoryTracker
+    ".tensorflow": """TensorFlowAnalyzer TensorFlowGapFinding
+        TFMemoryProfiler TensorFlowProfiler TensorFlowMemoryTracker MemoryTracker
         get_system_info __version__""",
     ".tensorflow.tracker": "MemoryTracker MemoryWatchdog",
-    ".jax": """JAXMemoryProfiler MemoryTracker MemoryWatchdog JAXProfiler ProfiledFunction
+    ".jax": """MemoryAnalyzer
+        JAXMemoryProfiler MemoryTracker MemoryWatchdog JAXProfiler ProfiledFunction
         profile_function profile_context get_device_info get_system_info __version__""",
     ".jax.tracker": "MemoryTracker MemoryWatchdog",
 }

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "analyze/stats.h"
 #include "analyzer/analyses.h"
 #include "formats/sink_manifest.h"
 
@@ -240,12 +241,37 @@ static PyObject *analyze_calls(PyObject *Py_UNUSED(module), PyObject *arguments)
     return result;
 }
 
+/* Each of these takes arrays of doubles as bytes, whose data Python aligns. */
+static PyObject *analyze_levels(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const double *levels;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "y#", &levels, &size))
+        return NULL;
+    fm_buf text = {0};
+    fm_json json;
+    begin(&json, &text);
+    return finish(&json, fm_analyzer_levels(&json, levels, (size_t)size / sizeof *levels));
+}
+
+static PyObject *correlation(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const double *x, *y;
+    Py_ssize_t x_size, y_size;
+    if (!PyArg_ParseTuple(arguments, "y#y#", &x, &x_size, &y, &y_size))
+        return NULL;
+    double r = fm_stats_fit(x, y, (size_t)FM_MIN(x_size, y_size) / sizeof *x).r;
+    return isnan(r) ? Py_NewRef(Py_None) : PyFloat_FromDouble(r);
+}
+
 int fm_py_add_analyzer(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"analyze_events", analyze_events, METH_VARARGS, NULL},
         {"analyze_files", analyze_files, METH_VARARGS, NULL},
         {"analyze_calls", analyze_calls, METH_VARARGS, NULL},
+        {"analyze_levels", analyze_levels, METH_VARARGS, NULL},
+        {"correlation", correlation, METH_VARARGS, NULL},
         {0},
     };
     return PyModule_AddFunctions(module, functions);

@@ -37,6 +37,11 @@ double fm_stats_deviation(double *values, size_t count, double median)
     return fm_stats_median(values, count);
 }
 
+double fm_stats_noise(double deviation, size_t count)
+{
+    return 1.4826 * deviation * (1 + sqrt(log((double)count) / 2));
+}
+
 double fm_stats_slope(const double *values, size_t count)
 {
     double slopes[SLOPE_POINTS * (SLOPE_POINTS - 1) / 2];
@@ -113,5 +118,9 @@ bool fm_stats_keeps_rising(const double *values, size_t count, double least)
     for (size_t i = 0; i < count; i++)
         lows[4 * i / count] = fmin(lows[4 * i / count], values[i]);
     double rise = lows[3] - lows[0];
-    return rise >= least && fmin(lows[3] - lows[2], lows[2] - lows[1]) >= rise / 10;
+    size_t third = (count + 1) / 2, fourth = (3 * count + 3) / 4;
+    double late = fm_stats_spread(values + fourth, count - fourth).mean -
+                  fm_stats_spread(values + third, fourth - third).mean;
+    return rise >= least && late >= rise / 10 &&
+           fmin(lows[3] - lows[2], lows[2] - lows[1]) >= rise / 10;
 }

@@ -11,6 +11,9 @@ double fm_stats_median(double *values, size_t count);
 /* The median distance from `median`. It overwrites `values`. */
 double fm_stats_deviation(double *values, size_t count, double median);
 
+/* From that distance, about half of how far the largest of `count` normal values may stray. */
+double fm_stats_noise(double deviation, size_t count);
+
 /* The rise from one index to the next: the median slope between pairs (Theil-Sen) of at most 32
  * evenly spaced values. */
 double fm_stats_slope(const double *values, size_t count);
@@ -33,5 +36,6 @@ typedef struct fm_fit {
 fm_fit fm_stats_fit(const double *x, const double *y, size_t count);
 
 /* Whether the lowest value of each quarter rises by `least` in all, and still does in both of the
- * last two. A line fits one step well, but this does not. Four values are enough. */
+ * last two, as does the mean. A line fits one step or a warm-up well, but this does not. Four
+ * values are enough. */
 bool fm_stats_keeps_rising(const double *values, size_t count, double least);

@@ -52,3 +52,6 @@ typedef struct fm_call_rules {
  * function. */
 int fm_analyzer_calls(fm_json *json, const fm_call *calls, size_t count, const char *const *names,
                       size_t functions, const fm_call_rules *rules);
+
+/* Adds what there is to say of evenly spaced levels, in bytes. At least 5 are needed. */
+int fm_analyzer_levels(fm_json *json, const double *levels, size_t count);

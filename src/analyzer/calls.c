@@ -214,7 +214,7 @@ static void find_repeats(study *s)
         total += each->weight;
     begin_pattern(s, "repeated_allocations", "info");
     whole(s, "function_count", (double)count);
-    whole(s, "total_impact_functions", (double)s->chosen.count);
+    write_names(s, "total_impact_functions", 5);
     whole(s, "total_memory_from_repeated", total);
     end(s);
 }

@@ -167,7 +167,11 @@ static int add_outline(fm_job *job, const fm_digest_member *member)
 {
     fm_session *session;
     FM_TRY(fm_session_create(&session, 0));
-    FM_TRY(fm_job_add(job, session));
+    /* Not fm_job_add(), which orders by time: the lowest rank's clock is the job's. */
+    if (FM_PUSH(&job->sessions, session) < 0) {
+        fm_session_free(session);
+        return FM_ENOMEM;
+    }
     session->host = member->host;
     session->status = FM_COMPLETED;
     session->start_unix_ns = member->first;

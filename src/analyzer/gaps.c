@@ -87,10 +87,10 @@ static double measure_heights(track *t, double zscore)
     for (size_t i = 0; i < t->count; i++)
         t->work[i] = t->heights[i] = t->gaps[i] - slope * (double)i;
     double usual = fm_stats_median(t->work, t->count);
-    double noise = 1.4826 * fm_stats_deviation(t->work, t->count, usual);
+    double noise = fm_stats_noise(fm_stats_deviation(t->work, t->count, usual), t->count);
     for (size_t i = 0; i < t->count; i++)
         t->heights[i] -= usual;
-    return zscore * fmax(noise * (1 + sqrt(log((double)t->count) / 2)), LEAST_NOISE);
+    return zscore * fmax(noise, LEAST_NOISE);
 }
 
 /* Leaves a height above 0 only on the samples of a spike. */

@@ -6,6 +6,7 @@ from floodmark._lazy import exports as _exports
 # Each name is here for type checkers, and again below for Python.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from floodmark.jax.analyzer import MemoryAnalyzer as MemoryAnalyzer
     from floodmark.jax.context_profiler import JAXProfiler as JAXProfiler
     from floodmark.jax.context_profiler import ProfiledFunction as ProfiledFunction
     from floodmark.jax.context_profiler import profile_context as profile_context
@@ -19,6 +20,7 @@ else:
     __getattr__, __dir__, __all__ = _exports(
         __name__,
         {
+            "analyzer": "MemoryAnalyzer",
             "context_profiler": "JAXProfiler ProfiledFunction profile_context profile_function",
             "profiler": "JAXMemoryProfiler",
             "tracker": "MemoryTracker MemoryWatchdog",

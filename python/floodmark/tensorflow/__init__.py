@@ -6,6 +6,8 @@ from floodmark._lazy import exports as _exports
 # Each name is here for type checkers, and again below for Python.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from floodmark.tensorflow.analyzer import TensorFlowAnalyzer as TensorFlowAnalyzer
+    from floodmark.tensorflow.analyzer import TensorFlowGapFinding as TensorFlowGapFinding
     from floodmark.tensorflow.context_profiler import TensorFlowProfiler as TensorFlowProfiler
     from floodmark.tensorflow.profiler import TFMemoryProfiler as TFMemoryProfiler
     from floodmark.tensorflow.tracker import MemoryTracker as MemoryTracker
@@ -16,6 +18,7 @@ else:
     __getattr__, __dir__, __all__ = _exports(
         __name__,
         {
+            "analyzer": "TensorFlowAnalyzer TensorFlowGapFinding",
             "context_profiler": "TensorFlowProfiler",
             "profiler": "TFMemoryProfiler",
             "tracker": "MemoryTracker TensorFlowMemoryTracker",
