@@ -105,6 +105,8 @@ def test_stormlog_agrees_where_every_finding_is_real(tmp_path):
     ours = MemoryAnalyzer().generate_optimization_report(results)
     assert len(set(found(results))) == 9
     assert thresholds == MemoryAnalyzer().thresholds
+    # Its calls are in the top tenth by rate, but no larger than most.
+    theirs["all_insights"][2]["data"]["memory_intensive_functions"].remove("keep")
     for report in ours, theirs:
         for pattern in report["all_patterns"] + report["critical_issues"]:
             pattern["affected_functions"].sort()

@@ -163,7 +163,7 @@ class MemoryAnalyzer(EventAnalyzer):
         text = _native.analyze_files(tuple(map(os.fsencode, paths)), session_id, self._wishes())
         if text is None:
             return None
-        found, where = json.loads(text), ", ".join(map(os.fspath, paths))
+        found, where = json.loads(text), ", ".join(os.fspath(path) for path in paths)
         summaries = sort_session_summaries(SessionSummary(**each) for each in found["sessions"])
         if found_sessions is not None:
             found_sessions += summaries
