@@ -27,6 +27,7 @@ static void find_onset(rise *out, int64_t calm)
     const fm_point *points = series->points.items;
     int64_t peak = out->gauge->peak, slack = FM_MAX(8 * FM_MIB, peak / 50);
     int64_t top = 0, base = 0, since = FM_UNKNOWN, longest = calm - 1;
+    int64_t settled = 0;                          /* the level of the longest flat stretch */
     int64_t run = 0, run_base = 0, last_step = 0; /* the present run of new highs */
     out->least = FM_MAX(LEAST_RISE, peak / 10);
     for (size_t i = 0; i < series->points.count; i++) {
@@ -43,8 +44,13 @@ static void find_onset(rise *out, int64_t calm)
         top = FM_MAX(top, points[i].high);
         if (fm_known(since) && top <= base + slack)
             continue;
-        if (fm_known(since) && run - since > longest && peak - run_base >= out->least) {
-            longest = run - since;
+        int64_t flat = fm_known(since) && peak - run_base >= out->least ? run - since : 0;
+        if (flat > longest) {
+            longest = flat;
+            settled = run_base;
+        }
+        /* A noisy step sets small records now and then, and the calm goes on after them. */
+        if (flat >= calm && run_base - settled < out->least / 2) {
             out->onset = run;
             out->base = run_base;
         }

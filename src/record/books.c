@@ -89,7 +89,8 @@ int fm_books_freeze(fm_books *books, fm_recording *recording, uint32_t account, 
     begin_moment(books);
     EACH_SLOT (tenant, slot, books, account) {
         /* One that has only just gone was there for an OOM or an end, and may be its victim. */
-        bool passed_through = (*tenant)->replaced || ((*tenant)->gone && (*tenant)->fresh);
+        bool unseen = (*tenant)->fresh || (star && star->fresh); /* they may never have met */
+        bool passed_through = (*tenant)->replaced || ((*tenant)->gone && unseen);
         choice chosen = *tenant != star && passed_through ? NOTHING : NOW;
         if (moment == FM_AT_END && chosen == NOW && (*tenant)->ended)
             chosen = AT_END;

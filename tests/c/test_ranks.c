@@ -36,6 +36,7 @@ static void add_rank(fm_job *job, int rank, plan what)
     for (int tick = what.start * 10; tick <= what.end * 10; tick++) {
         int64_t time = (tick - what.start * 10) * TICK;
         int64_t level = time < 2 * FM_SECOND ? 0 : 4 * FM_GIB + tick % 7 * 100 * FM_MIB;
+        level += tick == 412 + 7 * rank ? 200 * FM_MIB : 0; /* a record, but no rise */
         level += what.rise && tick > what.rise * 10 ? 2 * FM_GIB : 0;
         assert_ok(fm_space_sample(session, space, FM_ALLOCATED, time, level, level));
         if (what.phases && tick >= 300 && tick % 50 == 0)
