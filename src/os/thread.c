@@ -1,9 +1,13 @@
 #include "os/thread.h"
 
+#include <sched.h>
 #include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/units.h"
 
 int fm_thread_start(pthread_t *out, const char *name, void *(*run)(void *), void *argument)
 {
@@ -18,6 +22,22 @@ int fm_thread_start(pthread_t *out, const char *name, void *(*run)(void *), void
     }
     pthread_setname_np(*out, name);
     return 0;
+}
+
+void fm_thread_be_prompt(void)
+{
+    /* struct sched_attr, which only recent C libraries declare. */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } now = {0};
+    if (syscall(SYS_sched_getattr, 0, &now, sizeof now, 0) < 0 || now.policy != SCHED_OTHER)
+        return;
+    now.runtime = FM_MILLISECOND / 10; /* the shortest slice that the kernel gives */
+    syscall(SYS_sched_setattr, 0, &now, 0);
 }
 
 void fm_monitor_init(fm_monitor *monitor)

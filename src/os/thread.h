@@ -9,6 +9,10 @@
  * `name` shows in ps and has at most 15 bytes. Join or detach it with the pthread calls. */
 int fm_thread_start(pthread_t *out, const char *name, void *(*run)(void *), void *argument);
 
+/* Asks that this thread, which works in short bursts, run as soon as it wakes and not after a busy
+ * neighbour's slice. Its share of the CPU stays the same. Linux before 6.12 ignores the request. */
+void fm_thread_be_prompt(void);
+
 /* A deadline that never comes. */
 #define FM_NEVER INT64_MAX
 
