@@ -342,6 +342,21 @@ int fm_sink_append_line(fm_sink *sink, const char *session_id, const char *line)
     return rc;
 }
 
+fm_sink_slack fm_sink_slack_now(fm_sink *sink)
+{
+    fm_sink_slack slack = {0};
+    fm_monitor_lock(&sink->monitor);
+    const writer *w = sink->open;
+    /* With nothing queued, the next event starts the clock. */
+    if (w && w->queued && !w->retry) {
+        int64_t size = (int64_t)w->queue.size;
+        int64_t fit = (sink->config.buffer_bytes / 2 - size) / (size / w->queued);
+        slack = (fm_sink_slack){FM_MIN(sink->config.flush_events - w->queued, fit), w->due};
+    }
+    fm_monitor_unlock(&sink->monitor);
+    return slack;
+}
+
 static int flush(fm_sink *sink, bool only_due)
 {
     pthread_mutex_lock(&sink->control);

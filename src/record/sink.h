@@ -40,6 +40,14 @@ int fm_sink_append(fm_sink *sink, const fm_telemetry_event *event);
 /* The same for a JSON object that is already one line of text, without its line end. */
 int fm_sink_append_line(fm_sink *sink, const char *session_id, const char *line);
 
+/* Nothing will be written unasked before `events` more have come, or the steady clock reads
+ * `until`. A caller loses nothing by keeping events back that long. */
+typedef struct fm_sink_slack {
+    int64_t events, until;
+} fm_sink_slack;
+
+fm_sink_slack fm_sink_slack_now(fm_sink *sink);
+
 /* Waits until all that is queued is on disk. FM_EOUTPUT if it is not: it then stays queued. */
 int fm_sink_flush(fm_sink *sink);
 

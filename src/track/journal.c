@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "os/thread.h"
 
 /* Past this many, a stuck callback loses the oldest alerts. The history still has them. */
 #define UNDELIVERED_MAX 1024
@@ -42,6 +43,7 @@ void fm_journal_clear(fm_journal *journal)
 
 void fm_journal_free(fm_journal *journal)
 {
+    fm_journal_send(journal, FM_NEVER);
     fm_journal_clear(journal);
     fm_ring_free(&journal->undelivered);
     fm_health_free(&journal->health);
@@ -77,11 +79,27 @@ static void add(fm_journal *journal, const fm_track_event *event)
         fm_ring_add(&journal->undelivered, event);
     }
     fm_ring_add(&journal->histories[aside ? FM_HISTORY_ALERTS : FM_HISTORY_EVENTS], event);
-    fm_telemetry_event record;
-    /* The sink counts what it cannot write. */
-    if (journal->sink && !aside &&
-        fm_wording_render(&record, &journal->wording, &journal->voice, event) == 0)
-        fm_sink_append(journal->sink, &record);
+    if (!journal->sink || aside)
+        return;
+    if (journal->unsent_count == FM_COUNT(journal->unsent))
+        fm_journal_send(journal, FM_NEVER);
+    journal->unsent[journal->unsent_count++] = fm_track_event_keep(event);
+}
+
+void fm_journal_send(fm_journal *journal, int64_t next_call)
+{
+    size_t count = journal->unsent_count;
+    if (!count || ((int64_t)count < journal->slack.events && next_call < journal->slack.until))
+        return;
+    for (fm_track_event *event = journal->unsent; event < journal->unsent + count; event++) {
+        fm_telemetry_event record;
+        /* The sink counts what it cannot write. */
+        if (fm_wording_render(&record, &journal->wording, &journal->voice, event) == 0)
+            fm_sink_append(journal->sink, &record);
+        fm_track_event_free(event);
+    }
+    journal->unsent_count = 0;
+    journal->slack = fm_sink_slack_now(journal->sink);
 }
 
 void fm_journal_observe(fm_journal *journal, const fm_reading *now, const fm_reading *high)

@@ -42,6 +42,10 @@ typedef struct fm_journal {
     int64_t high;      /* the most since then */
     int64_t announced; /* the last peak that had an event */
     int64_t judged;    /* the peak at the last tick */
+
+    fm_sink_slack slack; /* as of the last sending */
+    size_t unsent_count;
+    fm_track_event unsent[64];
 } fm_journal;
 
 /* Each history keeps `limit` items. The voice's strings stay the caller's. */
@@ -59,6 +63,11 @@ void fm_journal_health(fm_journal *journal, fm_health_status status, const char 
 /* These add events that carry the last reading. `note` may be NULL, and stays the caller's. */
 void fm_journal_tick(fm_journal *journal);
 void fm_journal_mark(fm_journal *journal, fm_track_kind kind, fm_track_note *note);
+
+/* Gives the sink the new events, unless it would not write them before `next_call` anyway (steady
+ * clock, or FM_NEVER). A thread that has just woken finds cold caches, which a batch pays for once.
+ */
+void fm_journal_send(fm_journal *journal, int64_t next_call);
 
 /* Forgets the histories and the totals. */
 void fm_journal_clear(fm_journal *journal);

@@ -9,6 +9,8 @@
 
 /* Beside a meter, supplies only add detail, and each takes the interpreter from the job. */
 #define DETAIL_PERIOD_MIN (50 * FM_MILLISECOND)
+/* How late a tick can come on a busy machine, or behind a slow driver. */
+#define LATE_TICK (300 * FM_MILLISECOND)
 #define CORE_FIELDS "allocator_allocated_bytes allocator_reserved_bytes device_used_bytes"
 
 struct fm_tracker {
@@ -99,11 +101,17 @@ static void lock(fm_tracker *tracker)
     fm_monitor_lock(&tracker->state);
 }
 
-static void unlock(fm_tracker *tracker)
+static void unlock_until(fm_tracker *tracker, int64_t next_call)
 {
+    fm_journal_send(&tracker->journal, next_call);
     if (tracker->journal.undelivered.count)
         fm_monitor_wake(&tracker->state);
     fm_monitor_unlock(&tracker->state);
+}
+
+static void unlock(fm_tracker *tracker)
+{
+    unlock_until(tracker, FM_NEVER);
 }
 
 /* Reads the meter. False if that failed, or is not to be tried yet. Call it locked. */
@@ -173,12 +181,12 @@ static void lock_and_observe(fm_tracker *tracker, bool afresh)
     observe(tracker, true);
 }
 
-static void tick(fm_tracker *tracker)
+static void tick(fm_tracker *tracker, int64_t next_call)
 {
     lock_and_observe(tracker, false);
     if (tracker->running)
         fm_journal_tick(&tracker->journal);
-    unlock(tracker);
+    unlock_until(tracker, next_call);
 }
 
 /* Waits for the next step of the grid that `*due` is on. Steps that were missed are skipped. */
@@ -200,8 +208,10 @@ static bool await_step(fm_tracker *tracker, int64_t *due, int64_t period, int64_
 static void *sample(void *argument)
 {
     fm_tracker *tracker = argument;
-    for (int64_t due = tracker->started_at; await_step(tracker, &due, tracker->interval_ns, 0);)
-        tick(tracker);
+    int64_t interval = tracker->interval_ns;
+    fm_thread_be_prompt();
+    for (int64_t due = tracker->started_at; await_step(tracker, &due, interval, 0);)
+        tick(tracker, due + interval + LATE_TICK);
     return NULL;
 }
 
@@ -250,6 +260,7 @@ void fm_tracker_stop(fm_tracker *tracker)
         tracker->stopped_at = fm_clock_steady();
     }
     tracker->running = false;
+    fm_journal_send(&tracker->journal, FM_NEVER);
     tracker->journal.sink = NULL;
     fm_monitor_wake(&tracker->state);
     unlock(tracker);
@@ -329,7 +340,7 @@ void fm_tracker_supply(fm_tracker *tracker, const fm_supply *supply, bool is_tic
         take_supply(tracker, supply);
     unlock(tracker);
     if (wanted && is_tick && !tracker->meter.read)
-        tick(tracker);
+        tick(tracker, FM_NEVER);
 }
 
 fm_reading fm_tracker_read(fm_tracker *tracker)
