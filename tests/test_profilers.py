@@ -1,9 +1,11 @@
 """The profilers. The checks that need a framework are in profiled/, one process for each file."""
 
 import ctypes
+import gc
 import json
 import mmap
 import os
+import pickle
 import re
 import sys
 import threading
@@ -223,7 +225,51 @@ def test_cpu_monitoring_needs_no_gil_and_leaves_no_thread():
     assert (summary["mode"], summary["snapshots_collected"]) == ("cpu", len(profiler.snapshots))
     profiler.clear_results()
     assert profiler.snapshots == profiler.results == []
+    del profiler
+    gc.collect()
     wait_for(lambda: set(os.listdir("/proc/self/task")) <= threads)
+
+
+def test_blocks_share_a_thread_that_rests_between_them_and_ends_before_a_fork(tmp_path):
+    source = """
+        import os, time
+        from floodmark import CPUMemoryProfiler
+
+        def others():
+            return set(os.listdir("/proc/self/task")) - {str(os.getpid())}
+
+        def settles(look):
+            for _ in range(200):
+                before = look()
+                time.sleep(0.1)
+                if look() == before:
+                    return True
+
+        profiler = CPUMemoryProfiler()
+        profiler.profile_function(int)
+        (thread,) = others()
+        assert settles(lambda: open(f"/proc/self/task/{thread}/status").read().split("\\nvol")[1])
+        len(b"x" * (100 << 20))
+        result = profiler.profile_function(int)
+        assert result.peak_rss - result.snapshot_before.rss < 10 << 20
+        assert others() == {thread}
+        if not os.fork():
+            os._exit(0)
+        os.wait()
+        assert settles(others) and not others()
+    """
+    done = execute(sys.executable, write_script(tmp_path, source), env=PACKAGE_ENV)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_pickled_profiler_keeps_its_results_and_goes_on():
+    with CPUMemoryProfiler() as profiler:
+        profiler.start_monitoring(3600)
+        profiler.profile_function(int)
+        loaded = pickle.loads(pickle.dumps(profiler))
+    assert (loaded.results, loaded.snapshots) == (profiler.results, profiler.snapshots)
+    loaded.profile_function(int)
+    assert (len(loaded.results), len(profiler.results)) == (2, 1)
 
 
 def test_cpu_blocks_on_many_threads():

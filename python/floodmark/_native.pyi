@@ -15,6 +15,12 @@ def sampler_take(sampler: object, /) -> list[tuple[Any, ...]]:
     """Removes the rows, which are the first fields of _sampling.Sample."""
 
 def sampler_close(sampler: object, /) -> None: ...
+def sampler_rest(sampler: object, resting: bool, /) -> None:
+    """A resting sampler's thread does not wake. It can still be read."""
+
+def host_sizes() -> tuple[int, int]:
+    """This process's resident and virtual sizes."""
+
 def machine_memory() -> tuple[int | None, int | None]:
     """The total, and what is used."""
 
@@ -126,8 +132,8 @@ class Tracker:
     def export(self, selection: _Selection, csv: bool, fd: int, path: bytes, /) -> None: ...
     def series(
         self, selection: _Selection, interval_ns: int, /
-    ) -> list[tuple[int, int | None, int | None]]:
-        """Time, allocated and reserved: of every event for an interval of 0."""
+    ) -> list[tuple[int, int | None, int | None, int | None, int | None, int | None]]:
+        """Time, allocated, reserved, used, free and total: of every event for an interval of 0."""
 
     def state(self) -> dict[str, Any]: ...
 

@@ -75,12 +75,25 @@ os.register_at_fork(after_in_child=_after_fork)
 class Profiler(Generic[Snapshot]):
     def __init__(self, adapter: Adapter, snapshots: MutableSequence[Snapshot]) -> None:
         self._adapter = adapter
-        self._sampler = Sampler(adapter)
         self._lock = threading.RLock()
         self._snapshots = snapshots
         self._monitor: Monitor | None = None
         self._baseline = self._sampler.read().allocated
         self._peak = 0  # over every block and all monitoring
+        _living.add(self)
+
+    @functools.cached_property
+    def _sampler(self) -> Sampler:
+        """Made on first use, so that a pickle loads on a machine without the device."""
+        return Sampler(self._adapter)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle, as of a profiled model, has the results and does no monitoring."""
+        state = vars(self) | {"_snapshots": self.snapshots, "_monitor": None}
+        return {name: value for name, value in state.items() if name not in ("_lock", "_sampler")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
         _living.add(self)
 
     @property

@@ -18,7 +18,6 @@ from typing import NamedTuple
 
 from floodmark import _native
 from floodmark._adapters import Adapter, Reading
-from floodmark._adapters.cpu import host_sizes
 
 # Seconds between readings while a block is open and its peak can only be sampled.
 _NATIVE_PERIOD = 0.001
@@ -135,7 +134,10 @@ class _SampledWatch(Watch):
 
 
 class _Lookout:
-    """One thread for all of a source's watches, which runs while any is open."""
+    """One thread for all of a source's watches, which runs while any is open.
+
+    Starting a thread costs more than the rest of a block, so the resident set's rests in between.
+    """
 
     def __init__(self, adapter: Adapter | None) -> None:
         self._adapter = adapter  # None for the resident set
@@ -155,6 +157,9 @@ class _Lookout:
             elif self._adapter:
                 with suppress(RuntimeError):  # out of threads: the marks will have to do
                     self._poller = _Poller(self.look, _POLL_PERIOD)
+            elif self._sampler:
+                _native.sampler_rest(self._sampler, False)
+                _native.sampler_read(self._sampler)  # forgets the highs since the last block
             else:
                 try:
                     self._sampler = _native.sampler_open(-1, _NATIVE_PERIOD, 0)
@@ -176,14 +181,37 @@ class _Lookout:
     def remove(self, watch: Watch) -> None:
         with self._lock:
             self._watches.discard(watch)
-            if not self._watches:
-                if self._poller:
-                    self._poller.stop()
-                self._sampler = self._poller = None
+            if self._watches:
+                return
+            if self._poller:
+                self._poller.stop()
+                self._poller = None
+            if self._sampler:
+                _native.sampler_rest(self._sampler, True)
+
+    def end_rest(self) -> None:
+        """Ends a thread that no watch needs."""
+        if self._lock.acquire(blocking=False):
+            try:
+                if not self._watches:
+                    self._sampler = None
+            finally:
+                self._lock.release()
 
 
 _lookouts: weakref.WeakSet[_Lookout] = weakref.WeakSet()
-_resident_lookout = _Lookout(None)
+_shared: weakref.WeakValueDictionary[str, _Lookout] = weakref.WeakValueDictionary()
+
+
+def _resident_lookout() -> _Lookout:
+    """It is shared, and goes with the last profiler."""
+    return _shared.get("resident") or _shared.setdefault("resident", _Lookout(None))
+
+
+def _before_fork() -> None:
+    """Python warns a job that forks with more than one thread."""
+    if lookout := _shared.get("resident"):
+        lookout.end_rest()
 
 
 def _after_fork() -> None:
@@ -192,7 +220,7 @@ def _after_fork() -> None:
         lookout.forget()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 class Sampler:
@@ -204,10 +232,10 @@ class Sampler:
         self.native = -1 if adapter.on_host else None
         if adapter.listen():
             self.native = adapter.device_id
-        self._lookout = _resident_lookout if adapter.on_host else _Lookout(adapter)
+        self._lookout = _resident_lookout() if adapter.on_host else _Lookout(adapter)
 
     def read(self) -> Sample:
-        resident, virtual = host_sizes()
+        resident, virtual = _native.host_sizes()
         now = Reading(resident) if self._adapter.on_host else self._adapter.read()
         if now.allocated is None:
             raise RuntimeError(f"{self._adapter.device} does not say how much is allocated")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import traceback
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -108,7 +108,7 @@ class GPUMemoryProfiler(Profiler[MemorySnapshot]):
         self.collect_stack_traces = collect_stack_traces
         self.max_snapshots = max_snapshots
         self.results: list[ProfileResult] = []
-        self.function_stats: dict[str, list[ProfileResult]] = {}
+        self.function_stats: dict[str, list[ProfileResult]] = defaultdict(list)
 
     def profile_function(
         self, func: Callable[..., Any], /, *args: Any, **kwargs: Any

@@ -27,14 +27,27 @@ typedef struct sampler {
     pid_t owner;
     fm_tracker *tracker;   /* NULL if it has no thread */
     pthread_mutex_t mutex; /* guards the rest */
-    fm_meter meter;        /* zeroed once closed */
-    fm_reading high;       /* since the last read from Python */
-    size_t keep;           /* rows */
+    pthread_cond_t roused;
+    bool resting;    /* the thread waits for `roused` */
+    fm_meter meter;  /* zeroed once closed */
+    fm_reading high; /* since the last read from Python */
+    size_t keep;     /* rows */
     rows rows;
     fm_roots roots;
     fm_buf text;
     int statm;
 } sampler;
+
+/* `statm` is as fm_pseudo_read() takes it. */
+static int read_sizes(row *out, fm_buf *text, int *statm)
+{
+    FM_TRY(fm_pseudo_read(text, statm, "/proc/self/statm"));
+    char *rest;
+    int64_t page = sysconf(_SC_PAGESIZE);
+    out->mapped = strtoll(fm_buf_string(text), &rest, 10) * page;
+    out->resident = strtoll(rest, NULL, 10) * page;
+    return 0;
+}
 
 static void add_row(sampler *self, const fm_reading *now, int64_t high)
 {
@@ -43,12 +56,7 @@ static void add_row(sampler *self, const fm_reading *now, int64_t high)
                  FM_UNKNOWN,        FM_UNKNOWN,      FM_UNKNOWN};
     if (self->meter.peek) /* only a GPU's snapshots have it */
         added.machine = fm_machine_memory(&self->text, &self->roots).used;
-    if (fm_pseudo_read(&self->text, &self->statm, "/proc/self/statm") == 0) {
-        char *rest;
-        int64_t page = sysconf(_SC_PAGESIZE);
-        added.mapped = strtoll(fm_buf_string(&self->text), &rest, 10) * page;
-        added.resident = strtoll(rest, NULL, 10) * page;
-    }
+    read_sizes(&added, &self->text, &self->statm);
     if (self->rows.count / 2 >= self->keep) {
         memmove(self->rows.items, self->rows.items + self->keep, self->keep * sizeof(row));
         self->rows.count = self->keep;
@@ -76,13 +84,25 @@ static int on_tick(fm_reading *now, fm_reading *high, void *context, bool tick)
     (void)now, (void)high, (void)tick;
     sampler *self = context;
     pthread_mutex_lock(&self->mutex);
+    while (self->resting)
+        pthread_cond_wait(&self->roused, &self->mutex);
     measure(self, true);
     pthread_mutex_unlock(&self->mutex);
     return 0;
 }
 
+static void set_resting(sampler *self, bool resting)
+{
+    pthread_mutex_lock(&self->mutex);
+    self->resting = resting;
+    pthread_mutex_unlock(&self->mutex);
+    if (!resting)
+        pthread_cond_signal(&self->roused);
+}
+
 static void close_meter(sampler *self)
 {
+    set_resting(self, false);
     if (self->tracker)
         fm_tracker_halt(self->tracker);
     pthread_mutex_lock(&self->mutex);
@@ -138,6 +158,7 @@ static PyObject *wrap(int rc, fm_meter meter, double interval, Py_ssize_t keep)
     }
     self->owner = getpid();
     pthread_mutex_init(&self->mutex, NULL);
+    pthread_cond_init(&self->roused, NULL);
     self->meter = meter;
     self->high = FM_NO_READING;
     self->keep = keep < 0 ? SIZE_MAX : (size_t)keep;
@@ -244,6 +265,32 @@ static PyObject *close_sampler(PyObject *module, PyObject *capsule)
     Py_RETURN_NONE;
 }
 
+static PyObject *rest(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    PyObject *capsule;
+    int resting;
+    if (!PyArg_ParseTuple(arguments, "Op", &capsule, &resting))
+        return NULL;
+    sampler *self = PyCapsule_GetPointer(capsule, SAMPLER);
+    if (!self)
+        return NULL;
+    if (self->owner == getpid())
+        set_resting(self, resting);
+    Py_RETURN_NONE;
+}
+
+static PyObject *host_sizes(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    row sizes;
+    fm_buf text = {0};
+    int rc = read_sizes(&sizes, &text, NULL);
+    fm_buf_free(&text);
+    return rc < 0 ? fm_py_raise(rc)
+                  : Py_BuildValue("(LL)", (long long)sizes.resident, (long long)sizes.mapped);
+}
+
 static PyObject *machine_memory(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
@@ -264,6 +311,8 @@ int fm_py_add_sampler(PyObject *module)
         {"sampler_read", read_now, METH_O, NULL},
         {"sampler_take", take_rows, METH_O, NULL},
         {"sampler_close", close_sampler, METH_O, NULL},
+        {"sampler_rest", rest, METH_VARARGS, NULL},
+        {"host_sizes", host_sizes, METH_NOARGS, NULL},
         {"machine_memory", machine_memory, METH_NOARGS, NULL},
         {0},
     };

@@ -5,6 +5,7 @@ import copy
 import ctypes
 import json
 import os
+import pickle
 import sys
 import tempfile
 import threading
@@ -188,6 +189,16 @@ def check_modules_and_saved_results():
         saved = profiler.load_results(Path(directory, "saved.json"))
     assert saved["results"][0]["function_name"] == "Embedding_forward"
     assert saved["summary"]["total_memory_allocated"] == 16 * MIB
+
+
+def check_a_profiled_model_can_be_saved_whole():
+    model = helpers.ProfiledModule(torch.nn.ReLU(), profiler=GPUMemoryProfiler())
+    model(torch.empty(MIB, device="cuda"))
+    loaded = pickle.loads(pickle.dumps(model))
+    loaded(torch.empty(MIB, device="cuda"))
+    calls = loaded.profiler.function_stats
+    assert [call.memory_allocated for call in calls["ReLU_forward"]] == [4 * MIB] * 2
+    assert calls["never called"] == []
 
 
 def check_model_training_runs_the_model_and_leaves_it_as_it_was():

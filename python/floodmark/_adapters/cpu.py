@@ -2,17 +2,8 @@
 
 from __future__ import annotations
 
-import os
-
 from floodmark._adapters import Adapter, Reading
-
-
-def host_sizes() -> tuple[int, int]:
-    """This process's resident and virtual sizes."""
-    with open("/proc/self/statm", "rb", buffering=0) as file:
-        virtual, resident = file.read(256).split()[:2]
-    page = os.sysconf("SC_PAGESIZE")
-    return int(resident) * page, int(virtual) * page
+from floodmark._native import host_sizes as host_sizes
 
 
 class CPUAdapter(Adapter):

@@ -58,6 +58,12 @@ class CUDAAdapter(Adapter):
         self.device_id = index
         self._properties: Any = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"torch": None, "_properties": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, torch=require("torch"))
+
     def properties(self) -> Any:
         """Initialises CUDA."""
         if self._properties is None:
