@@ -263,6 +263,53 @@ def test_the_watchdog_honours_both_thresholds(dialled):
     ]
 
 
+def test_a_devices_timeline_has_its_levels():
+    dial = Dial()
+    dial.mib = 300
+    with MemoryTracker(collector=dial, sampling_interval=NEVER) as tracker:
+        timeline = tracker.get_memory_timeline(NEVER)
+    levels = [timeline[f"device_{level}"] for level in ("used", "free", "total")]
+    assert levels == [[300 * MIB], [None], [1000 * MIB]]
+
+
+def written(directory):
+    return sum(path.read_bytes().count(b"\n") for path in directory.glob("*.jsonl"))
+
+
+@pytest.mark.parametrize(("count", "seconds"), [(1, NEVER), (7, NEVER), (70, NEVER), (10**6, 0.5)])
+def test_batched_samples_meet_each_of_the_sinks_limits(tmp_path, count, seconds):
+    config = TelemetrySinkConfig(tmp_path, flush_every_events=count, flush_every_seconds=seconds)
+    with CPUMemoryTracker(0.005, telemetry_sink_config=config) as tracker:
+        wait_for(lambda: written(tmp_path) > 2 * min(count, 70))
+        with tracker.phase("between ticks"):
+            tracker.clear_events()
+        ticks(tracker)
+    (session,) = load_telemetry_sessions(tmp_path)
+    kept = [(event.event_type, event.timestamp) for event in tracker.get_events(last_n=10**30)]
+    assert [(e.event_type, e.timestamp_ns / 1e9) for e in session.events[-len(kept) :]] == kept
+
+
+def test_statistics_count_a_full_disk(tmp_path):
+    source = """
+        import resource, time
+        from floodmark import CPUMemoryTracker, load_telemetry_events
+        from floodmark.telemetry_sink import TelemetrySinkConfig
+        config = TelemetrySinkConfig("sink", flush_every_events=5)
+        with CPUMemoryTracker(0.005, telemetry_sink_config=config) as tracker:
+            _, hard = before = resource.getrlimit(resource.RLIMIT_FSIZE)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (2000, hard))
+            while not tracker.get_statistics()["sink_failure_count"]:
+                time.sleep(0.02)
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        figures = tracker.get_statistics()
+        assert "too large" in figures["sink_last_error"] and figures["sink_dropped_events"] == 0
+        assert len(load_telemetry_events("sink")) == figures["total_events"]
+    """
+    script = write_script(tmp_path, source)
+    done = execute(sys.executable, script, env=PACKAGE_ENV, cwd=tmp_path, timeout=60)
+    assert done.returncode == 0, done.stderr
+
+
 def test_exports_and_the_sink_hold_the_same_events(tmp_path, monkeypatch):
     for name, value in {"RANK": "1", "WORLD_SIZE": "2", "SLURM_JOB_ID": "77"}.items():
         monkeypatch.setenv(name, value)

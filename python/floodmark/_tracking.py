@@ -220,7 +220,11 @@ class Tracker:
 
     def _shared_statistics(self, state: dict[str, Any]) -> dict[str, Any]:
         summary = self.get_session_summary()
+        trouble = self._sink.failure_diagnostics() if self._sink else {}
         return {
+            "sink_failure_count": trouble.get("flush_failures", 0),
+            "sink_dropped_events": trouble.get("dropped_records", 0),
+            "sink_last_error": trouble.get("last_flush_error"),
             "oom_flight_recorder_enabled": self._recorder is not None,
             "last_oom_dump_path": self.last_oom_dump_path,
             "session_id": summary and summary.session_id,

@@ -239,7 +239,7 @@ class MemoryTracker(Tracker):
     def _select(self, last_n: int | None = None, **filters: Any) -> Selection:
         if last_n is not None and last_n < 0:
             raise ValueError(f"last_n must be >= 0, not {last_n}")
-        return Selection(window=int(self._history), last=last_n or 0, **filters)
+        return Selection(window=int(self._history), last=min(last_n or 0, 1 << 60), **filters)
 
     def _events(self, selection: Selection) -> list[TrackingEvent]:
         return list(map(self._alert_from, self._run.core.events(selection))) if self._run else []
@@ -269,6 +269,9 @@ class MemoryTracker(Tracker):
             "timestamps": [point[0] / 1e9 for point in points],
             "allocated": [point[1] for point in points],
             "reserved": [point[2] for point in points],
+            "device_used": [point[3] for point in points],
+            "device_free": [point[4] for point in points],
+            "device_total": [point[5] for point in points],
         }
 
     def export_events(self, filename: str | os.PathLike[str], format: str = "csv") -> None:
@@ -419,7 +422,10 @@ class CPUMemoryTracker(MemoryTracker):
         return {}
 
     def get_memory_timeline(self, interval: float = 1.0) -> dict[str, list[Any]]:
-        return {k: list(map(float, v)) for k, v in super().get_memory_timeline(interval).items()}
+        timeline = super().get_memory_timeline(interval)
+        return {
+            key: list(map(float, timeline[key])) for key in ("timestamps", "allocated", "reserved")
+        }
 
     def get_statistics(self) -> dict[str, Any]:
         statistics = {"mode": "cpu", "tracking_duration_seconds": 0.0, **super().get_statistics()}

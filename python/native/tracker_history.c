@@ -93,9 +93,11 @@ PyObject *fm_py_tracker_series(PyObject *self, PyObject *arguments)
     PyObject *list = rc < 0 ? fm_py_raise(rc) : PyList_New((Py_ssize_t)events.count);
     for (size_t i = 0; list && i < events.count; i++) {
         const fm_track_event *event = &events.items[i];
+        const fm_reading *at = &event->reading;
         PyObject *point =
-            Py_BuildValue("(LNN)", (long long)event->time_ns, fm_py_known(event->reading.allocated),
-                          fm_py_known(event->reading.reserved));
+            Py_BuildValue("(LNNNNN)", (long long)event->time_ns, fm_py_known(at->allocated),
+                          fm_py_known(at->reserved), fm_py_known(at->used), fm_py_known(at->free),
+                          fm_py_known(at->total));
         if (!point || PyList_SetItem(list, (Py_ssize_t)i, point) < 0)
             Py_CLEAR(list);
     }

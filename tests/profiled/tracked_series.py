@@ -60,7 +60,9 @@ def check_tensorflows_counters_alerts_and_history():
         assert tracker.get_current_memory() == 60
         result = tracker.stop_tracking()
     assert (result.min_memory, result.peak_memory, result.memory_usage) == (10, 600, [60] * 3)
-    assert heard == result.alerts_triggered
+    assert heard == result.alerts_triggered == tracker.alerts
+    assert (tracker.memory_usage, tracker.timestamps) == (result.memory_usage, result.timestamps)
+    assert tracker.events == result.events
     assert [(alert["memory_mb"], alert["threshold_mb"]) for alert in heard] == [(60, 50)]
     assert tracker.check_alerts()
     assert result.history_dropped_samples > 0

@@ -157,6 +157,9 @@ class MemoryTracker(SeriesTracker):
         return [jax_profile]
 
 
+JAXMemoryTracker = MemoryTracker
+
+
 class MemoryWatchdog(SeriesWatchdog):
     def __init__(
         self,

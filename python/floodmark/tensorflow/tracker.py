@@ -57,6 +57,23 @@ class MemoryTracker(SeriesTracker):
         )
         self.device: str = self._adapter.device
 
+    @property
+    def memory_usage(self) -> list[float]:
+        """A copy, as are the next three."""
+        return self.get_tracking_results().memory_usage
+
+    @property
+    def timestamps(self) -> list[float]:
+        return self.get_tracking_results().timestamps
+
+    @property
+    def events(self) -> list[dict[str, Any]]:
+        return self.get_tracking_results().events
+
+    @property
+    def alerts(self) -> list[dict[str, Any]]:
+        return self.get_tracking_results().alerts_triggered
+
     def stop_tracking(self) -> TrackingResult:
         self._stop()
         return self.get_tracking_results()
