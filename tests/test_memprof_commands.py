@@ -164,6 +164,17 @@ def test_a_signal_reaches_the_command_and_its_death_is_ours(tmp_path, send):
     assert ",stop," in (tmp_path / "t.csv").read_text()
 
 
+def test_a_missing_gpu_starts_nothing(tmp_path):
+    arguments = ("monitor", "--device", "/GPU:3", "--", "touch", "ran")
+    done = script("tfmemprof", *arguments, status=2, prefix=SIMULATED, cwd=tmp_path)
+    assert ("no GPU 3" in done.stderr, os.listdir(tmp_path)) == (True, [])
+
+
+def test_an_output_that_fails_late_leaves_the_command_alone(tmp_path):
+    flags = ("--output", "t.json", "--", "mkdir", "t.json")
+    assert "Is a directory" in script("tfmemprof", "track", *flags, cwd=tmp_path).stderr
+
+
 def test_a_command_outlives_the_duration(tmp_path):
     job = ("sh", "-c", "until [ -s t.json ]; do sleep 0.05; done; exit 4")
     flags = ("--duration", "0.2", "--output", "t.json")
@@ -249,6 +260,14 @@ def test_a_commands_oom_leaves_a_bundle_that_names_the_line(tmp_path):
         f"job.py:{line_of(job, 'refused')}" in load(bundle / "metadata.json")["exception_message"]
     )
     assert load(bundle / "events.json")[-1]["event_type"] == "error"
+
+
+def test_an_allocator_that_is_never_heard_of_is_unknown_and_not_zero(tmp_path):
+    job = "import ctypes, time; time.sleep(0.2); ctypes.CDLL(None).cudaSetDevice(0); time.sleep(1)"
+    flags = ("--interval", 0.05, "--output", "t.json", "--", sys.executable, "-c", job)
+    done = script("tfmemprof", "track", *flags, prefix=SIMULATED, cwd=tmp_path)
+    assert "64.00 MB (as the driver charges it)\nAverage Memory: unknown" in done.stderr
+    assert load(tmp_path / "t.json")["peak_memory"] is None
 
 
 def test_native_history_on_a_gpu(tmp_path):

@@ -129,11 +129,22 @@ class Activity:
                 outcome[:] = bytes((True, self._end()))
 
         device, interval = self._job_device(), min(options.interval, _RECORDER_INTERVAL)
+        if device >= 0 and (code := job.check_gpu(device)):
+            return code
         if options.pid:
             seconds = 0 if self.duration is None else max(self.duration, 0.001)
             job.follow(options.pid, device, interval, seconds, see)
             return outcome[1]
-        ending = job.run(options.command, device, True, interval, see)
+
+        def see_or_give_up(*fields: Any) -> None:
+            """The job may run for days, so a failure is told at once."""
+            try:
+                see(*fields)
+            except Exception as error:
+                note(f"Error: {error}. The command itself is not affected.")
+                outcome[:] = bytes((True, 0))
+
+        ending = job.run(options.command, device, True, interval, see_or_give_up)
         if ending.problem:
             note(f"Error: {ending.problem}")
         return ending.status() or outcome[1]

@@ -28,24 +28,15 @@ from floodmark._commands.common import (
 )
 
 
-def _check_gpu(device: int) -> int:
-    with failing_as(INPUT, RuntimeError), failing_as(USAGE, ValueError):
-        _native.sampler_open_vram(device, os.getpid(), False, 0)
-    return 0
-
-
 def _run(options: argparse.Namespace) -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         raise Failure(USAGE, "run needs a command: gmprof run -- python train.py")
     path = options.out or time.strftime("gmprofile_%Y%m%d_%H%M%S.dat")
     prepare_output(path)
-    # In a child, because a driver that was started here would be unusable in the forked recorder.
-    if not (child := os.fork()):
-        os._exit(guarded(lambda: _check_gpu(options.device)))
-    if code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+    if code := job.check_gpu(options.device):
         note("The command was not started. `floodmark run` also works without a GPU.")
-        return abs(code)
+        return code
     ending = job.run(command, options.device, options.children, options.interval, os.fsencode(path))
     if ending.problem:
         note(f"Error: {ending.problem}")

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import os
+import signal
 from collections.abc import Callable
 from typing import NamedTuple
 
 from floodmark import _native
 from floodmark._adapters import Adapter, Reading
-from floodmark._commands.common import INPUT, UNEXPECTED, Failure, failing_as, undo_python_startup
+from floodmark._commands.common import (
+    INPUT,
+    UNEXPECTED,
+    USAGE,
+    Failure,
+    failing_as,
+    guarded,
+    undo_python_startup,
+)
 
 HOST, ANY = -1, -2  # devices, as in api/watch.h
 
@@ -45,6 +54,23 @@ class Ending(NamedTuple):
         if self.signal:
             return _native.die_of(self.signal)
         return UNEXPECTED if self.code is None else self.code
+
+
+def check_gpu(index: int) -> int:
+    """Says why there is no such GPU, and returns an exit code; or returns 0."""
+
+    def look() -> int:
+        with failing_as(INPUT, RuntimeError), failing_as(USAGE, ValueError):
+            _native.sampler_open_vram(index, os.getpid(), False, 0)
+        return 0
+
+    # In a child, because a driver that was started here would be unusable in the forked recorder.
+    inherited = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if not (child := os.fork()):
+        os._exit(guarded(look))
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    signal.signal(signal.SIGCHLD, inherited)
+    return code if code >= 0 else UNEXPECTED
 
 
 def run(
@@ -86,6 +112,8 @@ class JobAdapter(Adapter):
         self.view = self._living = view
         self.findings: list[Finding] = []
         self._begun = False
+        # A series leaves out unknown readings, so zeros from before them would be all its mean.
+        self._series = collector is not None
 
     def update(self, view: View) -> None:
         self.view = view
@@ -99,7 +127,7 @@ class JobAdapter(Adapter):
         peak, peak_reserved, peak_used, _ = self.view.peak
         if self.outside:
             allocated, reserved, peak, peak_reserved = used, used, peak_used, peak_used
-        elif used == 0 and allocated is None:
+        elif used == 0 and allocated is None and not self._series:
             allocated = reserved = 0
         elif used is not None:  # the driver is asked less often than the allocator
             used = max(used, reserved or 0)
