@@ -149,8 +149,8 @@ int fm_follower_open(fm_follower **out, fm_session **session, const char *path, 
     if (rc == 0) {
         follower->reading = (fm_reading){.decoder.session = made, .depth = FM_DEPTH_ALL};
         rc = fm_pool_keep(&made->path, &made->pool, path);
+        rc = rc < 0 ? rc : fm_follower_update(follower);
     }
-    rc = rc < 0 ? rc : fm_follower_update(follower);
     if (rc < 0) {
         fm_follower_free(follower);
         fm_session_free(made);

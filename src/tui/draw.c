@@ -130,14 +130,14 @@ int tui_width(const char *text)
 
 static void put_text(tui_pen *pen, tui_ink ink, const char *text)
 {
-    wchar_t wide[TEXT_LIMIT];
+    wchar_t wide[TEXT_LIMIT + 1];
     int room = pen->end - pen->x;
     if (room <= 0)
         return;
     int width = widen(wide, text);
     if (width > room) {
         size_t kept = 0;
-        for (width = 1; width + wcwidth(wide[kept]) <= room; kept++)
+        for (width = 1; wide[kept] && width + wcwidth(wide[kept]) <= room; kept++)
             width += wcwidth(wide[kept]);
         wide[kept] = tui_unicode() ? L'…' : L'>';
         wide[kept + 1] = 0;

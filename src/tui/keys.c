@@ -104,7 +104,7 @@ static int take_quit(tui_app *app, int key)
 
 static void step_screen(tui_app *app, int step)
 {
-    int count = 0, at = 0;
+    int count = 1, at = 0;
     for (; tui_screens[count]; count++)
         at = tui_screens[count] == app->screen ? count : at;
     tui_show(app, tui_screens[(at + count + step) % count]);

@@ -76,7 +76,7 @@ static void prepare_undo(void)
  * this machine has never heard of is nearly always like an xterm. */
 static SCREEN *find_terminal(void)
 {
-    const char *const kinds[] = {getenv("TERM"), "xterm-256color", "xterm", "vt100"};
+    const char *const kinds[] = {NULL /* TERM */, "xterm-256color", "xterm", "vt100"};
     bool ours = !getenv("TERMINFO_DIRS");
     if (ours)
         setenv("TERMINFO_DIRS",

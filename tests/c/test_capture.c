@@ -289,6 +289,10 @@ static void a_follower_keeps_up_with_writes_of_any_size(void **state)
         assert_int_equal(fm_follower_update(follower), 0);
     }
     fm_file_close(&presence);
+    if (!session) {
+        fail_msg("it never opened");
+        return;
+    }
     assert_int_equal(fm_follower_update(follower), 1);
     assert_int_equal(session->status, FM_INTERRUPTED);
     assert_as_if_read_whole(session);
