@@ -180,6 +180,11 @@ def test_confidence():
     assert first_cause([])["world_size"] == 0
 
 
+def test_thousands_of_ranks_stay_apart():
+    rows = [row for n in range(4000) for row in trace([400], n, 4000, session_id=f"s{n}")]
+    assert first_cause(rows)["participating_ranks"] == list(range(4000))
+
+
 SPIKE = [*FLAT, 2400, 2500, *FLAT]
 
 

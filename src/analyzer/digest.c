@@ -14,14 +14,17 @@ enum {
 /* In the year 2116. Two times and a window can be added. */
 #define TIME_LIMIT (INT64_MAX / 2)
 
-static uint64_t hash_text(const char *text, uint64_t seed)
+static uint64_t hash_text(const char *text)
 {
-    return text ? fm_map_hash(text, strlen(text), seed) : seed;
+    return text ? fm_map_hash(text, strlen(text), 0) : 0;
 }
 
 static int find_member(fm_digest_member **out, fm_digest *digest, const fm_telemetry_event *event)
 {
-    uint64_t key = hash_text(event->job_id, hash_text(event->session_id, (uint64_t)event->rank));
+    /* As a seed, the rank could cancel out the digits of a short id. */
+    uint64_t parts[] = {hash_text(event->job_id), hash_text(event->session_id),
+                        (uint64_t)event->rank};
+    uint64_t key = fm_map_hash(parts, sizeof parts, 0);
     uint32_t index = fm_map_get(&digest->by_key, key);
     if (index == FM_NONE) {
         fm_digest_member member = {

@@ -79,7 +79,8 @@ static int pair_boundaries(fm_digest_member *member)
     int rc = 0;
     FM_SORT(&member->spans, by_boundary);
     for (size_t i = 0; i < member->spans.count && rc == 0; i++) {
-        uint64_t key = fm_map_hash(&spans[i].thread, sizeof(int64_t), (uintptr_t)spans[i].scope_id);
+        uint64_t parts[] = {(uint64_t)spans[i].thread, (uintptr_t)spans[i].scope_id};
+        uint64_t key = fm_map_hash(parts, sizeof parts, 0);
         uint32_t entry = fm_map_get(&open, key);
         if (spans[i].entry) {
             spans[count] = spans[i];
@@ -128,9 +129,9 @@ static int vote(bool *leads, tally *votes, uint64_t key, int64_t count)
     uint32_t at = fm_map_get(&votes->index, key);
     if (at == FM_NONE) {
         at = (uint32_t)votes->counts.count;
-        FM_TRY(FM_PUSH(&votes->counts, 0));
         FM_TRY(fm_map_put(&votes->index, key, at));
     }
+    FM_TRY(FM_EXTEND(&votes->counts, (size_t)at + 1));
     votes->counts.items[at] += count;
     *leads = votes->counts.items[at] > votes->most;
     votes->most = FM_MAX(votes->most, votes->counts.items[at]);
