@@ -179,6 +179,12 @@ class Tracker:
     def __exit__(self, *exception: object) -> None:
         self.stop_tracking()
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows when the tracker is a cell's value."""
+        from floodmark._plots import svg, tracker
+
+        return svg.draw(tracker.timeline(self))
+
     def get_session_summary(self) -> SessionSummary | None:
         return self._run.summary if self._run and self._run.started else None
 

@@ -57,5 +57,9 @@ int cli_dispatch(const cli_command *command, int argc, char **argv);
 __attribute__((format(printf, 1, 2))) int cli_usage_error(const char *format, ...);
 int cli_failure(int rc);
 
+/* Whether `report --plot` can write a file of this name, and that command. */
+bool cli_is_picture(const char *path);
+int cli_plot(const char *path, const fm_report *report);
+
 bool cli_parse_size(int64_t *out, const char *text);
 bool cli_parse_count(int *out, const char *text);

@@ -5,7 +5,7 @@
 static fm_read_options from = {.size = sizeof from};
 static fm_write_options how = {.size = sizeof how};
 static bool json;
-static const char *html;
+static const char *html, *plot;
 
 #define JSON_FLAG {0, "json", CLI_SWITCH, &json, NULL, "write JSON"}
 
@@ -20,13 +20,18 @@ static int report(int count, char **arguments)
 {
     if (html && json)
         return cli_usage_error("give --html or --json, not both");
+    if (plot && (html || json))
+        return cli_usage_error("give --plot without --html or --json");
+    if (plot && !cli_is_picture(plot))
+        return cli_usage_error("--plot names the picture to write: a .png, .svg or .pdf file");
     settle(count, arguments);
     fm_report *opened;
     int rc = fm_report_open(&opened, &from);
-    if (rc == 0)
+    int status = rc == 0 && plot ? cli_plot(plot, opened) : 0;
+    if (rc == 0 && !plot)
         rc = html ? fm_report_save_html(html, opened) : fm_report_write(stdout, opened, &how);
     fm_report_free(opened);
-    return rc < 0 ? cli_failure(rc) : 0;
+    return rc < 0 ? cli_failure(rc) : status;
 }
 
 static int sessions(int count, char **arguments)
@@ -58,6 +63,7 @@ const cli_command cli_report = {
         (const cli_flag[]){
             JSON_FLAG,
             {0, "html", CLI_TEXT, &html, "FILE", "write one interactive page; - for stdout"},
+            {0, "plot", CLI_TEXT, &plot, "FILE", "draw the timelines as a .png, .svg or .pdf"},
             {0, "session", CLI_TEXT, &from.session, "ID",
              "this session; the start of its id will do"},
             {0, "lines", CLI_COUNT, &how.lines, "N", "N rows for each space, and every finding"},

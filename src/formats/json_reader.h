@@ -86,3 +86,5 @@ void fm_json_quote(fm_buf *out, const char *text, size_t size);
 /* Appends the value as JSON: on one line if `level` is negative, else indented as if it were
  * nested that deep. */
 void fm_json_render(fm_buf *out, const fm_json_value *value, int level);
+/* The same, indented, with each object's keys in order. It is slow for objects of many keys. */
+void fm_json_render_sorted(fm_buf *out, const fm_json_value *value);

@@ -177,8 +177,26 @@ static void break_line(fm_buf *out, int level)
         fm_buf_text(out, "  ");
 }
 
+static bool precedes(const fm_json_value *a, const fm_json_value *b)
+{
+    int order = memcmp(a->text, b->text, FM_MIN(a->size, b->size));
+    return order ? order < 0 : a->size != b->size ? a->size < b->size : a < b;
+}
+
+/* The least key after `last`, which may be NULL. */
+static const fm_json_value *next_key(const fm_json_value *object, const fm_json_value *last)
+{
+    const fm_json_value *least = NULL;
+    FM_JSON_EACH(key, object)
+    {
+        if ((!last || precedes(last, key)) && (!least || precedes(key, least)))
+            least = key;
+    }
+    return least;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): the parser limits the depth */
-static void render(fm_buf *out, fm_buf *scratch, const fm_json_value *value, int level)
+static void render(fm_buf *out, fm_buf *scratch, const fm_json_value *value, int level, bool sorted)
 {
     if (value->kind == FM_JSON_STRING) {
         const char *text = fm_json_string(scratch, value);
@@ -193,15 +211,17 @@ static void render(fm_buf *out, fm_buf *scratch, const fm_json_value *value, int
     }
     int inner = level < 0 ? level : level + 1;
     fm_buf_text(out, object ? "{" : "[");
-    FM_JSON_EACH(item, value)
+    const fm_json_value *item = NULL;
+    FM_JSON_EACH(place, value)
     {
-        if (item != value + 1)
+        item = object && sorted ? next_key(value, item) : place;
+        if (place != value + 1)
             fm_buf_text(out, level < 0 ? ", " : ",");
         break_line(out, inner);
-        render(out, scratch, item, inner);
+        render(out, scratch, item, inner, sorted);
         if (object) {
             fm_buf_text(out, ": ");
-            render(out, scratch, item + 1, inner);
+            render(out, scratch, item + 1, inner, sorted);
         }
     }
     if (value->span > 1)
@@ -212,6 +232,13 @@ static void render(fm_buf *out, fm_buf *scratch, const fm_json_value *value, int
 void fm_json_render(fm_buf *out, const fm_json_value *value, int level)
 {
     fm_buf scratch = {0};
-    render(out, &scratch, value, level);
+    render(out, &scratch, value, level, false);
+    fm_buf_free(&scratch);
+}
+
+void fm_json_render_sorted(fm_buf *out, const fm_json_value *value)
+{
+    fm_buf scratch = {0};
+    render(out, &scratch, value, 0, true);
     fm_buf_free(&scratch);
 }

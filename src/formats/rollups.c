@@ -319,7 +319,7 @@ static void write_coverage(fm_json *json, const fm_rollups *rollups,
     fm_json_object_end(json);
 }
 
-int fm_rollups_json(fm_buf *out, fm_rollups *rollups, const fm_sink_manifest *manifest)
+static int write_all(fm_buf *out, fm_rollups *rollups, const fm_sink_manifest *manifest)
 {
     static const fm_sink_manifest none = {.schema_version = FM_UNKNOWN};
     fm_json json;
@@ -344,6 +344,23 @@ int fm_rollups_json(fm_buf *out, fm_rollups *rollups, const fm_sink_manifest *ma
     fm_json_array_end(&json);
     fm_json_object_end(&json);
     return fm_json_close(&json);
+}
+
+int fm_rollups_json(fm_buf *out, fm_rollups *rollups, const fm_sink_manifest *manifest)
+{
+    fm_buf text = {0};
+    fm_json_document document = {0};
+    int rc = write_all(&text, rollups, manifest);
+    if (rc == 0 && fm_json_parse(&document, text.data, text.size, FM_JSON_PLAIN) == 0) {
+        fm_json_render_sorted(out, document.values.items);
+        fm_buf_text(out, "\n");
+    } else if (rc == 0) {
+        /* Past the parser's limits, keys out of order are better than no file. */
+        fm_buf_add(out, text.data, text.size);
+    }
+    fm_json_document_free(&document);
+    fm_buf_free(&text);
+    return rc < 0 ? rc : fm_buf_status(out);
 }
 
 void fm_rollups_free(fm_rollups *rollups)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "formats/bundle_lines.h"
 #include "formats/oom_message.h"
 #include "model/phases.h"
 
@@ -313,6 +314,8 @@ int fm_stormlog_run_finish(fm_stormlog_run *run, const fm_telemetry_entry *entry
         FM_TRY(fm_session_note(session, true, "No reading of this session was kept."));
     }
     FM_TRY(add_bundle(session, entry));
+    if (entry->oom_directory)
+        FM_TRY(fm_bundle_lines_add(session, entry->oom_directory));
     for (uint32_t space = 0; space < run->devices.count; space++)
         FM_TRY(judge_space(session, space, &run->devices.items[space]));
     if (run->outages)

@@ -83,6 +83,7 @@ static int read_oom(bundle *b)
     fm_telemetry_entry *entry =
         &catalog->entries.items[b->entry == FM_NONE ? catalog->entries.count - 1 : b->entry];
     entry->oom_count = 1;
+    FM_TRY(fm_pool_keep(&entry->oom_directory, &catalog->pool, b->directory));
     return keep_member(&entry->oom_message, b, METADATA, "exception_message");
 }
 

@@ -18,7 +18,7 @@ typedef struct fm_telemetry_entry {
     FM_VEC(const char *) sources; /* the files that hold them */
 
     /* What only a bundle says: NULL or FM_UNKNOWN otherwise. */
-    const char *command, *oom_message;
+    const char *command, *oom_message, *oom_directory;
     int64_t peak, oom_count;
 } fm_telemetry_entry;
 

@@ -9,7 +9,6 @@
 #include "render/text_space.h"
 
 enum {
-    MOST_SPACES = 8,
     EDGE = 24,
     LEFT = 130,
     COLUMNS = 800,
@@ -30,12 +29,6 @@ enum {
 static const fm_rgb band_colours[] = {0x0072b2, 0xe69f00, 0x009e73, 0xcc79a7, 0x56b4e9, 0xd55e00};
 static const fm_rgb level_colours[FM_LEVELS] = {0x4f8fc0, 0xb7c9dc, 0xd9dde2, 0xeee3d3};
 static const char *const level_names[] = {"allocated", "reserved", "used", "all jobs"};
-
-typedef struct entry {
-    const fm_session *session;
-    uint32_t space;
-    double urgency;
-} entry;
 
 typedef struct panel {
     fm_canvas *canvas;
@@ -173,7 +166,17 @@ static void draw_legend(const panel *on, fm_buf *text)
     }
 }
 
-static int draw_panel(fm_canvas *canvas, int top, entry shown, bool with_session)
+void fm_picture_title(fm_buf *out, fm_pictured shown, bool with_session)
+{
+    const fm_session *session = shown.session;
+    const fm_space *space = &session->spaces.items[shown.space];
+    if (with_session)
+        fm_buf_printf(out, "%s %.8s ", session->host ? session->host : "session", session->id);
+    fm_buf_printf(out, "%s  ", space->name);
+    fm_describe_peak(out, session, space);
+}
+
+static int draw_panel(fm_canvas *canvas, int top, fm_pictured shown, bool with_session)
 {
     const fm_session *session = shown.session;
     panel on = {canvas, session, &session->spaces.items[shown.space],
@@ -187,10 +190,7 @@ static int draw_panel(fm_canvas *canvas, int top, entry shown, bool with_session
     on.scale = fm_axis_size_top(on.scale, on.space->limit);
 
     fm_buf text = {0};
-    if (with_session)
-        fm_buf_printf(&text, "%s %.8s ", session->host ? session->host : "session", session->id);
-    fm_buf_printf(&text, "%s  ", on.space->name);
-    fm_describe_peak(&text, session, on.space);
+    fm_picture_title(&text, shown, with_session);
     fm_canvas_text(canvas, LEFT, top, (WIDTH - LEFT) / FM_LETTER_WIDTH, fm_buf_string(&text), INK);
     draw_axes(&on);
     for (size_t column = 0; column < COLUMNS; column++)
@@ -203,8 +203,8 @@ static int draw_panel(fm_canvas *canvas, int top, entry shown, bool with_session
     return rc;
 }
 
-/* Fills `out` with the most urgent, and returns how many spaces there are in all. */
-static size_t choose(entry out[MOST_SPACES + 1], const fm_job *job, const fm_findings *findings)
+size_t fm_picture_choose(fm_pictured out[FM_PICTURE_SPACES + 1], const fm_job *job,
+                         const fm_findings *findings)
 {
     size_t count = 0;
     FM_EACH (session, &job->sessions) {
@@ -212,8 +212,8 @@ static size_t choose(entry out[MOST_SPACES + 1], const fm_job *job, const fm_fin
             const fm_space *space = &(*session)->spaces.items[i];
             if (!fm_known(space->levels[fm_space_main_level(space)].peak))
                 continue;
-            entry added = {*session, i, fm_space_urgency(*session, i, findings)};
-            size_t at = FM_MIN(count, MOST_SPACES);
+            fm_pictured added = {*session, i, fm_space_urgency(*session, i, findings)};
+            size_t at = FM_MIN(count, FM_PICTURE_SPACES);
             for (; at > 0 && out[at - 1].urgency < added.urgency; at--)
                 out[at] = out[at - 1];
             out[at] = added;
@@ -225,8 +225,8 @@ static size_t choose(entry out[MOST_SPACES + 1], const fm_job *job, const fm_fin
 
 int fm_render_png(fm_buf *out, const fm_job *job, const fm_findings *findings)
 {
-    entry entries[MOST_SPACES + 1];
-    size_t all = choose(entries, job, findings), count = FM_MIN(all, MOST_SPACES);
+    fm_pictured entries[FM_PICTURE_SPACES + 1];
+    size_t all = fm_picture_choose(entries, job, findings), count = FM_MIN(all, FM_PICTURE_SPACES);
     fm_canvas canvas;
     FM_TRY(fm_canvas_make(&canvas, WIDTH, HEADER + (int)count * PANEL));
     fm_buf outcome = {0};

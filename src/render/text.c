@@ -65,6 +65,10 @@ static void describe_file(fm_buf *out, const fm_session *session, const fm_findi
     } else if (session->spaces.count) {
         fm_buf_text(out, " shows one moment");
     }
+    if (session->status == FM_RUNNING)
+        fm_buf_text(out, "; still running, or killed");
+    else if (session->status == FM_INTERRUPTED)
+        fm_buf_text(out, "; interrupted");
 }
 
 static void describe_outcome(fm_buf *out, const fm_session *session, const fm_finding *worst)

@@ -20,6 +20,7 @@ _TIMES = [("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0)]
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 Value = float | None
+Style = Literal["area", "line", "dashed", "dots", "faint"]
 Quantity = Literal["bytes", "seconds", "count"]
 
 
@@ -40,7 +41,8 @@ def unit_for(quantity: Quantity, most: float) -> Unit:
     if quantity == "seconds" and not most:
         return Unit("s", 1)
     units = _SIZES if quantity == "bytes" else _TIMES
-    fitting = [unit for unit in units if abs(most) >= unit[1] * (5 if unit[0] in "min h" else 1)]
+    # 200 s reads better than 3.3 min.
+    fitting = [u for u in units if abs(most) >= u[1] * (5 if u[0] in ("min", "h") else 1)]
     return Unit(*(fitting or units[:1])[-1])
 
 
@@ -66,7 +68,7 @@ class Curve:
     times: list[float]
     values: list[Value]
     color: str
-    style: Literal["area", "line", "dashed", "dots", "faint"] = "line"
+    style: Style = "line"
 
     @property
     def peak(self) -> Value:
@@ -98,7 +100,7 @@ def thinned(
     label: str,
     readings: Iterable[tuple[float, Value]],
     color: str,
-    style: Literal["area", "line", "dashed", "dots", "faint"] = "line",
+    style: Style = "line",
 ) -> Curve:
     """A curve from any number of (seconds, bytes), which keeps their peaks and troughs."""
     rows = sorted(((round(time * 1e9), size) for time, size in readings), key=lambda row: row[0])
@@ -138,7 +140,7 @@ class Timeline:
     phases: list[Span] = field(default_factory=list)
     limit: Value = None
     note: str = ""  # said in the middle of the panel
-    clock: bool = True  # else the times count readings
+    clock: bool = True  # else the times only put the readings in order
     end: float = 0.0
 
     def __post_init__(self) -> None:
@@ -152,7 +154,14 @@ class Timeline:
     @property
     def highest(self) -> float:
         sums = (sum(v or 0 for v in column) for column in zip(*self._layers(), strict=True))
-        return max([0.0, *sums, *(curve.peak or 0 for curve in self.curves)])
+        return max(
+            [
+                0.0,
+                *sums,
+                *(curve.peak or 0 for curve in self.curves),
+                *(mark.value or 0 for mark in self.marks),
+            ]
+        )
 
     def _layers(self) -> list[list[Value]]:
         return [layer.values for layer in self.stack]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -162,6 +163,8 @@ def _timeline(axes: Any, panel: Timeline) -> None:
     axes.set_ylabel(up.title("memory"), color=DIM, fontsize=9)
     if not panel.end:
         axes.set_xticks([0])
+    if not panel.clock:
+        axes.set_xticks([])
     if not panel.curves and not panel.stack:
         axes.set_axis_off()
         axes.lines[-1].remove()
@@ -209,7 +212,8 @@ def _heat(axes: Any, panel: Heat) -> None:
 def draw(sheet: Sheet, managed: bool = False) -> Any:
     """Pyplot knows of a `managed` figure, and so can show it, but keeps it until it is closed."""
     heights = [inches(row) for row in sheet.rows]
-    heading = 0.75 if sheet.subtitle else 0.5
+    lines = textwrap.wrap(printable(sheet.subtitle, 1000), 150, max_lines=2, placeholder=" …")
+    heading = 0.5 + 0.22 * len(lines)
     width, height = sheet.size or (_WIDTH, sum(heights) + heading)
     make = require("matplotlib.pyplot").figure if managed else require("matplotlib.figure").Figure
     figure = make(figsize=(width, height), facecolor="white", layout="constrained")
@@ -219,8 +223,9 @@ def draw(sheet: Sheet, managed: bool = False) -> Any:
     heading_text = printable(sheet.title, letters)
     figure.suptitle(heading_text, x=left, y=1 - 0.18 / height, **title).set_in_layout(False)
     if sheet.subtitle:
-        subtitle = printable(sheet.subtitle, int(1.5 * letters))
-        figure.text(left, 1 - 0.5 / height, subtitle, fontsize=10, color=DIM, va="top", **_LITERAL)
+        figure.text(
+            left, 1 - 0.5 / height, "\n".join(lines), fontsize=10, color=DIM, va="top", **_LITERAL
+        )
     # Rows of one panel share a grid, so that their time axes line up.
     if all(len(row) == 1 for row in sheet.rows):
         grid = figure.subplots(len(heights), squeeze=False, height_ratios=heights)
