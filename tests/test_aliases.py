@@ -20,7 +20,7 @@ NAMES = {
         DeviceMemoryCapabilities DeviceMemoryCollector DeviceMemorySample
         build_device_memory_collector detect_torch_runtime_backend TimelineMarker
         derive_timeline_markers derive_session_timeline_markers timeline_marker_to_dict get_gpu_info
-        format_bytes convert_bytes __version__""",
+        format_bytes convert_bytes MemoryVisualizer __version__""",
     ".analyzer": "MemoryAnalyzer MemoryPattern PerformanceInsight GapFinding",
     ".gap_analysis": "GapFinding",
     ".collective_attribution": "CollectiveAttributionResult CollectiveAttributionEvidence",
@@ -53,8 +53,12 @@ NAMES = {
     ".telemetry_sink": """TelemetrySinkConfig AppendOnlyTelemetrySink read_telemetry_sink_manifest
         resolve_telemetry_sink_segment_paths""",
     ".timeline_markers": "TimelineMarker derive_timeline_markers timeline_marker_to_dict",
+    ".telemetry_model": "ProjectedTelemetryRecord project_telemetry_mapping",
+    ".visualizer": "MemoryVisualizer",
+    ".tensorflow.visualizer": "MemoryVisualizer",
+    ".jax.visualizer": "MemoryVisualizer",
     ".utils": "get_gpu_info format_bytes convert_bytes",
-    ".tensorflow": """TensorFlowAnalyzer TensorFlowGapFinding
+    ".tensorflow": """TensorFlowAnalyzer TensorFlowGapFinding TensorFlowVisualizer
         TFMemoryProfiler TensorFlowProfiler TensorFlowMemoryTracker MemoryTracker
         get_system_info __version__""",
     ".tensorflow.tracker": "MemoryTracker MemoryWatchdog",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from floodmark import _native
 from floodmark._identity import resolve_distributed_identity
 from floodmark.session import SessionSummary, _preference, stable_legacy_session_id
+from floodmark.telemetry_model import ProjectedTelemetryRecord, project_telemetry_mapping
 
 __all__ = [
     "SCHEMA_VERSION_LATEST",
@@ -18,6 +19,7 @@ __all__ = [
     "SCHEMA_VERSION_V3",
     "SCHEMA_VERSION_V4",
     "LoadedTelemetrySession",
+    "ProjectedTelemetryRecord",
     "TelemetryEvent",
     "TelemetryEventLike",
     "TelemetryEventV2",
@@ -25,6 +27,8 @@ __all__ = [
     "TelemetryEventV4",
     "load_telemetry_events",
     "load_telemetry_sessions",
+    "project_telemetry_event",
+    "project_telemetry_events",
     "resolve_distributed_identity",
     "telemetry_event_from_record",
     "telemetry_event_to_dict",
@@ -208,3 +212,41 @@ def load_telemetry_events(
         if session.summary.session_id == session_id:
             return session.events
     raise ValueError(f"Requested session_id not found in {os.fspath(path)}: {session_id}")
+
+
+def _as_version_4(record: dict[str, Any]) -> dict[str, Any]:
+    """An older record does not say what its collector could measure, so its counters must."""
+    metadata, collector = record["metadata"], record["collector"]
+    named = [b for b in ("cuda", "rocm", "mps", "cpu", "tensorflow", "jax") if b in collector]
+    counters = [f"allocator_{name}" for name in ("allocated", "reserved", "active", "inactive")]
+    counters += ["device_used", "device_free", "device_total"]
+    capabilities = {
+        "backend": metadata.get("backend") or [*named, "unknown"][0],
+        "telemetry_collector": collector,
+        "sampling_source": metadata.get("sampling_source", "legacy"),
+        **{f"supports_{name}": record[f"{name}_bytes"] is not None for name in counters},
+        "supports_native_allocator_history": False,
+        "supports_fragmentation_analysis": True,
+        "supports_allocator_attribution": True,
+        "supports_bounded_profiling": False,
+    }
+    metadata = {
+        **metadata,
+        "memory_capabilities": metadata.get("memory_capabilities", capabilities),
+    }
+    return {**record, "schema_version": SCHEMA_VERSION_V4, "metadata": metadata}
+
+
+def project_telemetry_event(
+    event: TelemetryEventLike | Mapping[str, Any],
+) -> ProjectedTelemetryRecord:
+    """An event, or a record of any schema, in a shape that suits log and trace stores."""
+    record = event if isinstance(event, Mapping) else telemetry_event_to_dict(event)
+    checked = telemetry_event_to_dict(telemetry_event_from_record(record))
+    return project_telemetry_mapping(_as_version_4(checked))
+
+
+def project_telemetry_events(
+    events: Iterable[TelemetryEventLike | Mapping[str, Any]],
+) -> list[ProjectedTelemetryRecord]:
+    return list(map(project_telemetry_event, events))

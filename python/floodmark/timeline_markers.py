@@ -13,6 +13,7 @@ from floodmark.phases import (
     _time_of,
     format_phase_path,
 )
+from floodmark.telemetry_classification import is_oom_event
 
 if TYPE_CHECKING:
     from floodmark.telemetry import LoadedTelemetrySession
@@ -65,7 +66,7 @@ def _point(event: Any) -> TimelineMarker | None:
         return None
     kind, severity = _POINTS[event_type]
     metadata = dict(_metadata_of(event))
-    if event_type == "error" and metadata.keys() & {"oom_reason", "oom_dump_path"}:
+    if is_oom_event(event):
         kind = MARKER_KIND_OOM
     return TimelineMarker(
         session_id,

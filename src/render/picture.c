@@ -212,6 +212,9 @@ size_t fm_picture_choose(fm_pictured out[FM_PICTURE_SPACES + 1], const fm_job *j
             const fm_space *space = &(*session)->spaces.items[i];
             if (!fm_known(space->levels[fm_space_main_level(space)].peak))
                 continue;
+            /* Shared memory with room to spare says nothing about the job. */
+            if (space->kind == FM_SPACE_SHM && fm_space_urgency(*session, i, findings) < 0.5)
+                continue;
             fm_pictured added = {*session, i, fm_space_urgency(*session, i, findings)};
             size_t at = FM_MIN(count, FM_PICTURE_SPACES);
             for (; at > 0 && out[at - 1].urgency < added.urgency; at--)

@@ -16,7 +16,7 @@ import torch
 from checks import example, main
 
 from floodmark import MemoryTracker, MemoryWatchdog, build_device_memory_collector
-from support import GIB, MIB, line_of, wait_for
+from support import GIB, MIB, line_of, report, wait_for
 
 CONTEXT = 64 * MIB
 
@@ -131,6 +131,9 @@ def check_a_bundle_names_lines_and_tensors():
         request, largest = held["request"], held["lines"][0]
         assert (request["line"], request["bytes"]) == (line_of(__file__, "asks"), GIB)
         assert (largest["line"], largest["bytes"]) == (line_of(__file__, "holds"), 300 * MIB)
+        reported = report(bundle)
+        assert reported["findings"][0]["line"] == request["line"]
+        assert reported["spaces"][0]["at_oom"][0]["line"] == largest["line"]
         found = read(bundle, "cuda_allocation_attribution.json")["attributed_allocations"]
         assert [(a["names"], a["size_bytes"]) for a in found] == [
             (["tokens"], 300 * MIB),

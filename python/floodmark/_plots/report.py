@@ -29,6 +29,7 @@ from floodmark._plots.sheet import (
 )
 
 _CANNOT_DRAW = 3  # the command then draws a plainer picture itself
+_IMPORTS = "#c9bfae"
 
 # By fm_level.
 _LEVELS: list[tuple[str, str, Style]] = [
@@ -44,13 +45,13 @@ def _most(sizes: list[Value]) -> float:
 
 
 def _place(band: dict[str, Any]) -> str:
-    place: str = band["place"]
-    return place + " (inferred)" * band["inferred"]
+    return str(band["place"]) + (" (inferred)" if band["inferred"] else "")
 
 
 def _label(band: dict[str, Any]) -> str:
     size = "~" * band["estimated"] + amount("bytes", _most(band["bytes"]))
-    source = printable(band.get("source", "")).strip()
+    source = printable(band.get("source", ""), 10_000).strip()
+    source = source if len(source) <= 38 else f"{source[:37]}…"
     return f"{printable(_place(band), 36)}  {size}" + (f"\n{source}" if source else "")
 
 
@@ -60,7 +61,9 @@ def _layers(space: dict[str, Any]) -> list[tuple[str, list[Value], str]]:
     least = max([_most(band["bytes"]) for band in space["bands"]], default=0) / 200
     for band, color in zip(space["bands"], COLORS, strict=False):
         if _most(band["bytes"]) > least:
-            layers.append((_label(band), band["bytes"], color))
+            layers.append(
+                (_label(band), band["bytes"], _IMPORTS if band["place"] == "<imports>" else color)
+            )
         else:
             rest = [a + b for a, b in zip(rest, band["bytes"], strict=True)]
     return [*layers, ("other lines", rest, REST)] if _most(rest) > least else layers
@@ -83,12 +86,13 @@ def _panel(space: dict[str, Any]) -> Panel:
         return Curve(label, times, [*sizes, sizes[-1]][-len(times) :], color, style)
 
     stack = [curve(*layer) for layer in _layers(space)]
-    curves, marks = [], [Mark(time / 1e9, label) for time, label in space["marks"]]
+    curves: list[Curve] = []
+    marks = [Mark(time / 1e9, label) for time, label in space["marks"]]
     for number, (level, (name, color, style)) in enumerate(
         zip(space["levels"], _LEVELS, strict=True)
     ):
         if name == "used":
-            name += " (whole device)" * space["whole_device"]
+            name += " (by everyone)" * space["whole_device"]
             name += " (inferred)" * space["used_inferred"]
         if all(size is None for size in level["bytes"]):
             continue

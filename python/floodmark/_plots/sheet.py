@@ -256,7 +256,7 @@ def inches(row: Sequence[Panel]) -> float:
 
     def needed(panel: Panel) -> float:
         if isinstance(panel, Timeline):
-            return 3.8
+            return 1.5 if not panel.highest else max(3.6, 2.6 + 0.36 * len(panel.stack))
         return 1.1 + 0.34 * len(panel.labels if isinstance(panel, Bars) else panel.rows)
 
     return max(map(needed, row))

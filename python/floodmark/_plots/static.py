@@ -27,7 +27,7 @@ from floodmark._plots.sheet import (
     printable,
 )
 
-_WIDTH = 12.0  # inches
+_WIDTH = 13.0  # inches
 _LITERAL = {"parse_math": False, "usetex": False}  # "$x$" is a name, not a formula
 _BACKED = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
 _LANE = 0.06  # a row of phases, as a part of the panel's height

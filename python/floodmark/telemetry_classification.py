@@ -1,0 +1,41 @@
+"""What kind of thing a telemetry event tells of."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from floodmark.phases import _field, _metadata_of
+
+ALERT_EVENT_TYPES = frozenset({"warning", "critical", "error"})
+COLLECTOR_DEGRADED_STATUSES = frozenset({"degraded", "unhealthy"})
+COLLECTOR_TRANSITION_TYPES = frozenset({"collector_degraded", "collector_recovered"})
+
+
+def _stated(event: Any, key: str) -> str:
+    value = _metadata_of(event).get(key)
+    return value.strip().lower() if isinstance(value, str) else ""
+
+
+def event_backend(event: Any) -> str:
+    return _stated(event, "backend") or "unknown"
+
+
+def event_severity(event: Any) -> str:
+    """The metadata's, if it states one."""
+    by_type = {"warning": "warning", "critical": "critical", "error": "critical"}
+    return _stated(event, "severity") or by_type.get(_field(event, "event_type"), "info")
+
+
+def is_alert_event(event: Any) -> bool:
+    severe = event_severity(event) in ("warning", "critical")
+    return severe or _field(event, "event_type") in ALERT_EVENT_TYPES
+
+
+def is_collector_degradation_event(event: Any) -> bool:
+    unwell = _stated(event, "collector_health_status") in COLLECTOR_DEGRADED_STATUSES
+    return unwell or _field(event, "event_type") == "collector_degraded"
+
+
+def is_oom_event(event: Any) -> bool:
+    marked = _metadata_of(event).keys() & {"oom_reason", "oom_dump_path"}
+    return _field(event, "event_type") == "error" and bool(marked)
