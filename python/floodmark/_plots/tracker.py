@@ -40,7 +40,7 @@ def timeline(tracker: Tracker) -> Timeline:
     title = f"{type(tracker).__name__} on {adapter.device or adapter.backend}"
     if run is None or not run.started:
         return Timeline(title, [], note="Not started: call start_tracking()")
-    state, points = tracker._state(), run.core.series(Selection(), 0)
+    state, points = tracker._state(), [row[:3] for row in run.core.series(Selection(), 0)]
     if state["peak"] is not None:
         title += f": peak {amount('bytes', state['peak'])}"
     title += f" in {amount('seconds', state['duration_ns'] / 1e9)}" + " so far" * run.running
