@@ -82,6 +82,59 @@ def test_children_that_live_between_two_ticks_are_not_added_up(tmp_path):
     assert run.report["sessions"][0]["process_count"] == 5
 
 
+def test_a_process_is_not_at_the_end_of_its_successor(tmp_path):
+    source = """
+        import sys, time
+        block = bytes(100 << 20)  # block
+        time.sleep(float(sys.argv[1]))
+    """
+    script = write_script(tmp_path, source)
+    loop = f"for seconds in 2.1 0; do {sys.executable} -S {script} $seconds; done; true"
+    run = Recording(tmp_path, "sh", "-c", loop, flags=["-i", "2"], script=script)
+    assert mib(run.held("block", "at_end")) == 100
+
+
+TURNS = """
+import os, time
+go, done = os.pipe(), os.pipe()
+if os.fork() == 0:
+    while os.read(go[0], 1) == b"x":
+        len(bytes(200 << 20))  # brief
+        os.write(done[1], b"x")
+    os._exit(0)
+for _ in range(25):
+    block = bytes(150 << 20)  # block
+    time.sleep(0.03)
+    del block
+    os.write(go[1], b"x")
+    os.read(done[0], 1)
+os.write(go[1], b"q")
+os.wait()
+"""
+
+SUCCESSION = """
+import os, time
+for _ in range(300):
+    if os.fork() == 0:
+        block = bytes(200 << 20)  # brief
+        time.sleep(0.001)
+        os._exit(0)
+    os.wait()
+    block = bytes(150 << 20)  # block
+    time.sleep(0.001)
+    del block
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "interval"), [(TURNS, "0.05"), (SUCCESSION, "0.001")], ids=["turns", "succession"]
+)
+def test_memory_that_changes_hands_is_not_counted_twice(tmp_path, source, interval):
+    run = record_script(tmp_path, source, flags=["-i", interval])
+    assert 200 * MIB < run.space()["allocated_peak_bytes"] < 220 * MIB
+    assert run.held("block") < 2 * MIB < 199 * MIB < run.held("brief")
+
+
 def test_an_orphan_in_a_new_session_is_followed(tmp_path):
     run = record_script(
         tmp_path,

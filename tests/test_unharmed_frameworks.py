@@ -164,7 +164,7 @@ def test_jax(tmp_path):
 
 NOTEBOOK = """
 import os, time
-os.environ.update(IPYTHONDIR="ipython", JUPYTER_RUNTIME_DIR="runtime")
+os.environ.update(IPYTHONDIR=os.path.abspath("ipython"), JUPYTER_RUNTIME_DIR="runtime")
 from jupyter_client import KernelManager
 manager = KernelManager(transport="ipc")
 manager.start_kernel()

@@ -140,8 +140,8 @@ void fm_ledger_free(fm_ledger *ledger)
     free(ledger);
 }
 
-/* Takes the writer's highest value, without dirtying its cache line when there is none. */
-static int64_t take_high(int64_t *shared, int64_t none)
+/* Takes the writer's high or low mark, without dirtying its cache line when there is none. */
+static int64_t take_mark(int64_t *shared, int64_t none)
 {
     return FM_SHARED_LOAD(*shared) == none ? none : FM_SHARED_SWAP(*shared, none);
 }
@@ -150,8 +150,9 @@ static void read_space(fm_ledger *ledger, uint32_t index)
 {
     fm_shared_space *shared = &ledger->header->spaces[index], space;
     fm_ledger_space *out = &ledger->view.spaces[index];
-    int64_t allocated_high = size_in_range(take_high(&shared->allocated_high, 0));
-    int64_t reserved_high = size_or_unknown(take_high(&shared->reserved_high, FM_UNKNOWN));
+    int64_t allocated_high = size_in_range(take_mark(&shared->allocated_high, 0));
+    int64_t reserved_high = size_or_unknown(take_mark(&shared->reserved_high, FM_UNKNOWN));
+    int64_t allocated_low = size_in_range(take_mark(&shared->allocated_low, FM_BYTES_MAX));
     copy_shared(&space, shared, sizeof space);
 
     if (index >= FM_LEDGER_FIRST_GPU && !out->active) {
@@ -162,6 +163,7 @@ static void read_space(fm_ledger *ledger, uint32_t index)
     out->active |= space.active != 0;
     out->allocated = size_in_range(space.allocated);
     out->allocated_high = FM_MAX(out->allocated_high, FM_MAX(allocated_high, out->allocated));
+    out->allocated_low = FM_MIN(out->allocated_low, FM_MIN(allocated_low, out->allocated));
     out->reserved = size_or_unknown(space.reserved);
     out->reserved_high = FM_MAX(out->reserved_high, FM_MAX(reserved_high, out->reserved));
     out->peak = size_in_range(space.peak);
@@ -210,7 +212,7 @@ static void read_site(fm_ledger *ledger, uint32_t index)
     if (copy->round == ledger->round)
         return;
     fm_shared_site *shared = (fm_shared_site *)ledger->parts[FM_PART_SITES].data + index, site;
-    int64_t high = size_in_range(take_high(&shared->high, 0));
+    int64_t high = size_in_range(take_mark(&shared->high, 0));
     copy_shared(&site, shared, sizeof site);
 
     fm_shared_site *out = &copy->site;
@@ -300,7 +302,7 @@ static void start_interval(fm_ledger *ledger)
     ledger->poll++;
     for (uint32_t i = 0; i < ledger->space_count; i++) {
         fm_ledger_space *space = &ledger->view.spaces[i];
-        space->allocated_high = space->allocated;
+        space->allocated_high = space->allocated_low = space->allocated;
         space->reserved_high = space->reserved;
         space->peak_moved = false;
     }
@@ -340,6 +342,14 @@ int fm_ledger_poll(const fm_ledger_view **out, fm_ledger *ledger)
     view->event_count = ledger->events.count;
     *out = view;
     return 0;
+}
+
+int64_t fm_ledger_held_since_poll(const fm_ledger *ledger, uint32_t space)
+{
+    if (fm_known(FM_SHARED_LOAD(ledger->header->process.exit_rss_high)))
+        return 0;
+    return FM_MIN(ledger->view.spaces[space].allocated,
+                  size_in_range(FM_SHARED_LOAD(ledger->header->spaces[space].allocated_low)));
 }
 
 void fm_ledger_site_get(fm_ledger_site *out, const fm_ledger *ledger, uint32_t index)

@@ -78,6 +78,7 @@ typedef struct fm_ledger_space {
     char pci[16];           /* "0000:3b:00.0", or "" */
     int64_t allocated;      /* now */
     int64_t allocated_high; /* the highest since the previous poll, at least `allocated` */
+    int64_t allocated_low;  /* the lowest since then, at most `allocated` */
     int64_t reserved;       /* a GPU's pool as of its last event, else FM_UNKNOWN */
     int64_t reserved_high;
     int64_t peak;      /* `allocated` when the sites' `at_peak` were frozen */
@@ -135,6 +136,9 @@ typedef struct fm_ledger_view {
 /* Copies what changed into private memory, at a cost that follows the change and not the size.
  * The view belongs to the ledger; it and the two getters below hold still until the next poll. */
 int fm_ledger_poll(const fm_ledger_view **out, fm_ledger *ledger);
+
+/* The least that a space has held from the last poll until now: 0 once the process is exiting. */
+int64_t fm_ledger_held_since_poll(const fm_ledger *ledger, uint32_t space);
 
 /* `index` is below the view's count. A node's strings last until the next call. */
 void fm_ledger_site_get(fm_ledger_site *out, const fm_ledger *ledger, uint32_t index);

@@ -224,6 +224,8 @@ void fm_writer_report(fm_writer *writer, uint32_t space, uint32_t site, int64_t 
     FM_SHARED_SET(shared->active, true);
     FM_SHARED_SET(shared->allocated, totals.allocated);
     FM_SHARED_SET(shared->reserved, totals.reserved);
+    if (totals.allocated < FM_SHARED_LOAD(shared->allocated_low))
+        FM_SHARED_STORE(shared->allocated_low, totals.allocated);
     raise_high(&shared->allocated_high, totals.allocated);
     raise_high(&shared->reserved_high, totals.reserved);
     raise_high(&shared->phase_allocated_high, totals.allocated);

@@ -111,11 +111,24 @@ static int64_t reserved_now(const fm_tenant *tenant, uint32_t slot)
     return tenant->gone ? 0 : FM_MAX(tenant->view->spaces[slot].reserved, 0);
 }
 
-/* What a process is taken to have held while another peaked between two ticks: the less of its two
- * readings, so that memory which merely changed hands is not counted twice. */
-static int64_t allocated_throughout(const fm_tenant *tenant, uint32_t slot)
+/* A reading, unless the process is known to have dipped well below it. Slight dips are ignored,
+ * because the lines are known only as they were read. */
+static int64_t allowing_for_dip(int64_t reading, int64_t low)
 {
-    return FM_MIN(tenant->slots[slot].allocated, allocated_now(tenant, slot));
+    return low < reading - reading / 64 ? low : reading;
+}
+
+/* Memory that merely changed hands must not count twice, whether it did so while the ledgers were
+ * being read one after another, or between two ticks. */
+static void weigh(fm_tenant *tenant, uint32_t slot, bool alone)
+{
+    fm_slot *state = &tenant->slots[slot];
+    state->held = allocated_now(tenant, slot);
+    if (!alone)
+        state->held =
+            allowing_for_dip(state->held, fm_ledger_held_since_poll(tenant->ledger, slot));
+    state->least = allowing_for_dip(FM_MIN(state->allocated, state->held),
+                                    tenant->view->spaces[slot].allocated_low);
 }
 
 static int64_t reserved_throughout(const fm_tenant *tenant, uint32_t slot)
@@ -130,11 +143,13 @@ static int freeze_peak(fm_books *books, fm_recording *recording, uint32_t accoun
     begin_moment(books);
     EACH_SLOT (tenant, slot, books, account) {
         const fm_slot *state = &(*tenant)->slots[slot];
-        choice chosen = (*tenant)->gone ? NOTHING : NOW;
+        int64_t now = allocated_now(*tenant, slot);
+        choice chosen = star && state->allocated < now ? BEFORE : NOW;
+        int64_t reading = chosen == BEFORE ? state->allocated : now;
         if (state == star)
             chosen = AT_PEAK;
-        else if (star && state->allocated < allocated_now(*tenant, slot))
-            chosen = BEFORE;
+        else if ((*tenant)->gone || (star ? state->least : state->held) < reading / 2)
+            chosen = NOTHING;
         FM_TRY(substitute(books, recording, *tenant, slot, chosen));
     }
     return store_moment(books, recording, account, FM_AT_PEAK);
@@ -164,11 +179,13 @@ static int sum_allocated(fm_books *books, fm_recording *recording, uint32_t inde
     int64_t now = 0, throughout = 0, rise = 0, frozen_rise = FM_UNKNOWN;
     const fm_slot *star = NULL;
     size_t holders = 0;
+    EACH_SLOT (tenant, slot, books, index)
+        holders++;
     EACH_SLOT (tenant, slot, books, index) {
         const fm_ledger_space *space = &(*tenant)->view->spaces[slot];
-        int64_t least = allocated_throughout(*tenant, slot);
-        holders++;
-        now = fm_add_known(now, allocated_now(*tenant, slot));
+        weigh(*tenant, slot, holders == 1);
+        int64_t least = (*tenant)->slots[slot].least;
+        now = fm_add_known(now, (*tenant)->slots[slot].held);
         throughout = fm_add_known(throughout, least);
         rise = FM_MAX(rise, space->allocated_high - least);
         if (space->peak_moved && space->peak - least > frozen_rise) {
@@ -192,7 +209,7 @@ static int sum_allocated(fm_books *books, fm_recording *recording, uint32_t inde
 
     EACH_SLOT (tenant, slot, books, index)
         fm_ledger_peak_watch((*tenant)->ledger, slot,
-                             account->peak - FM_MAX(now - allocated_now(*tenant, slot), 0));
+                             account->peak - FM_MAX(now - (*tenant)->slots[slot].held, 0));
     return 0;
 }
 

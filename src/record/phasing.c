@@ -110,7 +110,7 @@ static int take_peaks(fm_phasing *phasing, const fm_books *books, fm_recording *
         const fm_reading sums[] = {account->allocated, account->reserved};
         const int64_t highs[] = {now->high[slot].allocated, now->high[slot].reserved};
         const int64_t others[] = {
-            account->least - (tenant->gone ? 0 : FM_MIN(state->allocated, space->allocated)),
+            account->least - state->least,
             account->least_reserved -
                 (tenant->gone ? 0 : FM_MIN(state->reserved, space->reserved))};
         for (fm_level level = FM_ALLOCATED; level <= FM_RESERVED; level++) {

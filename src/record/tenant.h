@@ -29,7 +29,8 @@ typedef struct fm_errands {
 typedef struct fm_slot {
     uint32_t account;            /* FM_NONE until the space is active */
     int64_t allocated, reserved; /* at the previous tick */
-    int gpu;                     /* in the survey, or -1 */
+    int64_t held, least; /* what it counts for in the job's sum: at this tick, and all through it */
+    int gpu;             /* in the survey, or -1 */
     uint32_t refusals;
     int64_t since_refusal; /* allocated after the last, as of the previous tick */
     bool measured;         /* the last refusal's event has the space's levels */

@@ -80,6 +80,7 @@ int main(void)
     for (bool last = false; !last;) {
         last = FM_SHARED_LOAD(done);
         CHECK(fm_ledger_poll(&view, ledger) == 0);
+        CHECK(fm_ledger_held_since_poll(ledger, FM_LEDGER_HOST) <= STEPS + FM_MIB);
         fm_ledger_peak_watch(ledger, FM_LEDGER_HOST, view->spaces[FM_LEDGER_HOST].allocated);
         for (size_t i = 0; i < view->changed_count; i++) {
             fm_ledger_site site;
