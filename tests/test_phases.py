@@ -184,3 +184,19 @@ def test_gpu_peaks_equal_pytorchs_own(tmp_path):
     ours = [peak(phases[name], "gpu0") for name in ("load", "large", "small")]
     assert ours == [int(line) for line in recording.done.stdout.split()]
     assert peak(phases["small"], "gpu0", "reserved") >= 310 * MIB
+
+
+def test_a_leak_is_put_in_the_phase_where_it_grew(tmp_path):
+    source = """
+        import time, floodmark
+        kept = []
+        for epoch in range(7):
+            with floodmark.phase("train"):
+                time.sleep(0.6)
+            with floodmark.phase("evaluate"):
+                time.sleep(0.06)
+                kept.append(bytes([epoch]) * (12 << 20))
+                time.sleep(0.12)
+    """
+    (leak,) = record_script(tmp_path, source, env=PACKAGE_ENV).findings("leak")
+    assert leak["phase"] in ("evaluate", None)  # None if load made the ticks too coarse

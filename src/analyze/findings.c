@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyze/across.h"
+#include "analyze/when.h"
 #include "base/text.h"
 #include "model/phases.h"
 
@@ -62,40 +63,9 @@ void fm_finding_cite(fm_finding *finding, const char *key, int64_t value)
         finding->evidence[i] = (fm_evidence){key, value};
 }
 
-/* The innermost phase that is open for most of the stretch, or FM_NONE. */
-static uint32_t prevailing_phase(const fm_finding *finding)
-{
-    const fm_session *session = finding->session;
-    uint32_t seen[15], best = FM_NONE;
-    int64_t step = (finding->to - finding->from) / (int64_t)(FM_COUNT(seen) + 1);
-    for (size_t i = 0; i < FM_COUNT(seen); i++)
-        seen[i] = fm_phase_at(session, finding->rank, finding->from + (int64_t)(i + 1) * step);
-    for (size_t i = 0; i < FM_COUNT(seen); i++) {
-        for (uint32_t phase = seen[i]; phase != FM_NONE;
-             phase = session->phases.items[phase].parent) {
-            size_t votes = 0;
-            for (size_t j = 0; j < FM_COUNT(seen); j++) {
-                uint32_t other = seen[j];
-                while (other != FM_NONE && other > phase)
-                    other = session->phases.items[other].parent;
-                votes += other == phase;
-            }
-            if (3 * votes >= 2 * FM_COUNT(seen) && (best == FM_NONE || phase > best))
-                best = phase;
-        }
-    }
-    return best;
-}
-
 static int name_phase(fm_findings *findings, fm_finding *finding)
 {
-    uint32_t phase = FM_NONE;
-    if (finding->phase)
-        return 0;
-    if (fm_known(finding->from))
-        phase = prevailing_phase(finding);
-    else if (fm_known(finding->time))
-        phase = fm_phase_at(finding->session, finding->rank, finding->time);
+    uint32_t phase = finding->phase ? FM_NONE : fm_finding_phase(finding);
     if (phase == FM_NONE)
         return 0;
     fm_buf path = {0};

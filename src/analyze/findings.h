@@ -27,8 +27,9 @@ typedef struct fm_finding {
     uint32_t space; /* or FM_NONE */
     int rank;
     int64_t time;
-    int64_t from, to; /* the stretch that it is about, or FM_UNKNOWN */
-    fm_frame place;   /* its `file` is NULL if there is none */
+    int64_t from, to;        /* the stretch that it is about, or FM_UNKNOWN */
+    fm_frame place;          /* its `file` is NULL if there is none */
+    const fm_series *growth; /* of the site whose rises it is about, or NULL */
     int64_t bytes;
     const char *phase, *holder; /* or NULL */
     const char *message, *advice;

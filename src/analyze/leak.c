@@ -39,7 +39,8 @@ static bool was_consumed(const inquiry *q, const fm_trend *trend)
         return false;
     FM_EACH (space, &q->session->spaces) {
         const fm_series *total = &space->levels[FM_ALLOCATED].series;
-        if (fm_trend_usual(total, trend->to, q->work.to, 0.5) > fm_series_at(total, trend->from) + trend->growth / 4 * 3)
+        if (fm_trend_usual(total, trend->to, q->work.to, 0.5) >
+            fm_series_at(total, trend->from) + trend->growth / 4 * 3)
             return true;
     }
     return false;
@@ -124,6 +125,14 @@ static int report(const inquiry *q, const fm_grower *grower, const fm_holder *ho
     finding.from = trend->from;
     finding.time = finding.to = trend->to;
     finding.bytes = trend->growth;
+    int64_t most = 0;
+    FM_EACH (site, &q->session->sites) {
+        if (grower->stack != FM_NONE && site->stack == grower->stack && site->space == q->index &&
+            site->high > most) {
+            most = site->high;
+            finding.growth = &site->series;
+        }
+    }
     finding.holder = holder ? holder->name : NULL;
     const fm_frame *origin =
         holder ? fm_stacks_user_frame(&q->session->stacks, holder->stack) : NULL;
@@ -166,10 +175,12 @@ static int report_lines(const inquiry *q, fm_growers *growers)
     double rate = 0;
     FM_EACH (grower, growers) {
         q->findings->too_short |= grower->trend.verdict == FM_TREND_TOO_SHORT;
-        if (grower->trend.verdict != FM_TREND_GROWING || !is_leak(q, &grower->trend) || is_set_up(q, grower))
+        if (grower->trend.verdict != FM_TREND_GROWING || !is_leak(q, &grower->trend) ||
+            is_set_up(q, grower))
             continue;
         /* One forward pass can climb to an OOM as briefly, but it has no list of results. */
-        if (grower->trend.to - grower->trend.from < q->least_time && q->ran_out && !holder_of(q, grower)) {
+        if (grower->trend.to - grower->trend.from < q->least_time && q->ran_out &&
+            !holder_of(q, grower)) {
             q->findings->too_short = true;
             continue;
         }
@@ -205,8 +216,10 @@ static int judge_lines(const inquiry *q, fm_trend_rules rules)
 static int judge_level(const inquiry *q, fm_trend_rules rules)
 {
     const fm_series *series = &q->space->levels[fm_space_own_level(q->space)].series;
-    fm_grower grower = {.stack = FM_NONE, 
-        .frame.line = FM_UNKNOWN, .rank = FM_UNKNOWN, .trend = fm_trend_of(series, rules)};
+    fm_grower grower = {.stack = FM_NONE,
+                        .frame.line = FM_UNKNOWN,
+                        .rank = FM_UNKNOWN,
+                        .trend = fm_trend_of(series, rules)};
     const fm_trend *trend = &grower.trend;
     if (trend->verdict == FM_TREND_GROWING && q->space->kind == FM_SPACE_HOST && !q->ran_out &&
         series->points.items[0].low < BARE_PROCESS && trend->to < START_UP &&
@@ -231,7 +244,8 @@ int fm_find_leak(fm_findings *findings, const fm_session *session)
         if (space->kind == FM_SPACE_SHM || !gauge->series.points.count)
             continue;
         inquiry q = {
-            findings, session, space, i, fm_work_of(session, i), fm_space_ran_out(session, i), first_forward, 0};
+            findings,      session, space, i, fm_work_of(session, i), fm_space_ran_out(session, i),
+            first_forward, 0};
         fm_trend_rules rules = fm_trend_rules_for(0, q.work.to, gauge->peak);
         rules.cut_short = q.ran_out;
         q.least_time = rules.least_time;

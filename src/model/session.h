@@ -99,6 +99,13 @@ typedef struct fm_site {
     int64_t pinned[FM_MOMENTS]; /* its blocks' part of the layout's `stranded` */
 } fm_site;
 
+/* How often a recorder writes its sites, at a time in the session. A young job's are written more
+ * often, or a leak of a few seconds would be a few points. */
+static inline int64_t fm_site_period(int64_t time)
+{
+    return FM_MIN(FM_MAX(time / 256, 50 * FM_MILLISECOND), FM_SECOND);
+}
+
 typedef enum fm_event_kind {
     FM_EVENT_LOST,
     FM_EVENT_REFUSAL,  /* an allocator refused `bytes` */

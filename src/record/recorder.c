@@ -18,8 +18,6 @@
 
 #define FLUSH_EVERY (200 * FM_MILLISECOND) /* so that a kill loses under 250 ms */
 #define TEXTFILE_EVERY FM_SECOND
-#define SITES_EVERY FM_SECOND
-#define SITES_LEAST (50 * FM_MILLISECOND)
 #define DRIVER_START (3 * FM_SECOND) /* the longest that a last tick waits for a driver */
 #define DRIVER_READ (100 * FM_MILLISECOND)
 #define DISK_PATIENCE (10 * FM_SECOND)
@@ -224,11 +222,10 @@ static int flush(fm_recorder *recorder, unsigned flags, bool begins)
     return 0;
 }
 
-/* A young job's sites are written more often, or a leak of a few seconds would be a few points. */
 static int write_sites(fm_recorder *recorder)
 {
     const fm_recording *recording = &recorder->recording;
-    int64_t every = FM_MIN(FM_MAX(recording->now / 256, SITES_LEAST), SITES_EVERY);
+    int64_t every = fm_site_period(recording->now);
     if (recording->now - recorder->sites_flushed < every - recording->session->interval / 2)
         return 0;
     recorder->sites_flushed = recording->now;

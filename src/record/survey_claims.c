@@ -63,11 +63,11 @@ struct fm_evidence {
 
     /* For the length of a decision. */
     const fm_gpu_state *state;
-    const fm_job *job;
+    const fm_claimants *job;
     const fm_gpu_query *query;
 };
 
-static const fm_job_process *find_process(const fm_job *job, int pid, uint64_t serial)
+static const fm_job_process *find_process(const fm_claimants *job, int pid, uint64_t serial)
 {
     FM_EACH (process, &job->processes)
         if (process->pid == pid || process->serial == serial)
@@ -400,7 +400,7 @@ static int decide_device(fm_claim *claim, fm_claims *out, fm_evidence *self, siz
 }
 
 int fm_claims_decide(fm_claims *out, fm_evidence *evidence, const fm_gpu_state *state,
-                     const fm_job *job, const fm_gpu_query *query)
+                     const fm_claimants *job, const fm_gpu_query *query)
 {
     evidence->state = state;
     evidence->job = job;

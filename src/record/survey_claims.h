@@ -17,12 +17,12 @@ typedef struct fm_job_hint {
 } fm_job_hint;
 
 /* The job, as it was before the drivers were read. */
-typedef struct fm_job {
+typedef struct fm_claimants {
     FM_VEC(fm_job_process) processes;
     FM_VEC(fm_job_hint) hints;
     uint64_t tick;
     bool watched_from_start;
-} fm_job;
+} fm_claimants;
 
 typedef struct fm_claim {
     bool in_use;
@@ -45,5 +45,5 @@ void fm_evidence_free(fm_evidence *evidence);
 /* A weaker basis than before must hold for two readings, unless the query is thorough; for the
  * first, `used` is unknown. */
 int fm_claims_decide(fm_claims *out, fm_evidence *evidence, const fm_gpu_state *state,
-                     const fm_job *job, const fm_gpu_query *query);
+                     const fm_claimants *job, const fm_gpu_query *query);
 void fm_claims_free(fm_claims *claims);

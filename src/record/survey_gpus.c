@@ -13,7 +13,7 @@ void fm_notes_add(fm_notes *notes, const char *subject, const char *text)
     notes->count++;
 }
 
-static int describe_job(fm_job *job, const fm_tree *tree)
+static int describe_job(fm_claimants *job, const fm_tree *tree)
 {
     FM_TRY(FM_RESERVE(&job->processes, tree->members.count + 1));
     job->processes.count = 0;

@@ -12,7 +12,7 @@ typedef struct fm_notes {
 
 typedef struct fm_gpus {
     fm_poller *poller; /* NULL where GPUs are left out */
-    fm_job job;
+    fm_claimants job;
     fm_gpu_reading reading;
     uint64_t shown; /* the number of the reading in `views` */
     FM_VEC(fm_survey_gpu) views;

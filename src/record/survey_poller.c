@@ -26,7 +26,7 @@ struct fm_poller {
     int64_t period;
 
     /* Shared. */
-    fm_job job;
+    fm_claimants job;
     fm_gpu_reading reading;
     uint64_t refreshes_asked, refreshes_done;
     int64_t overdue_at; /* when the reading in progress counts as hung */
@@ -39,7 +39,7 @@ typedef struct session {
     fm_gpu_state state;
     fm_evidence *evidence;
     fm_claims claims;
-    fm_job job;
+    fm_claimants job;
     FM_VEC(int) pids;
 } session;
 
@@ -49,7 +49,7 @@ static void copy_items(void *to, const void *from, size_t size)
         memcpy(to, from, size);
 }
 
-static int copy_job(fm_job *to, const fm_job *from)
+static int copy_job(fm_claimants *to, const fm_claimants *from)
 {
     to->tick = from->tick;
     to->watched_from_start = from->watched_from_start;
@@ -57,7 +57,7 @@ static int copy_job(fm_job *to, const fm_job *from)
     return COPY(&to->hints, &from->hints);
 }
 
-static void free_job(fm_job *job)
+static void free_job(fm_claimants *job)
 {
     FM_RELEASE(&job->processes);
     FM_RELEASE(&job->hints);
@@ -179,7 +179,8 @@ static void release(void *state)
     free(poller);
 }
 
-int fm_poller_open(fm_poller **out, const fm_roots *roots, const fm_job *job, int64_t interval)
+int fm_poller_open(fm_poller **out, const fm_roots *roots, const fm_claimants *job,
+                   int64_t interval)
 {
     fm_poller *poller = *out = calloc(1, sizeof *poller);
     if (!poller)
@@ -200,7 +201,8 @@ void fm_poller_free(fm_poller *poller)
         fm_worker_free(&poller->worker);
 }
 
-int fm_poller_exchange(fm_gpu_reading *reading, fm_poller *poller, const fm_job *job, int64_t now)
+int fm_poller_exchange(fm_gpu_reading *reading, fm_poller *poller, const fm_claimants *job,
+                       int64_t now)
 {
     fm_monitor_lock(&poller->worker.monitor);
     const fm_gpu_reading *latest = &poller->reading;
@@ -215,7 +217,7 @@ int fm_poller_exchange(fm_gpu_reading *reading, fm_poller *poller, const fm_job 
     return rc;
 }
 
-void fm_poller_refresh(fm_poller *poller, const fm_job *job, int64_t deadline)
+void fm_poller_refresh(fm_poller *poller, const fm_claimants *job, int64_t deadline)
 {
     fm_monitor *monitor = &poller->worker.monitor;
     fm_monitor_lock(monitor);

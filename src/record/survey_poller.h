@@ -13,13 +13,15 @@ typedef struct fm_gpu_reading {
     bool stalled;      /* a driver has hung since, so the sizes are too old to use */
 } fm_gpu_reading;
 
-int fm_poller_open(fm_poller **out, const fm_roots *roots, const fm_job *job, int64_t interval);
+int fm_poller_open(fm_poller **out, const fm_roots *roots, const fm_claimants *job,
+                   int64_t interval);
 void fm_poller_free(fm_poller *poller);
 
 /* Tells of the job, and brings `reading` up to date. */
-int fm_poller_exchange(fm_gpu_reading *reading, fm_poller *poller, const fm_job *job, int64_t now);
+int fm_poller_exchange(fm_gpu_reading *reading, fm_poller *poller, const fm_claimants *job,
+                       int64_t now);
 
 /* Waits until `deadline` for a thorough reading that starts after this call. */
-void fm_poller_refresh(fm_poller *poller, const fm_job *job, int64_t deadline);
+void fm_poller_refresh(fm_poller *poller, const fm_claimants *job, int64_t deadline);
 
 void fm_gpu_reading_free(fm_gpu_reading *reading);

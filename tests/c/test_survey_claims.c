@@ -9,7 +9,7 @@ static struct {
     fm_roots roots;
     fm_evidence *evidence;
     fm_gpu_state state;
-    fm_job job;
+    fm_claimants job;
     fm_claims claims;
     int64_t now;
 } world;
