@@ -78,5 +78,8 @@ void fm_map_free(fm_map *map)
 
 uint64_t fm_map_hash(const void *data, size_t size, uint64_t seed)
 {
+    /* XXH3 XORs its seed into short input, so small seeds and small differences could cancel. */
+    seed = (seed ^ seed >> 32) * 0x9e3779b97f4a7c15U;
+    seed = (seed ^ seed >> 29) * 0xbf58476d1ce4e5b9U;
     return XXH3_64bits_withSeed(data, size, seed);
 }

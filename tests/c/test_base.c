@@ -29,6 +29,19 @@ static void map_agrees_with_an_array(void **state)
     fm_map_free(&map);
 }
 
+static void short_texts_and_small_seeds_give_distinct_keys(void **state)
+{
+    (void)state;
+    fm_map seen = {0};
+    for (uint32_t rank = 0; rank < 4000; rank++) {
+        char host[16];
+        int length = snprintf(host, sizeof host, "n%u", rank / 8);
+        assert_ok(fm_map_put(&seen, fm_map_hash(host, (size_t)length, rank), rank));
+    }
+    assert_int_equal(seen.count, 4000);
+    fm_map_free(&seen);
+}
+
 static void pool_keeps_one_copy(void **state)
 {
     (void)state;
@@ -86,6 +99,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(map_agrees_with_an_array),
+        cmocka_unit_test(short_texts_and_small_seeds_give_distinct_keys),
         cmocka_unit_test(pool_keeps_one_copy),
         cmocka_unit_test(labels_round_into_the_next_unit),
         cmocka_unit_test(printable_text_cannot_act_on_a_terminal),
