@@ -16,7 +16,7 @@ import floodmark.jax
 import floodmark.tensorflow
 from floodmark import classify_oom_exception, validate_telemetry_record
 from floodmark.tensorflow.tracker import MemoryWatchdog
-from support import MIB, wait_for
+from support import GIB, MIB, report, wait_for
 
 
 def ticks(tracker):
@@ -108,6 +108,11 @@ def check_real_ooms_and_the_jax_profile():
         page = json.loads((bundle / "manifest.json").read_text())["jax_device_profile_html"]
         assert page == "jax-device-memory-graph.html"
         assert '"function":"check_real_ooms_and_the_jax_profile"' in (bundle / page).read_text()
+        assert __file__ in [line["file"] for line in report(bundle)["spaces"][0]["at_oom"]]
+        results = tracker.get_tracking_results()
+        drawn = floodmark.jax.visualizer.MemoryVisualizer().plot_memory_timeline(results, True)
+        unit = GIB if "GiB" in drawn.layout.yaxis.title.text else MIB
+        assert max(drawn.data[0].y) * unit == max(results.memory_usage)
         assert b"tracked_series.py" in gzip.decompress(profile.read_bytes())
         assert json.loads((bundle / "events.json").read_text())[-1]["event_type"] == "error"
         assert Path(tracker.get_tracking_results().device_memory_profile_path).exists()

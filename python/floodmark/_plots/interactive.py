@@ -104,12 +104,16 @@ def _bars(figure: Any, cell: dict[str, int], panel: Bars) -> None:
         hoverinfo="text",
         name=_literal(panel.title),
         orientation="h",
+        textposition="outside",
+        cliponaxis=False,
         marker_color=panel.color,
         showlegend=False,
         **cell,
     )
     _name_rows(figure, cell, panel.labels)
-    figure.update_xaxes(title_text=panel.unit.name, **cell)
+    lengths = [0, *(length or 0 for length in panel.unit.scale(panel.values))]
+    extent = [1.4 * min(lengths), 1.4 * max(lengths) or 1]  # with room for the labels
+    figure.update_xaxes(title_text=panel.unit.name, range=extent, **cell)
 
 
 def _heat(figure: Any, cell: dict[str, int], panel: Heat) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from floodmark._plots.sheet import COLORS, DANGER, Mark, Span, Timeline, amount, thinned
+from floodmark._plots.sheet import COLORS, DANGER, Curve, Mark, Span, Timeline, amount, thinned
 from floodmark._run import Selection
 from floodmark.phases import PHASE_ENTER_EVENT, PHASE_EXIT_EVENT, PhaseReplayIndex
 
@@ -40,7 +40,7 @@ def timeline(tracker: Tracker) -> Timeline:
     title = f"{type(tracker).__name__} on {adapter.device or adapter.backend}"
     if run is None or not run.started:
         return Timeline(title, [], note="Not started: call start_tracking()")
-    state, points = tracker._state(), [row[:3] for row in run.core.series(Selection(), 0)]
+    state, points = tracker._state(), run.core.series(Selection(), 0)
     if state["peak"] is not None:
         title += f": peak {amount('bytes', state['peak'])}"
     title += f" in {amount('seconds', state['duration_ns'] / 1e9)}" + " so far" * run.running
@@ -49,12 +49,13 @@ def timeline(tracker: Tracker) -> Timeline:
     if not points:
         return Timeline(title, [])
     start, end = points[0][0], points[-1][0]
-    held = [((time - start) / 1e9, size) for time, size, _ in points]
-    name = "resident set" if adapter.on_host else "allocated"
-    curves = [thinned(name, held, COLORS[0], "area")]
-    if any(allocated != reserved for _, allocated, reserved in points):
-        reserved = (((time - start) / 1e9, size) for time, _, size in points)
-        curves.append(thinned("reserved", reserved, COLORS[1]))
+    names = "resident set" if adapter.on_host else "allocated", "reserved", "used"
+    curves: list[Curve] = []
+    for column, name in enumerate(names, 1):
+        readings = (((row[0] - start) / 1e9, row[column]) for row in points)
+        curve = thinned(name, readings, COLORS[len(curves)], "line" if curves else "area")
+        if curve.peak is not None and all(curve.values != other.values for other in curves):
+            curves.append(curve)
     marks = [
         Mark((event["timestamp_ns"] - start) / 1e9, kind, color=color)
         for kind, color in (("warning", COLORS[5]), ("critical", DANGER), ("error", DANGER))
@@ -62,6 +63,6 @@ def timeline(tracker: Tracker) -> Timeline:
     ]
     phases = _phases(run, start, end)
     panel = Timeline(title, curves, marks=marks, phases=phases, limit=state["last"].total)
-    if curves[0].peak == state["peak"]:
+    if curves and curves[0].peak == state["peak"]:
         panel.mark_peak(curves[0])
     return panel
