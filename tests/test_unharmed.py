@@ -8,7 +8,17 @@ from ledgers import VERSIONS
 from unharmed import alarms, as_if_bare
 
 from agents import holders, install_grow
-from support import FLOODMARK, MIB, execute, program, python, record_script, report, write_script
+from support import (
+    FLOODMARK,
+    MIB,
+    Recording,
+    execute,
+    program,
+    python,
+    record_script,
+    report,
+    write_script,
+)
 
 # Leaks until the agent has taken its censuses, or a little if it runs bare.
 LEAK = """
@@ -143,6 +153,32 @@ def test_a_nested_run_leaves_both_reports_true(tmp_path):
     (warning,) = run.report["warnings"]
     assert "another `floodmark run`" in warning
     assert report(tmp_path / "inner")["spaces"][0]["at_peak"][0]["file"] == str(inner)
+
+
+def test_a_census_at_exit_leaves_no_daemon_thread_waiting_for_a_freed_interpreter(tmp_path):
+    """The census is long, finalisation short, and the process lingers so that the thread wakes."""
+    source = """
+        import ctypes, gc, sys, _thread, time
+        kept = [{n: [[n] for _ in range(20)] for n in range(50)} for _ in range(50)]
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
+        gc.freeze()
+        libc = ctypes.CDLL(None)
+        libc.__cxa_atexit(libc.usleep, 30_000, None)
+        def tick():
+            while True:
+                time.sleep(0.001)
+        sys.setswitchinterval(int(sys.argv[1]) / 1000)
+        _thread.start_new_thread(tick, ())
+        try:
+            bytearray(1 << 50)
+        except MemoryError:
+            time.sleep(0.02)
+    """
+    script = write_script(tmp_path, source)
+    loop = f"for n in 2 3 3 4 4 5 5 6; do {python('3.10')} -S {script} $n || exit; done"
+    run = Recording(tmp_path, "sh", "-c", loop, env={"MALLOC_PERTURB_": "165"})
+    assert run.done.returncode == 0
+    assert "kept" in holders(run)
 
 
 @pytest.mark.soak

@@ -225,6 +225,16 @@ static bool is_unset(const char *getter)
     return unset;
 }
 
+/* Up to 3.10, a daemon thread that has asked for the GIL and is still waiting when the interpreter
+ * is freed will crash. Work at exit makes threads ask, so they get their turn after it. */
+static void let_waiters_run(void)
+{
+    void *state = fm_py.PyEval_SaveThread();
+    const struct timespec pause = fm_clock_timespec(5 * FM_MILLISECOND);
+    nanosleep(&pause, NULL);
+    fm_py.PyEval_RestoreThread(state);
+}
+
 /* On the exiting thread, while the program's globals and last traceback are alive. */
 static void finish(void)
 {
@@ -239,6 +249,8 @@ static void finish(void)
     if (errands)
         run_errands(errands);
     fm_thread.role = role;
+    if (errands)
+        let_waiters_run();
 }
 
 void fm_agent_init(void)
