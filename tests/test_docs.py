@@ -105,13 +105,16 @@ def desk(tmp_path_factory):
         line = line.replace("/shared/", "shared/").replace("/var/lib/", "")
         return execute("sh", "-c", line, cwd=home, env=env, input="")
 
-    track = (
-        "import floodmark as f, time; from floodmark.telemetry_sink import TelemetrySinkConfig as C;"
-        "t = f.CPUMemoryTracker(telemetry_sink_config=C('sink')); t.start_tracking(); time.sleep(.3);"
-        "t.stop_tracking(); t.export_events('track.json', 'json')"
-    )
+    track = """
+        import time, floodmark
+        from floodmark.telemetry_sink import TelemetrySinkConfig
+        with floodmark.CPUMemoryTracker(telemetry_sink_config=TelemetrySinkConfig("sink")) as t:
+            time.sleep(0.3)
+        t.export_events("track.json", "json")
+    """
+    write_script(home, track, "track.py")
     for line in (
-        f'python -c "{track}"',
+        "python track.py",
         "mkdir ranks && cp track.json ranks",
         *(
             f"floodmark run -o {runs} python train.py"
