@@ -4,20 +4,13 @@
 
 /* Each returns 0, or -1 with an exception set. */
 static int (*const parts[])(PyObject *module) = {
-    fm_py_add_torch,
-    fm_py_add_sampler,
-    fm_py_add_phase,
-    fm_py_add_telemetry,
-    fm_py_add_sink,
-    fm_py_add_analyzer,
-    fm_py_add_tracker,
-    fm_py_add_oom,
-    fm_py_add_html,
-    fm_py_add_plot,
-    fm_py_add_watch,
-    fm_py_add_gmprof,
-    fm_py_add_outline,
-    NULL,
+    fm_py_add_torch,   fm_py_add_sampler,
+    fm_py_add_phase,   fm_py_add_telemetry,
+    fm_py_add_sink,    fm_py_add_analyzer,
+    fm_py_add_tracker, fm_py_add_oom,
+    fm_py_add_html,    fm_py_add_plot,
+    fm_py_add_watch,   fm_py_add_gmprof,
+    fm_py_add_outline, NULL,
 };
 
 PyObject *fm_py_raise(int rc)

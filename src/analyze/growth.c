@@ -71,7 +71,8 @@ static int judge(fm_grower *out, const member *first, size_t count, fm_trend_rul
         most = fm_add_known(most, site->high);
         estimated = fm_add_known(estimated, site->flags & FM_SITE_ESTIMATED ? site->high : 0);
     }
-    *out = (fm_grower){.stack = largest->stack, .rank = first->site->rank, .estimated = estimated > most / 10};
+    *out = (fm_grower){
+        .stack = largest->stack, .rank = first->site->rank, .estimated = estimated > most / 10};
     if (most < rules.least_bytes || from >= rules.to)
         return 0;
 

@@ -19,8 +19,8 @@
     X(_ZnwmRKSt9nothrow_t, 0)                                                                      \
     X(_ZnamRKSt9nothrow_t, 0)                                                                      \
     X(_ZnwmSt11align_val_t, second)                                                                \
-    X(_ZnamSt11align_val_t, second) X(_ZnwmSt11align_val_tRKSt9nothrow_t, second)                  \
-        X(_ZnamSt11align_val_tRKSt9nothrow_t, second)
+    X(_ZnamSt11align_val_t, second)                                                                \
+    X(_ZnwmSt11align_val_tRKSt9nothrow_t, second) X(_ZnamSt11align_val_tRKSt9nothrow_t, second)
 
 #define DELETE_OPERATORS(X)                                                                        \
     X(_ZdlPv)                                                                                      \
@@ -28,8 +28,9 @@
     X(_ZdlPvm)                                                                                     \
     X(_ZdaPvm)                                                                                     \
     X(_ZdlPvRKSt9nothrow_t)                                                                        \
-    X(_ZdaPvRKSt9nothrow_t) X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t)                      \
-        X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t) X(_ZdlPvSt11align_val_tRKSt9nothrow_t) \
+    X(_ZdaPvRKSt9nothrow_t)                                                                        \
+    X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t) X(_ZdlPvmSt11align_val_t)                    \
+        X(_ZdaPvmSt11align_val_t) X(_ZdlPvSt11align_val_tRKSt9nothrow_t)                           \
             X(_ZdaPvSt11align_val_tRKSt9nothrow_t)
 
 #define INDEX(symbol, ...) INDEX##symbol,

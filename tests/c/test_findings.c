@@ -191,7 +191,8 @@ static void what_is_loaded_before_the_first_forward_pass_does_not_leak(void **st
     add_site(s, 7, FM_UNKNOWN, 0, 2);
     only(s, "leak", FM_WARNING);
     uint32_t frame, stack, site;
-    fm_frame call = {FM_FRAME_LIBRARY, 1, "/site-packages/torch/nn/modules/module.py", "_call_impl", NULL};
+    fm_frame call = {FM_FRAME_LIBRARY, 1, "/site-packages/torch/nn/modules/module.py", "_call_impl",
+                     NULL};
     assert_ok(fm_stacks_frame(&frame, &s->session->stacks, &s->session->pool, call));
     assert_ok(fm_stacks_push(&stack, &s->session->stacks, stack_at(s, 9), frame));
     assert_ok(fm_session_site(&site, s->session, s->space, stack, FM_UNKNOWN, 0));
