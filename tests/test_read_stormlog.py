@@ -175,6 +175,13 @@ def test_the_samples_give_their_known_peaks(name, expected):
     assert sorted(peaks(report(SAMPLES / name))) == expected
 
 
+@needs_samples
+def test_the_rank_that_rose_first_is_named_in_a_short_file():
+    (first,) = report(SAMPLES / "two-rank")["findings"]
+    assert (first["kind"], first["rank"]) == ("first_rank", 1)
+    assert first["evidence"]["lead_seconds"] == pytest.approx(0.38, abs=0.01)
+
+
 def test_an_oom_bundle_gives_the_refused_request(tmp_path):
     error = {"event_type": "error", "context": "OOM detected (x)"}
     events = [{"timestamp": 5.0, "memory_allocated": 900 * MIB, "device_id": 1, **error}]

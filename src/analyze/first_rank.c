@@ -109,6 +109,13 @@ static uint32_t space_of_kind(const fm_rank *rank, fm_space_kind kind)
     return FM_NONE;
 }
 
+/* How long a rank must have been steady. A tracker inside the job starts after the imports, so
+ * even a short file of one has little start-up to outlast. */
+static int64_t least_calm(const fm_session *session)
+{
+    return session->origin ? FM_MIN(LEAST_CALM, session->duration / 6) : LEAST_CALM;
+}
+
 static int gather(rises *out, const fm_across *across, fm_space_kind kind)
 {
     int64_t settled = INT64_MIN;
@@ -123,7 +130,7 @@ static int gather(rises *out, const fm_across *across, fm_space_kind kind)
             continue;
         int64_t start = risen.gauge->series.points.items[0].time;
         risen.offset = fm_across_offset(across, rank);
-        find_onset(&risen, FM_MAX(LEAST_CALM,
+        find_onset(&risen, FM_MAX(least_calm(rank->session),
                                   FM_MIN((rank->session->duration - start) / 20, 60 * FM_SECOND)));
         /* Pages that were never touched are no rise. */
         if (kind == FM_SPACE_HOST && used && fm_known(risen.onset) &&
@@ -131,7 +138,7 @@ static int gather(rises *out, const fm_across *across, fm_space_kind kind)
             risen.onset = FM_UNKNOWN;
         if (fm_known(risen.onset))
             FM_TRY(explain(&risen));
-        settled = FM_MAX(settled, start + risen.offset + LEAST_CALM);
+        settled = FM_MAX(settled, start + risen.offset + least_calm(rank->session));
         FM_TRY(FM_PUSH(out, risen));
     }
     /* While some rank had yet to start, it was all start-up. */
