@@ -107,6 +107,7 @@ static int find(fm_growers *out, const members *all, const fm_session *session,
                 fm_trend_rules rules)
 {
     uint64_t last_line = 0;
+    rules.one_line = true;
     for (size_t i = 0, count; i < all->count; i += count) {
         const member *first = &all->items[i];
         for (count = 1; i + count < all->count && !by_line_and_rank(first, first + count);)

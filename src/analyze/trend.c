@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyze/settling.h"
 #include "analyze/stats.h"
 
 enum {
@@ -159,6 +160,22 @@ static bool lasts(const curve *c, const climb *up)
            BUCKETS - 1 - c->end <= (gone ? AFTERMATH : PLATEAU) * span + grace(c);
 }
 
+/* Three to eight steps of one size. A busy machine makes their intervals uneven. */
+static bool is_staircase(const curve *c, const climb *up)
+{
+    double least = up->growth, most = 0, sum = 0;
+    for (int i = up->first; i < up->last; i++) {
+        double rise = c->floor[i + 1] - c->floor[i];
+        if (rise < up->growth / 9)
+            continue;
+        least = fmin(least, rise);
+        most = fmax(most, rise);
+        sum += rise;
+    }
+    return sum > 0.95 * up->growth && sum > 2.5 * most && least > 0.95 * most &&
+           up->pause <= 3 * up->second_pause;
+}
+
 static bool sustained(const curve *c, const climb *up)
 {
     int span = up->last - up->first;
@@ -211,6 +228,13 @@ static int after_start_up(const curve *c)
 static fm_trend judge(const curve *c)
 {
     fm_trend found = {.verdict = FM_TREND_NONE};
+    if (c->rules.one_line && c->sure > 0) {
+        climb all = measure(c, 0);
+        if (all.growth >= (double)c->rules.least_bytes &&
+            all.last * c->width >= (double)c->rules.least_time && is_staircase(c, &all) &&
+            lasts(c, &all))
+            return describe(c, &all);
+    }
     /* Any short piece of a curve looks straight, so the whole is asked first. */
     int risen = c->toothed ? FM_MAX(2 * c->sure - c->end, c->sure / 2) : c->sure;
     if (c->sure <= 0 || dies_away(c, 0, risen))
@@ -287,6 +311,27 @@ static void smooth(curve *c)
     c->rules.least_bytes = (int64_t)fmax((double)c->rules.least_bytes, 2 * c->jitter);
 }
 
+/* Noise can hide growth from the floor, and can hide from it that growth is dying away. */
+static fm_trend judge_smoothed(curve *c, fm_trend trend)
+{
+    smooth(c);
+    if (trend.verdict == FM_TREND_NONE)
+        return judge_each_end(c);
+    bool toothed = c->toothed;
+    lay_floor(c, c->end);
+    return !toothed && dies_away(c, 0, c->end) ? (fm_trend){.verdict = FM_TREND_NONE} : trend;
+}
+
+/* The least of ever fewer noisy readings rises, so a floor climbs to the end of a plateau. */
+static bool settles(const curve *c, const double *lows, const fm_trend *trend)
+{
+    int first = (int)((double)(trend->from - c->rules.from) / c->width);
+    int end = trend->released ? c->end + 1 : BUCKETS;
+    double spare = grace(c);
+    return fm_settles(lows, (size_t)end, spare) ||
+           fm_settles(lows + first, (size_t)(end - first), spare);
+}
+
 static fm_trend examine(const fm_series *series, fm_trend_rules rules)
 {
     curve c = {.rules = rules, .width = (double)(rules.to - rules.from) / BUCKETS};
@@ -302,15 +347,14 @@ static fm_trend examine(const fm_series *series, fm_trend_rules rules)
     c.jitter = fm_stats_median(changes, BUCKETS - 1);
 
     fm_trend trend = judge_each_end(&c);
-    if (trend.verdict == FM_TREND_TOO_SHORT || (double)trend.growth > 64 * c.jitter)
-        return trend;
-    /* Noise can hide growth from the floor, and can hide from it that growth is dying away. */
-    smooth(&c);
-    if (trend.verdict == FM_TREND_NONE)
-        return judge_each_end(&c);
-    bool toothed = c.toothed;
-    lay_floor(&c, c.end);
-    return !toothed && dies_away(&c, 0, c.end) ? (fm_trend){.verdict = FM_TREND_NONE} : trend;
+    double raw[BUCKETS];
+    memcpy(raw, c.lows, sizeof raw);
+    if (trend.verdict != FM_TREND_TOO_SHORT && (double)trend.growth <= 64 * c.jitter)
+        trend = judge_smoothed(&c, trend);
+    if (trend.verdict == FM_TREND_GROWING && c.jitter > 0 && !rules.cut_short &&
+        settles(&c, raw, &trend))
+        return (fm_trend){.verdict = FM_TREND_NONE};
+    return trend;
 }
 
 fm_trend fm_trend_of(const fm_series *series, fm_trend_rules rules)

@@ -20,6 +20,7 @@ typedef struct fm_trend_rules {
     int64_t least_time;  /* that it lasts */
     int64_t grace;       /* how long before `to` it may stop, however short it was */
     bool cut_short;      /* the series ends in a failure, so growth counts however late it began */
+    bool one_line;       /* so equal steps are one statement run again, and three are enough */
 } fm_trend_rules;
 
 /* All but the verdict is set only for FM_TREND_GROWING. */

@@ -98,6 +98,51 @@ static void growth_shows_through_dips_and_tall_teeth(void **state)
     assert_int_equal(trend_of(300).verdict, FM_TREND_GROWING);
 }
 
+static double steady(double x)
+{
+    return x;
+}
+
+static double square_root(double x)
+{
+    return sqrt(x);
+}
+
+static double long_warm_up(double x)
+{
+    return fmin(x / 0.8, 1);
+}
+
+static double logarithm(double x)
+{
+    return log1p(50 * x) / log(51);
+}
+
+/* In 20 series with noise of up to 5% of the growth. */
+static int count_noisy_alarms(double (*curve)(double))
+{
+    uint64_t seed = 3;
+    int alarms = 0;
+    for (int round = 1; round <= 20; round++) {
+        for (int64_t i = 0; i < 300; i++) {
+            double height = 2 + curve((double)i / 300) + 0.0025 * round * gaussian(&seed);
+            times[i] = i * FM_SECOND;
+            values[i] = (int64_t)(height * FM_GIB);
+        }
+        alarms += trend_of(300).verdict == FM_TREND_GROWING;
+    }
+    return alarms;
+}
+
+static void noise_does_not_hide_that_growth_has_ended(void **state)
+{
+    (void)state;
+    assert_int_equal(count_noisy_alarms(long_warm_up), 0);
+    assert_int_equal(count_noisy_alarms(logarithm), 0);
+    assert_int_equal(count_noisy_alarms(steady), 20);
+    assert_in_range(count_noisy_alarms(square_root), 19, 20);
+}
+
 static void too_little_data_is_not_judged(void **state)
 {
     (void)state;
@@ -159,6 +204,7 @@ int main(int count, char **words)
         cmocka_unit_test(judges_a_million_readings),
         cmocka_unit_test(the_rate_leaves_out_the_set_up),
         cmocka_unit_test(growth_shows_through_dips_and_tall_teeth),
+        cmocka_unit_test(noise_does_not_hide_that_growth_has_ended),
         cmocka_unit_test(too_little_data_is_not_judged),
         cmocka_unit_test(unknown_readings_are_not_zero),
         cmocka_unit_test(statistics_ignore_wild_values),
