@@ -164,7 +164,7 @@ static int judge_card(card *c)
                : report_split(c);
 }
 
-/* Reading a mapped file or filling np.empty looks the same, so this is never a warning. */
+/* Reading a mapped file looks the same, so this is never a warning. */
 static int judge_host(const card *c)
 {
     const fm_gauge *used = &c->space->levels[FM_USED];
@@ -178,15 +178,18 @@ static int judge_host(const card *c)
     if (trend.verdict != FM_TREND_GROWING || fm_trend_rise(&c->space->levels[FM_RESERVED].series,
                                                            trend.from, trend.to) > trend.growth / 4)
         return 0;
+    /* Filling an array that was allocated earlier hides nothing. */
+    fm_point held;
+    fm_series_resample(&held, 1, &c->space->levels[FM_ALLOCATED].series, trend.from, trend.to);
+    if (trend.start + trend.growth - held.high < trend.growth / 2)
+        return 0;
     fm_finding finding = fm_finding_blank("hidden_memory", "hidden memory", c->session, c->index);
     finding.from = trend.from;
     finding.time = finding.to = trend.to;
     finding.bytes = trend.growth;
-    finding.advice =
-        "That is normal for a mapped file or an array filled late. Else try MALLOC_ARENA_MAX=2.";
+    finding.advice = "That is normal for a mapped file. Else try MALLOC_ARENA_MAX=2.";
     if (fm_setting_of(c->session, "MALLOC_ARENA_MAX"))
-        finding.advice =
-            "That is normal for a mapped file or an array filled late. Else try jemalloc.";
+        finding.advice = "That is normal for a mapped file. Else try jemalloc.";
     fm_finding_cite(&finding, "bytes_per_second", fm_trend_rate(&trend));
     fm_buf message = {0};
     fm_buf_printf(&message, "Resident memory grew by %s in %s, but the job's allocations did not.",

@@ -169,14 +169,32 @@ static bool was_touched(const fm_space *space, const spike *found)
     return space->kind != FM_SPACE_HOST || !fm_known(base) || used->peak - base >= found->size / 2;
 }
 
+/* What is held for much of the job is its working memory. The time it took to fill is left out. */
+static bool was_brief(const fm_space *space, const spike *found, fm_work work)
+{
+    const fm_gauge *used = &space->levels[FM_USED];
+    int64_t full = found->from;
+    FM_EACH (point, &used->series.points) {
+        if (point->time <= found->from)
+            continue;
+        if (space->kind != FM_SPACE_HOST || point->time >= found->to ||
+            point->high >= used->peak - found->size / 8)
+            break;
+        full = point->time;
+    }
+    int64_t held = found->to - full;
+    return 2 * held <= work.to - work.from - (full - found->from);
+}
+
 int fm_find_spike(fm_findings *findings, const fm_session *session)
 {
     for (uint32_t i = 0; i < session->spaces.count && session->timeline == FM_TIMELINE_CLOCK; i++) {
         const fm_space *space = &session->spaces.items[i];
+        fm_work work = fm_work_of(session, i);
         spike found;
         if (space->kind != FM_SPACE_SHM && !fm_space_ran_out(session, i) &&
-            find(&found, &space->levels[fm_space_own_level(space)], fm_work_of(session, i)) &&
-            was_touched(space, &found))
+            find(&found, &space->levels[fm_space_own_level(space)], work) &&
+            was_touched(space, &found) && was_brief(space, &found, work))
             FM_TRY(report(findings, session, i, &found));
     }
     return 0;
