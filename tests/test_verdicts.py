@@ -57,6 +57,25 @@ def test_pages_that_are_never_touched_do_not_leak(tmp_path):
     assert [finding["line"] for finding in alarms(run)] == [run.line("kept")]
 
 
+SMALL_OBJECTS = """
+import time
+
+events = {empty}
+for i in range(150_000):
+    fields = len([f"{{i}}-{{j}}" for j in range(12)])
+    {store}(f"{{i}}-a", f"{{i}}-b", f"{{i}}-c", f"{{i}}-d", f"{{i}}-e"),  # kept
+    if i % 2000 == 0:
+        time.sleep(0.025)
+"""
+
+
+@pytest.mark.parametrize(("empty", "store"), [("[]", "events += "), ("{}", "events[i] = ")])
+def test_small_objects_are_not_blamed_on_a_neighbours_temporaries(tmp_path, empty, store):
+    run = record_script(tmp_path, SMALL_OBJECTS.format(empty=empty, store=store))
+    (leak,) = alarms(run)
+    assert (leak["line"], leak["holder"]) == (run.line("kept"), "events")
+
+
 def test_a_leak_is_found_without_the_probe(tmp_path):
     script = next(case.script for case in CASES if case.name == "request_log")
     (leak,) = alarms(Recording(tmp_path, sys.executable, script, flags=["--no-probe"]))

@@ -174,6 +174,19 @@ static void split(choices *all, choice *from, fm_shared_holder holder, int64_t w
         first->bytes += rest;
 }
 
+/* Small objects have no stack, so the best clue to a container of them is where it last grew. */
+static bool is_of_small_objects(const choice *chosen, const fm_node *node, uint32_t space,
+                                int64_t whole)
+{
+    int64_t traced = 0;
+    for (const origin *each = chosen->origins; each < chosen->origins + chosen->origin_count;
+         each++)
+        if (each->space == space && each->stack != FM_NONE)
+            traced += each->bytes;
+    return space == FM_LEDGER_HOST && is_crowded(node) && !node->graph &&
+           traced - node->bytes < whole / 4 && node->stack != FM_NONE;
+}
+
 static void describe(choices *all, fm_census *census, choice *chosen)
 {
     const fm_node *node = &census->nodes[chosen->node];
@@ -190,9 +203,20 @@ static void describe(choices *all, fm_census *census, choice *chosen)
     for (size_t i = 0; i < chosen->origin_count; i++)
         sums[chosen->origins[i].space] =
             fm_add_known(sums[chosen->origins[i].space], chosen->origins[i].bytes);
-    for (holder.space = 0; holder.space < FM_LEDGER_SPACES; holder.space++)
-        if (sums[holder.space] >= (graph || steps ? 1 : LEAST_BYTES))
-            split(all, chosen, holder, sums[holder.space]);
+    for (holder.space = 0; holder.space < FM_LEDGER_SPACES; holder.space++) {
+        int64_t whole = sums[holder.space];
+        if (whole < (graph || steps ? 1 : LEAST_BYTES) || all->found_count == FM_COUNT(all->found))
+            continue;
+        if (is_of_small_objects(chosen, node, holder.space, whole)) {
+            fm_shared_holder *entry = &all->found[all->found_count++];
+            *entry = holder;
+            entry->flags |= FM_SHARED_HOLDER_FILLED;
+            entry->stack = node->stack;
+            entry->bytes = whole;
+        } else {
+            split(all, chosen, holder, whole);
+        }
+    }
 }
 
 static void publish(choices *all)

@@ -134,6 +134,7 @@ static int64_t measure(uintptr_t *address, fm_node *node)
         node->items = size;
         return fixed + size * (int64_t)sizeof(void *);
     case FM_KIND_DICT:
+        *address = fm_word_at(object, FM_PY_DICT_KEYS);
         node->items = size;
         return 2 * fixed + size * DICT_ENTRY;
     case FM_KIND_SET:

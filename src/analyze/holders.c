@@ -15,7 +15,8 @@ static history history_of(const fm_session *session, const fm_holder *holder, in
     history out = {NULL, false};
     int64_t most = 0;
     FM_EACH (other, &session->holders) {
-        if (other->time > FM_MAX(until, holder->time) || other->stack != holder->stack ||
+        if (other->time > FM_MAX(until, holder->time) ||
+            (other->stack != holder->stack && !(holder->flags & FM_HOLDER_FILLED)) ||
             other->space != holder->space || other->process != holder->process ||
             strcmp(other->name, holder->name) != 0)
             continue;
@@ -42,7 +43,8 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
         const fm_frame *origin = fm_stacks_user_frame(&session->stacks, holder->stack);
         bool graph = holder->flags & FM_HOLDER_GRAPH, same = fm_place_same(origin, place);
         /* A graph keeps tensors of other lines, which a census cannot size. */
-        if (!graph && (share < 0.25 || (placed && origin && !same)))
+        bool elsewhere = placed && origin && !same && !(holder->flags & FM_HOLDER_FILLED);
+        if (!graph && (share < 0.25 || elsewhere))
             continue;
         history past = history_of(session, holder, time);
         bool grew = past.first && (holder->bytes - past.first->bytes > holder->bytes / 16 ||
@@ -62,14 +64,18 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
     return best;
 }
 
-void fm_holder_describe(fm_buf *out, const fm_holder *holder)
+void fm_holder_describe(fm_buf *out, const fm_holder *holder, int64_t fresh)
 {
     if (holder->flags & FM_HOLDER_CYCLE)
         fm_buf_printf(out, ", kept only by a reference cycle through %s", holder->name);
     else
         fm_buf_printf(out, ", kept by %s", holder->name);
-    if (holder->description && holder->description[0])
-        fm_buf_printf(out, " (%s)", holder->description);
+    if (holder->description && holder->description[0]) {
+        fm_buf_printf(out, " (%s", holder->description);
+        if (holder->time < fresh)
+            fm_buf_printf(out, " when counted, %s in", fm_duration_label(holder->time).text);
+        fm_buf_text(out, ")");
+    }
     if (holder->flags & FM_HOLDER_GRAPH)
         fm_buf_text(out, " with the autograd graph");
 }

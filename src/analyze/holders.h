@@ -8,8 +8,9 @@
 const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const fm_frame *place,
                                 int64_t bytes, int64_t since, int64_t time);
 
-/* Appends ", kept by self.outputs (list of 412 tensors)". */
-void fm_holder_describe(fm_buf *out, const fm_holder *holder);
+/* Appends ", kept by self.outputs (list of 412 tensors)". A count from before `fresh` is given with
+ * its time. */
+void fm_holder_describe(fm_buf *out, const fm_holder *holder, int64_t fresh);
 
 /* What to change so that it lets go. */
 const char *fm_holder_advice(const fm_holder *holder);

@@ -116,6 +116,20 @@ static const char *advise(const inquiry *q, const fm_finding *finding, const fm_
     return "Record the job with floodmark run to see the line and what keeps it.";
 }
 
+/* An arena goes to whichever line needs one next, often for a temporary. So the line that fills
+ * the container is the better answer if it takes a fair part of the arenas itself. */
+static bool makes_its_items(const inquiry *q, const fm_frame *filler, const fm_trend *trend)
+{
+    int64_t high = 0;
+    FM_EACH (site, &q->session->sites) {
+        fm_frame frame = fm_site_frame(q->session, site);
+        if (site->space == q->index && (site->flags & FM_SITE_ESTIMATED) &&
+            fm_place_same(&frame, filler))
+            high = fm_add_known(high, site->high);
+    }
+    return high >= trend->growth / 8;
+}
+
 static int report(const inquiry *q, const fm_grower *grower, const fm_holder *holder, double rate)
 {
     const fm_trend *trend = &grower->trend;
@@ -138,7 +152,8 @@ static int report(const inquiry *q, const fm_grower *grower, const fm_holder *ho
         holder ? fm_stacks_user_frame(&q->session->stacks, holder->stack) : NULL;
     bool named = grower->frame.file && grower->frame.file[0] != '<';
     bool lined = !grower->inferred && fm_known(grower->frame.line);
-    if (origin && !lined)
+    bool filled = origin && (holder->flags & FM_HOLDER_FILLED);
+    if (origin && (!lined || (filled && grower->estimated && makes_its_items(q, origin, trend))))
         finding.place = *origin;
     else if (lined || (!grower->inferred && named))
         finding.place = grower->frame;
@@ -154,9 +169,14 @@ static int report(const inquiry *q, const fm_grower *grower, const fm_holder *ho
     fm_buf message = {0};
     describe_subject(&message, q, &finding, grower);
     if (holder)
-        fm_holder_describe(&message, holder);
+        fm_holder_describe(&message, holder, trend->to - (trend->to - trend->from) / 16);
     fm_buf_printf(&message, ": %s in %s.", fm_bytes_label(trend->growth).text,
                   fm_duration_label(trend->to - trend->from).text);
+    if (filled && !fm_place_same(origin, &finding.place)) {
+        fm_buf_text(&message, " It is filled at ");
+        fm_place_describe(&message, origin);
+        fm_buf_text(&message, ".");
+    }
     if (fm_known(left))
         fm_buf_printf(&message, " The limit is about %s away.", fm_duration_label(left).text);
     finding.advice = advise(q, &finding, holder);
@@ -165,8 +185,31 @@ static int report(const inquiry *q, const fm_grower *grower, const fm_holder *ho
 
 static const fm_holder *holder_of(const inquiry *q, const fm_grower *grower)
 {
-    return fm_holder_find(q->session, q->index, grower->inferred ? NULL : &grower->frame,
-                          grower->trend.growth, grower->trend.from, grower->trend.to);
+    const fm_frame *place = grower->inferred ? NULL : &grower->frame;
+    const fm_holder *holder = fm_holder_find(q->session, q->index, place, grower->trend.growth,
+                                             grower->trend.from, grower->trend.to);
+    /* Small objects do not explain another line's large blocks. */
+    bool unrelated =
+        holder && (holder->flags & FM_HOLDER_FILLED) && place && fm_known(place->line) &&
+        !grower->estimated &&
+        !fm_place_same(fm_stacks_user_frame(&q->session->stacks, holder->stack), place);
+    return unrelated ? NULL : holder;
+}
+
+/* The arenas of one container's items are scattered over the lines of the loop that fills it. */
+static fm_grower with_neighbours(const inquiry *q, const fm_grower *growers, size_t count,
+                                 const fm_holder *holder)
+{
+    fm_grower whole = *growers;
+    for (size_t i = 1;
+         i < FM_MIN(count, MOST_LEAKS) && holder && (holder->flags & FM_HOLDER_FILLED); i++) {
+        const fm_holder *other = holder_of(q, &growers[i]);
+        if (growers[i].estimated && other && other->name == holder->name) {
+            whole.trend.growth = fm_add_known(whole.trend.growth, growers[i].trend.growth);
+            whole.trend.rate += growers[i].trend.rate;
+        }
+    }
+    return whole;
 }
 
 static int report_lines(const inquiry *q, fm_growers *growers)
@@ -194,8 +237,9 @@ static int report_lines(const inquiry *q, fm_growers *growers)
         /* One kept graph grows every line of the forward pass. */
         bool told =
             first && (holder ? holder->name == first->name : first->flags & FM_HOLDER_GRAPH);
+        fm_grower whole = with_neighbours(q, grower, kept - i, holder);
         if (!told && grower->trend.growth >= growers->items[0].trend.growth / 10)
-            FM_TRY(report(q, grower, holder, rate));
+            FM_TRY(report(q, &whole, holder, rate));
         first = i ? first : holder;
     }
     return 0;

@@ -136,7 +136,7 @@ int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment)
         const fm_holder *holder =
             fm_holder_find(session, finding->space, &culprit->frame, bytes, 0, 0);
         if (holder) {
-            fm_holder_describe(message, holder);
+            fm_holder_describe(message, holder, holder->bytes < bytes - bytes / 8 ? INT64_MAX : 0);
             finding->holder = holder->name;
         }
         fm_buf_text(message, ".");

@@ -32,6 +32,7 @@ enum {
     FM_PY_ARRAY_FORMAT = 40,
     FM_PY_BYTEARRAY_DATA = 32,
     FM_PY_SET_USED = 24,
+    FM_PY_DICT_KEYS = 32, /* the pointer to its table */
     FM_PY_CELL_CONTENT = 16,
     FM_PY_MODULE_DICT = 16,
     FM_PY_STREAM_BUFFER = 16,

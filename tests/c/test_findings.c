@@ -315,6 +315,84 @@ static void workers_of_different_epochs_are_not_added_up(void **state)
     assert_int_equal(only(s, "copy_on_write", FM_WARNING)->bytes, 600 * FM_MIB);
 }
 
+/* Three steps on one line, and a fourth that is freed as soon as it is made. */
+static size_t judge_steps(scene *s, const int64_t mib[3])
+{
+    uint32_t site;
+    add_space(s, FM_SPACE_GPU, 10000);
+    assert_ok(fm_session_site(&site, s->session, s->space, stack_at(s, 7), FM_UNKNOWN, 0));
+    for (int64_t tick = 0, held = 0; tick < TICKS; tick++) {
+        held += tick && tick % 75 == 0 ? mib[tick / 75 - 1] : 0;
+        read_at(s, FM_ALLOCATED, tick, held);
+        assert_ok(fm_site_sample(s->session, site, tick * TENTH, held * FM_MIB, held * FM_MIB));
+    }
+    return analyze(s);
+}
+
+static void three_equal_steps_of_one_line_leak(void **state)
+{
+    assert_int_equal(judge_steps(*state, (int64_t[]){100, 100, 100}), 1);
+    assert_int_equal(only(*state, "leak", FM_WARNING)->place.line, 7);
+}
+
+static void three_things_that_one_line_loads_do_not(void **state)
+{
+    assert_int_equal(judge_steps(*state, (int64_t[]){140, 100, 60}), 0);
+}
+
+static void an_old_count_says_when_it_was_made(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 10000);
+    add_ramp(*state, FM_ALLOCATED, 0, 2);
+    uint32_t stack = add_site(*state, 7, FM_UNKNOWN, 0, 2)->stack;
+    add_holder(*state, "kept", 150, 300, stack, 0);
+    assert_says(only(*state, "leak", FM_WARNING)->message, "tensors when counted, 15 s in)");
+    add_holder(*state, "kept", TICKS, 600, stack, 0);
+    assert_says(only(*state, "leak", FM_WARNING)->message, "(list of tensors)");
+}
+
+static void scattered_arenas_are_one_leak_of_the_line_that_fills(void **state)
+{
+    add_space(*state, FM_SPACE_HOST, 10000);
+    add_ramp(*state, FM_ALLOCATED, 0, 4);
+    add_site(*state, 4, FM_UNKNOWN, FM_SITE_ESTIMATED, 3);
+    uint32_t stack = add_site(*state, 8, FM_UNKNOWN, FM_SITE_ESTIMATED, 1)->stack;
+    add_holder(*state, "kept", TICKS, 1200, stack, FM_HOLDER_FILLED);
+    const fm_finding *leak = only(*state, "leak", FM_WARNING);
+    assert_int_equal(leak->place.line, 8);
+    assert_in_range(leak->bytes, 1150 * FM_MIB, 1200 * FM_MIB);
+}
+
+static void what_is_held_for_most_of_a_short_job_is_no_spike(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_HOST, 10000);
+    s->session->duration = 0;
+    for (int64_t tick = 0; tick <= 33; tick++)
+        read_at(s, FM_ALLOCATED, tick, tick >= 6 && tick < 28 ? 300 : 10);
+    assert_int_equal(analyze(s), 0);
+}
+
+static void an_array_that_is_filled_late_is_not_hidden(void **state)
+{
+    add_space(*state, FM_SPACE_HOST, 10000);
+    add_ramp(*state, FM_ALLOCATED, 600, 0);
+    add_ramp(*state, FM_RESERVED, 600, 0);
+    add_ramp(*state, FM_USED, 10, 2);
+    add_site(*state, 1, FM_UNKNOWN, FM_SITE_MAPPED, 2);
+    assert_int_equal(analyze(*state), 0);
+}
+
+static void resident_growth_beyond_all_allocations_is(void **state)
+{
+    add_space(*state, FM_SPACE_HOST, 10000);
+    add_ramp(*state, FM_ALLOCATED, 10, 0);
+    add_ramp(*state, FM_RESERVED, 10, 0);
+    add_ramp(*state, FM_USED, 10, 2);
+    add_site(*state, 1, FM_UNKNOWN, FM_SITE_MAPPED, 2);
+    only(*state, "hidden_memory", FM_INFO);
+}
+
 #define scene_test(f) cmocka_unit_test_setup_teardown(f, begin, end)
 
 int main(void)
@@ -336,6 +414,13 @@ int main(void)
         scene_test(a_driver_that_is_read_late_hides_nothing),
         scene_test(a_full_shm_concerns_a_job_that_filled_it_or_failed),
         scene_test(workers_of_different_epochs_are_not_added_up),
+        scene_test(three_equal_steps_of_one_line_leak),
+        scene_test(three_things_that_one_line_loads_do_not),
+        scene_test(an_old_count_says_when_it_was_made),
+        scene_test(scattered_arenas_are_one_leak_of_the_line_that_fills),
+        scene_test(what_is_held_for_most_of_a_short_job_is_no_spike),
+        scene_test(an_array_that_is_filled_late_is_not_hidden),
+        scene_test(resident_growth_beyond_all_allocations_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
