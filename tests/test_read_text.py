@@ -10,6 +10,7 @@ import select
 import shutil
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -130,12 +131,38 @@ def test_what_nvidia_smi_leaves_unsaid_is_assumed_aloud():
     assert (peaks(timeless), timeless["sessions"][0]["duration_seconds"]) == (SMI_PEAKS, None)
 
 
+def test_a_log_of_power_alone_has_unknown_memory():
+    result = piped("timestamp, power.draw [W]\n2026/03/14 09:00:00, 20 W\n")
+    assert peaks(result) == [("gpu0", None, None)]
+    assert result["warnings"] == ["stdin has no memory in it: add memory.used to --query-gpu."]
+
+
+def test_a_torn_first_row_does_not_decide_the_columns():
+    rows = [f"2026/03/14 09:00:0{i}.100, 0, {100 + i} MiB, 8192 MiB\n" for i in range(6)]
+    first = rows[0].rstrip()
+    for torn in first[:12], first[:28], first[:-10], first[17:], first[28:], "#?" + first[-9:]:
+        result = piped("".join([torn + "\n", *rows[1:]]))
+        assert peaks(result) == [("gpu0", 105 * MIB, 8192 * MIB)], torn
+        assert result["sessions"][0]["duration_seconds"] == 4
+        assert any(w.startswith("stdin, line 1: ") for w in result["warnings"]), torn
+
+
+def test_gpus_are_told_apart_without_an_index_column():
+    both = [("gpu0", 900 * MIB, 8192 * MIB), ("gpu1", 5 * MIB, 4096 * MIB)]
+    assert peaks(piped("memory.used, memory.total\n" + "900, 8192\n5, 4096\n" * 3)) == both
+    by_hand = piped("gpu, memory.used\n" + "0, 900\n1, 5\n" * 3)
+    assert peaks(by_hand) == [("gpu0", 900 * MIB, None), ("gpu1", 5 * MIB, None)]
+    busy = piped("gpu, memory.used\n0, 5\n35, 900\n98, 900\n97, 900\n")
+    assert peaks(busy) == [("gpu0", 900 * MIB, None)]
+    assert any("assumed to be of one GPU" in warning for warning in busy["warnings"])
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("", "stdin is empty"),
         ("step 1\nstep 2\n", "no out-of-memory message"),
-        ("timestamp, power.draw [W]\n2026/03/14 09:00:00, 20 W\n", "add memory.used"),
+        ("pid, used_gpu_memory [MiB]\n41, 20 MiB\n", "stdin lists processes"),
         ("2026/03/14 09:00:00.100, 0, 1200\n", "add the --query-gpu list"),
         ("index;memory.used\n0;12.000\n", "line 2: the '.' in \"12.000\" may mark thousands"),
         ("CMDLINE python\nMEM 1\n", "no readings. stdin, line 2"),
@@ -193,6 +220,20 @@ def test_a_leak_shows_in_any_format():
     rows = (f"{1760000000 + i}, {2000 + 20 * i + rng.randrange(50)}\n" for i in range(600))
     result = piped("timestamp, memory.used\n" + "".join(rows))
     assert [finding["kind"] for finding in result["findings"]] == ["leak"]
+
+
+def test_a_message_may_be_wrapped_at_any_column():
+    message = (
+        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 12.50 GiB. GPU 3 has a "
+        "total capacity of 79.15 GiB of which 11.12 GiB is free. Including non-PyTorch memory, "
+        "this process has 68.02 GiB memory in use. Of the allocated memory 41.47 GiB is allocated "
+        "by PyTorch, and 388.21 MiB is reserved by PyTorch but unallocated."
+    )
+    whole = piped(message)
+    for width in range(60, 101):
+        for lines in re.findall(f".{{1,{width}}}", message), textwrap.wrap(message, width):
+            result = piped("\n".join(lines))
+            assert (result["spaces"], oom(result)) == (whole["spaces"], oom(whole)), lines
 
 
 def test_interleaved_ranks_keep_their_own_tracebacks():
@@ -289,9 +330,6 @@ def test_real_mprof_recordings():
 
 def test_real_nvidia_smi_logs():
     for path, wanted in samples("nvidia-smi"):
-        if path.name == "no-memory-column.csv":
-            assert "no memory in it" in refusal(path.read_text())
-            continue
         result, gpus = report(path), wanted["gpus"]
         assert peaks(result) == [
             (f"gpu{index}", gpu["peak_bytes"], gpu["total_bytes"]) for index, gpu in gpus.items()

@@ -94,6 +94,35 @@ static int find_speaker(uint32_t *out, reader *state, int rank)
     return fm_map_put(&state->by_rank, (uint64_t)rank, *out);
 }
 
+static size_t count_figures(const fm_oom_message *it)
+{
+    const int64_t figures[] = {it->device,    it->tried,    it->capacity,     it->free,
+                               it->allocated, it->reserved, it->this_process, it->private_pools,
+                               it->other,     it->limit};
+    size_t count = it->process_count;
+    for (size_t i = 0; i < FM_COUNT(figures); i++)
+        count += fm_known(figures[i]);
+    return count;
+}
+
+/* An editor wraps between words; a terminal wraps anywhere, even inside a number. Joining the lines
+ * mends the second kind, and can only lose figures from the first. Changes the text. */
+static bool parse_wrapped(fm_oom_message *out, fm_buf *text)
+{
+    if (!fm_oom_message_parse(out, fm_buf_string(text)))
+        return false;
+    char *end = text->data;
+    for (const char *at = text->data; *at; at++)
+        if (*at != '\n')
+            *end++ = *at;
+    *end = 0;
+    fm_oom_message joined;
+    if (fm_oom_message_parse(&joined, text->data) && joined.backend == out->backend &&
+        count_figures(&joined) >= count_figures(out))
+        *out = joined;
+    return true;
+}
+
 static int end_message(reader *state, speaker *who)
 {
     fm_oom_message message;
@@ -101,7 +130,7 @@ static int end_message(reader *state, speaker *who)
         return 0;
     FM_TRY(fm_buf_status(&who->message));
     who->message_lines = 0;
-    bool parsed = fm_oom_message_parse(&message, fm_buf_string(&who->message));
+    bool parsed = parse_wrapped(&message, &who->message);
     fm_buf_clear(&who->message);
     return parsed ? fm_log_refusal(&state->log, &message, who->rank, who->stack) : 0;
 }

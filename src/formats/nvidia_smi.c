@@ -2,6 +2,7 @@
  * shown what the file leaves unsaid; the rest stream. */
 #include "formats/nvidia_smi.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -23,6 +24,7 @@ typedef struct row {
 typedef struct reader {
     fm_session *session;
     fm_csv csv;
+    fm_smi_shape shape;
     fm_smi_columns columns;
     fm_dates dates;
     FM_VEC(row) held;
@@ -87,7 +89,7 @@ static int read_row(row *out, reader *state)
     fm_number index;
     if (fm_number_read(&index, fm_csv_cell(csv, at[FM_SMI_INDEX])) && !*index.rest)
         out->index = fm_number_bytes(index.value, 1);
-    if (at[FM_SMI_INDEX] >= 0 && !fm_known(out->index))
+    if (at[FM_SMI_INDEX] >= 0 && !fm_known(out->index) && !state->columns.vague_index)
         fault = "its index is not a number";
     if (fault) {
         fm_input_skip(csv->input, csv->line, "%s", fault);
@@ -119,7 +121,8 @@ static int find_space(uint32_t *out, reader *state, const row *it)
     FM_TRY(fm_session_space(out, session, FM_SPACE_GPU, fm_format_gpu_name(index).text));
     fm_space *space = &session->spaces.items[*out];
     space->flags = FM_SPACE_WHOLE_DEVICE;
-    space->flags |= state->source[FM_SMI_USED] < 0 ? FM_SPACE_USED_INFERRED : 0;
+    if (state->source[FM_SMI_USED] < 0 && fm_smi_has_memory(&state->columns))
+        space->flags |= FM_SPACE_USED_INFERRED;
     space->uuid = it->uuid;
     space->product = it->name;
     return fm_map_put(&state->spaces, key, *out);
@@ -202,14 +205,49 @@ static bool in_bursts(const reader *state, size_t count)
     return bursts > 1 && fitting > bursts * 9 / 10;
 }
 
+/* Whether unlike cards, by name or size, recur every `count` rows. */
+static bool cards_recur(const reader *state, size_t count)
+{
+    const row *rows = state->held.items;
+    bool unlike = false;
+    for (size_t i = 1; i < state->held.count; i++) {
+        const row *other = &rows[i < count ? 0 : i - count];
+        bool same = rows[i].name == other->name &&
+                    size_of(state, &rows[i], FM_SMI_TOTAL) == size_of(state, other, FM_SMI_TOTAL);
+        if (!same && i >= count)
+            return false;
+        unlike |= !same;
+    }
+    return unlike && state->held.count >= 2 * count;
+}
+
+/* A column headed only "gpu" may hold anything. It is the index if it counts round. */
+static bool index_counts_round(const reader *state)
+{
+    const row *rows = state->held.items;
+    size_t fitting = 0;
+    for (size_t i = 0; i < state->held.count; i++) {
+        if (!fm_known(rows[i].index) || rows[i].index >= GPU_LIMIT)
+            return false;
+        fitting += rows[i].index == rows[0].index || rows[i].index == rows[i - 1].index + 1;
+    }
+    return fitting * 10 > state->held.count * 9;
+}
+
 static int count_gpus(reader *state)
 {
-    const int *at = state->columns.at;
+    int *at = state->columns.at;
     state->gpus_in_turn = 1;
+    if (state->columns.vague_index && !index_counts_round(state)) {
+        at[FM_SMI_INDEX] = -1;
+        FM_EACH (it, &state->held)
+            it->index = FM_UNKNOWN;
+    }
+    state->columns.vague_index = false;
     if (at[FM_SMI_INDEX] >= 0 || at[FM_SMI_UUID] >= 0 || at[FM_SMI_BUS] >= 0)
         return 0;
     for (size_t count = 2; count <= 16; count++) {
-        if (!in_bursts(state, count))
+        if (!in_bursts(state, count) && !cards_recur(state, count))
             continue;
         state->gpus_in_turn = count;
         return fm_session_note(state->session, true,
@@ -217,7 +255,11 @@ static int count_gpus(reader *state)
                                "are assumed to be %zu GPUs in turn.",
                                fm_input_name(state->csv.input), count, count);
     }
-    return 0;
+    if (state->session->timeline == FM_TIMELINE_CLOCK)
+        return 0;
+    return fm_session_note(state->session, true,
+                           "%s has no index column, so every row is assumed to be of one GPU.",
+                           fm_input_name(state->csv.input));
 }
 
 static int settle(reader *state)
@@ -230,7 +272,6 @@ static int settle(reader *state)
         state->source[size] = state->columns.at[size] < 0 ? -1 : size;
     if (state->columns.guessed)
         FM_TRY(guess_sizes(state));
-    FM_TRY(count_gpus(state));
 
     size_t timed = 0;
     FM_EACH (it, &state->held)
@@ -244,16 +285,34 @@ static int settle(reader *state)
                                "its rows is known.",
                                name));
     }
+    FM_TRY(count_gpus(state));
     FM_EACH (it, &state->held)
         FM_TRY(add_row(state, it));
     return 0;
+}
+
+/* With no header the columns are told from the first row, so it must be like those below. */
+static bool is_typical(const reader *state)
+{
+    return (!state->shape.cells || state->csv.cells.count == state->shape.cells) &&
+           (!state->shape.dated || state->columns.at[FM_SMI_TIME] >= 0);
+}
+
+static bool is_title(const fm_csv *csv)
+{
+    const char *first = fm_csv_cell(csv, 0);
+    for (size_t i = 0; i < csv->cells.count; i++)
+        if (fm_text_ends(csv->cells.items[i], " MiB"))
+            return false;
+    return *first == '#' || isalpha((unsigned char)*first) || (unsigned char)*first >= 0x80;
 }
 
 /* Leaves the first row of data current. */
 static int find_columns(reader *state)
 {
     const char *name = fm_input_name(state->csv.input);
-    const int *at = state->columns.at;
+    int64_t damaged[FM_CSV_TITLE_ROWS + 1];
+    size_t damaged_count = 0;
     for (int rows = 0; rows <= FM_CSV_TITLE_ROWS; rows++) {
         int rc = fm_csv_next(&state->csv);
         if (rc <= 0) {
@@ -261,14 +320,19 @@ static int find_columns(reader *state)
             break;
         }
         bool headed = fm_smi_header(&state->columns, &state->csv);
-        if (!headed && !fm_smi_guess(&state->columns, &state->csv))
-            continue;
-        fm_csv_fix_width(&state->csv);
-        if (at[FM_SMI_USED] < 0 && (at[FM_SMI_TOTAL] < 0 || at[FM_SMI_FREE] < 0))
+        if (fm_csv_column(&state->csv, "used_gpu_memory [MiB]") >= 0)
             return fm_fail(FM_EINPUT,
-                           "%s is an nvidia-smi log with no memory in it: add "
-                           "memory.used to --query-gpu",
+                           "%s lists processes, as --query-compute-apps does. Only logs of "
+                           "--query-gpu are read; floodmark attach PID follows a process",
                            name);
+        if (!headed && !(fm_smi_guess(&state->columns, &state->csv) && is_typical(state))) {
+            if (!is_title(&state->csv))
+                damaged[damaged_count++] = state->csv.line;
+            continue;
+        }
+        for (size_t i = 0; i < damaged_count && !headed; i++)
+            fm_input_skip(state->csv.input, damaged[i], "it is unlike the rows below it");
+        fm_csv_fix_width(&state->csv);
         return headed ? fm_csv_next(&state->csv) : 1;
     }
     return fm_fail(FM_EINPUT,
@@ -290,6 +354,10 @@ static int read_rows(reader *state)
             FM_TRY(settle(state));
     }
     FM_TRY(rc < 0 || state->settled ? rc : settle(state));
+    if (!fm_smi_has_memory(&state->columns))
+        return fm_session_note(state->session, true,
+                               "%s has no memory in it: add memory.used to --query-gpu.",
+                               fm_input_name(state->csv.input));
     FM_EACH (space, &state->session->spaces)
         if (!fm_known(space->levels[FM_USED].peak))
             FM_TRY(
@@ -303,6 +371,7 @@ static int read_rows(reader *state)
 static int read_file(fm_job *out, fm_input *input, size_t resolution)
 {
     reader state = {.csv = fm_csv_start(input)};
+    state.shape = fm_smi_shape_of(fm_input_head(input), state.csv.delimiter);
     int rc = fm_format_session(&state.session, out, resolution);
     rc = rc < 0 ? rc : read_rows(&state);
     fm_csv_free(&state.csv);

@@ -21,7 +21,23 @@ typedef struct fm_smi_columns {
     int64_t units[FM_SMI_SIZES]; /* for cells that give none */
     /* There is no header, so the sizes are in the file's order and have yet to be told apart. */
     bool guessed;
+    bool vague_index; /* its heading, such as "gpu", could mean something else */
 } fm_smi_columns;
+
+/* What most of a log's first rows are like. */
+typedef struct fm_smi_shape {
+    size_t cells; /* 0 if no number is the usual one */
+    bool dated;   /* they start with a date */
+} fm_smi_shape;
+
+fm_smi_shape fm_smi_shape_of(fm_slice head, char delimiter);
+
+/* Whether the columns give used memory, or the two that it follows from. */
+static inline bool fm_smi_has_memory(const fm_smi_columns *columns)
+{
+    const int *at = columns->at;
+    return at[FM_SMI_USED] >= 0 || (at[FM_SMI_TOTAL] >= 0 && at[FM_SMI_FREE] >= 0);
+}
 
 bool fm_smi_recognise(fm_slice head);
 

@@ -34,9 +34,9 @@ static bool is_data(fm_slice line, bool first)
 
 static bool is_header(fm_slice line)
 {
-    static const char *const names[] = {"memory.used", "memory.free",     "memory.total",
-                                        "memory_used", "mem_used",        "memory used ",
-                                        "power.draw",  "utilization.gpu", "temperature.gpu"};
+    static const char *const names[] = {
+        "memory.used",  "memory.free", "memory.total",    "memory_used",     "mem_used",
+        "memory used ", "power.draw",  "utilization.gpu", "temperature.gpu", "used_gpu_memory"};
     for (size_t i = 0; i < FM_COUNT(names); i++)
         if (fm_csv_head_has(line, names[i]))
             return true;
@@ -66,6 +66,27 @@ bool fm_smi_recognise(fm_slice head)
     while (fm_slice_line(&line, &head))
         ++*(count_delimiters(line) >= wanted ? &rows : &others);
     return others <= rows + 1;
+}
+
+fm_smi_shape fm_smi_shape_of(fm_slice head, char delimiter)
+{
+    size_t by_cells[64] = {0}, rows = 0, dated = 0;
+    for (fm_slice line; rows < 256 && fm_slice_line(&line, &head); rows++) {
+        size_t cells = 1;
+        bool quoted = false;
+        for (size_t i = 0; i < line.size; i++) {
+            quoted ^= line.data[i] == '"';
+            cells += !quoted && line.data[i] == delimiter;
+        }
+        by_cells[cells < FM_COUNT(by_cells) ? cells : 0]++;
+        fm_dates dates = {0};
+        int64_t time;
+        dated += fm_dates_read(&time, &dates, line.data + (line.data[0] == '"')) && !dates.unit;
+    }
+    fm_smi_shape shape = {.dated = dated * 2 > rows};
+    for (size_t cells = 0; cells < FM_COUNT(by_cells); cells++)
+        shape.cells = by_cells[cells] * 2 > rows && (cells > 1 || !dated) ? cells : shape.cells;
+    return shape;
 }
 
 static fm_smi_columns no_columns(void)
@@ -134,6 +155,10 @@ bool fm_smi_header(fm_smi_columns *out, const fm_csv *csv)
             out->at[field] = column;
         if (field >= 0 && field < FM_SMI_SIZES && unit)
             out->units[field] = unit;
+    }
+    if (any && out->at[FM_SMI_INDEX] < 0) {
+        out->at[FM_SMI_INDEX] = FM_MAX(fm_csv_column(csv, "gpu"), fm_csv_column(csv, "device"));
+        out->vague_index = out->at[FM_SMI_INDEX] >= 0;
     }
     return any;
 }
