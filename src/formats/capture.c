@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/blocks.h"
 #include "formats/capture_reading.h"
+#include "formats/input.h"
 #include "os/presence.h"
 
 int fm_capture_segments(fm_names *out, const char *directory)
@@ -13,7 +14,8 @@ int fm_capture_segments(fm_names *out, const char *directory)
     size_t kept = out->count;
     int rc = fm_directory_list(out, directory);
     for (size_t i = kept; i < out->count; i++) {
-        if (fm_text_ends(out->items[i], FM_SEGMENT_SUFFIX))
+        if (fm_text_ends(out->items[i], FM_SEGMENT_SUFFIX) ||
+            fm_text_ends(out->items[i], FM_SEGMENT_SUFFIX ".gz"))
             out->items[kept++] = out->items[i];
         else
             free(out->items[i]);
@@ -22,8 +24,27 @@ int fm_capture_segments(fm_names *out, const char *directory)
     return rc;
 }
 
+static int inflate_segment(fm_buf *out, const char *path)
+{
+    fm_input *input;
+    FM_TRY(fm_input_open(&input, path));
+    fm_buf_clear(out);
+    fm_slice chunk;
+    int rc;
+    while ((rc = fm_input_chunk(&chunk, input)) > 0 && out->size + chunk.size <= FM_SEGMENT_LIMIT)
+        fm_buf_add(out, chunk.data, chunk.size);
+    fm_input_free(input);
+    if (rc > 0)
+        return fm_fail(FM_EINPUT, "%s unpacks to more than the limit of %s", path,
+                       fm_bytes_label(FM_SEGMENT_LIMIT).text);
+    return rc < 0 ? rc : fm_buf_status(out);
+}
+
 int fm_reading_decode(fm_reading *state, const char *path, size_t skipped)
 {
+    state->gzipped = fm_text_starts(fm_buf_string(&state->content), "\x1f\x8b");
+    if (state->gzipped)
+        FM_TRY(inflate_segment(&state->content, path));
     fm_blocks blocks;
     FM_TRY(fm_blocks_open(&blocks, &state->content, path));
     fm_wire batch;

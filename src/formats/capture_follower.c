@@ -74,7 +74,8 @@ static int read_rest(fm_follower *follower, int fd, size_t size)
     follower->seen = follower->decoded + (size_t)got;
     FM_TRY(resume(follower));
     FM_TRY(fm_reading_decode(reading, follower->path, skipped));
-    follower->decoded = skipped + (reading->cut ? reading->sound : content->size);
+    if (!reading->gzipped)
+        follower->decoded = skipped + (reading->cut ? reading->sound : content->size);
     return 0;
 }
 

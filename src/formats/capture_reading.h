@@ -13,6 +13,7 @@ typedef struct fm_reading {
     size_t harms;
     bool cut;         /* the last segment read ends inside a block */
     int64_t modified; /* of the last segment read, in Unix time */
+    bool gzipped;     /* the last segment was, so offsets in it are not those of its file */
 } fm_reading;
 
 /* Decodes `content`: the segment at `path`, less `skipped` bytes of blocks after its header. */
