@@ -1,9 +1,11 @@
 /* The one-screen report. */
+#include <limits.h>
 #include <string.h>
 
 #include "analyze/context.h"
 #include "base/text.h"
 #include "formats/load.h"
+#include "os/file.h"
 #include "render/phases.h"
 #include "render/ranks.h"
 #include "render/remarks.h"
@@ -344,16 +346,49 @@ static void put_spaces(fm_screen *screen, entries *spaces, int rows, int lines)
     put_more(screen, hidden, "spaces");
 }
 
-/* Names the command that gives the page, if a row is free. */
-static void put_hint(fm_screen *screen, const fm_job *job, int free_rows)
+#define LONGEST_HINTED_PATH 40 /* what fits in 80 columns, after the command */
+
+/* Whether the page would have a timeline or lines to show. */
+static bool has_more_to_show(const fm_job *job)
+{
+    FM_EACH (session, &job->sessions)
+        FM_EACH (space, &(*session)->spaces)
+            if ((*session)->sites.count ||
+                ((*session)->timeline != FM_TIMELINE_NONE &&
+                 fm_known(space->levels[fm_space_main_level(space)].peak)))
+                return true;
+    return false;
+}
+
+/* Another tool's file has just been named to `report`. A capture's summary may come from `run`. */
+static void word_hint(char *out, size_t size, const fm_job *job)
 {
     const fm_session *session = job->sessions.items[0];
-    bool usual = session->path && strstr(session->path, FM_DEFAULT_DIRECTORY "/");
-    if (free_rows < 1 || !session->spaces.count)
+    const char *path = session->path ? session->path : "";
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%.*s", (int)(fm_text_basename(path) - path), path);
+    if (fm_path_same(parent, FM_DEFAULT_DIRECTORY))
+        path = "";
+    else if (*parent && (job->sessions.count > 1 || strlen(path) > LONGEST_HINTED_PATH))
+        path = parent;
+    const char *quote = strpbrk(path, " \t!\"#$&()*;<>?[\\]`{|}~") ? "'" : "";
+    if (session->origin || strchr(path, '\''))
+        snprintf(out, size, "--html report.html");
+    else
+        snprintf(out, size, "floodmark report --html report.html%s%s%s%s", *path ? " " : "", quote,
+                 path, quote);
+}
+
+/* Names the command that gives the page, if a row is free and can hold it. */
+static void put_hint(fm_screen *screen, const fm_job *job, int free_rows)
+{
+    char command[PATH_MAX + 64];
+    word_hint(command, sizeof command, job);
+    if (free_rows < 1 || !has_more_to_show(job) || fm_text_length(command) > (size_t)screen->width)
         return;
     if (free_rows > 1)
         fm_screen_newline(screen);
-    fm_screen_put(screen, FM_PLAIN, "floodmark report --html report.html%s", usual ? "" : " PATH");
+    fm_screen_put(screen, FM_PLAIN, "%s", command);
     static const char gloss[] = "    shows this as an interactive page";
     if (screen->column + (int)sizeof gloss <= screen->width)
         fm_screen_put(screen, FM_DIM, "%s", gloss);
