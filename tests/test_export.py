@@ -1,9 +1,11 @@
 """`floodmark export` and `--prometheus-textfile`, checked with the real consumers."""
 
 import csv
+import gzip
 import io
 import json
 import re
+import shutil
 import subprocess
 import sys
 
@@ -100,6 +102,53 @@ def test_perfetto_has_counters_and_phases(run):
 def test_an_export_reads_back_with_the_same_peak(run, tmp_path, name, key, tolerance):
     (space,) = report(export(run.runs, name, tmp_path / "export"))["spaces"]
     assert abs(space[key] - run.space()[key]) <= tolerance
+    assert space["name"] == "host"
+
+
+def test_dates_are_never_invented(tmp_path):
+    log = tmp_path / "smi.csv"
+    log.write_text("index, memory.used\n0, 5\n0, 900\n0, 7\n")
+    for name in "gmprof", "stormlog":
+        done = floodmark("export", log, "-f", name)
+        assert (done.returncode, done.stdout) == (5, "")
+        assert "smi.csv does not say when" in done.stderr
+    events = json.loads(floodmark("export", log, "-f", "perfetto").stdout)["traceEvents"]
+    assert [event["ts"] for event in events if event["ph"] == "C"] == [0, 1, 2]
+
+
+def test_a_whole_devices_figure_stays_labelled(tmp_path):
+    log = tmp_path / "smi.csv"
+    log.write_text("timestamp, memory.used\n1760000000, 5\n1760000001, 900\n")
+    for name in "gmprof", "stormlog":
+        (space,) = report(export(log, name, tmp_path / name))["spaces"]
+        assert (space["used_peak_bytes"], space["used_basis"]) == (900 * MIB, "whole_device")
+
+
+def test_a_link_is_written_through(run, tmp_path):
+    (tmp_path / "real").write_text("old")
+    (tmp_path / "link").symlink_to("real")
+    assert export(run.runs, "csv", tmp_path / "link").is_symlink()
+    assert (tmp_path / "real").read_text() == export(run.runs, "csv")
+
+
+def test_a_gzipped_capture_reads_as_the_plain_one(run, tmp_path):
+    (session,) = (entry for entry in run.runs.iterdir() if entry.is_dir())
+    copy = shutil.copytree(session, tmp_path / "copy")
+    for segment in sorted(copy.iterdir()):
+        packed = segment.with_name(segment.name + ".gz")
+        packed.write_bytes(gzip.compress(segment.read_bytes()))
+        segment.unlink()
+    assert export(copy, "csv") == export(packed, "csv") == export(session, "csv")
+
+
+def test_the_hint_names_a_command_that_works(run, tmp_path):
+    (session,) = (entry for entry in run.runs.iterdir() if entry.is_dir())
+    shutil.copytree(session, tmp_path / "my runs" / "one")
+    shown = floodmark("report", "my runs", cwd=tmp_path).stdout
+    assert "floodmark report --html report.html 'my runs/one' " in shown
+    pasted = floodmark("report", "-", input="RuntimeError: CUDA error: out of memory\n").stdout
+    assert "out of memory" in pasted
+    assert "--html" not in pasted
 
 
 def test_pprof_itself_reads_the_profile(run, tmp_path):

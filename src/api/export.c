@@ -71,15 +71,16 @@ int fm_export_report(const char *to, const char *format, const char *space, cons
     if (!to)
         return write_stream(stdout, "the output", chosen, space, report);
 
-    /* A regular file is replaced only once the new one is whole. */
-    char draft[PATH_MAX];
+    /* A regular file is replaced only once the new one is whole, and a link to it stays a link. */
+    char draft[PATH_MAX], linked[PATH_MAX];
+    const char *target = realpath(to, linked) ? linked : to;
     bool special = !fm_known(fm_path_size(to)) && access(to, F_OK) == 0;
-    FM_TRY(special ? fm_path_format(draft, "%s", to) : fm_path_draft(draft, to));
+    FM_TRY(special ? fm_path_format(draft, "%s", to) : fm_path_draft(draft, target));
     FILE *stream = fopen(draft, "we");
     if (!stream)
         return fm_fail_errno(FM_EOUTPUT, "cannot write %s", to);
     int rc = write_stream(stream, to, chosen, space, report);
-    if ((fclose(stream) || (rc == 0 && !special && rename(draft, to) < 0)) && rc == 0)
+    if ((fclose(stream) || (rc == 0 && !special && rename(draft, target) < 0)) && rc == 0)
         rc = fm_fail_errno(FM_EOUTPUT, "cannot write %s", to);
     if (rc < 0 && !special)
         unlink(draft);

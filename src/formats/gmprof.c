@@ -94,6 +94,8 @@ static int begin_run(fm_session *session, const fm_gmprof *file)
     if (fm_number_read(&interval, file->interval.text))
         session->interval = fm_number_bytes(interval.value, FM_SECOND);
     uint32_t space;
+    if (strcmp(file->device.text, "host") == 0) /* only in Floodmark's own export */
+        return fm_session_space(&space, session, FM_SPACE_HOST, "host");
     return fm_session_space(&space, session, FM_SPACE_GPU, fm_format_gpu_name(device).text);
 }
 

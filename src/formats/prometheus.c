@@ -93,8 +93,10 @@ static int64_t value_of(const struct metric *metric, const fm_session *session, 
         return fm_series_at(&gauge->series, INT64_MAX);
     if (metric->figure != REFUSALS)
         return metric->figure == PEAK ? gauge->peak : space->limit;
-    /* Refusals are heard only where allocations are. */
-    int64_t count = fm_known(space->levels[FM_ALLOCATED].peak) ? 0 : FM_UNKNOWN;
+    /* Refusals are heard only where allocations are followed. */
+    bool heard =
+        fm_known(space->levels[FM_ALLOCATED].peak) && session->timeline != FM_TIMELINE_NONE;
+    int64_t count = heard ? 0 : FM_UNKNOWN;
     FM_EACH (event, &session->events)
         if (event->kind == FM_EVENT_REFUSAL && event->space == index)
             count = fm_add_known(count, event->count);

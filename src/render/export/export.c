@@ -47,9 +47,17 @@ int fm_export_choose(const fm_session **session, uint32_t *space, const fm_expor
             }
         }
     }
-    if (fm_known(best))
-        return 0;
-    return fm_fail(FM_EINPUT, "there are no %s to export", lines ? "stacks" : "readings");
+    const fm_session *named = fm_known(best) ? *session : export->job->sessions.items[0];
+    const char *name = named->path ? named->path : "the job";
+    if (!fm_known(best))
+        return fm_fail(FM_EINPUT, "%s has no %s to export%s%s", name, lines ? "stacks" : "readings",
+                       export->space ? " on " : "", export->space ? export->space : "");
+    if (!lines && (named->timeline != FM_TIMELINE_CLOCK || !fm_known(named->start_unix_ns)))
+        return fm_fail(FM_EINPUT,
+                       "%s does not say when its readings were taken, which this format needs: "
+                       "export it as csv or perfetto",
+                       name);
+    return 0;
 }
 
 int fm_export_prometheus(fm_export *export)

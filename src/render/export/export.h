@@ -19,7 +19,7 @@ void fm_export_drain(fm_export *export, bool all);
 bool fm_export_wants(const fm_export *export, const fm_space *space);
 
 /* For a format that holds one space: the one asked for, else the fullest GPU, else the host. With
- * `lines`, only spaces that have some count. */
+ * `lines`, only spaces that have some count. Without, its readings must have dates. */
 int fm_export_choose(const fm_session **session, uint32_t *space, const fm_export *export,
                      bool lines);
 

@@ -12,7 +12,7 @@ int fm_export_gmprof(fm_export *export)
     const fm_session *session = rows.session;
     const fm_space *space = &session->spaces.items[rows.space];
     fm_level level = fm_space_main_level(space);
-    int64_t start = FM_MAX(session->start_unix_ns, 0);
+    int64_t start = session->start_unix_ns;
     fm_gmprof_put_header(&export->text, NULL, FM_MAX(session->pid, 0), true,
                          space->name + (fm_text_starts(space->name, "gpu") ? 3 : 0),
                          FM_MAX(session->interval, 0), start);

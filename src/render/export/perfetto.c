@@ -25,7 +25,9 @@ static void begin_event(trace *out, const char *kind, const char *name, int64_t 
     fm_json_text(&out->json, "name", name);
     fm_json_integer(&out->json, "pid", out->pid);
     fm_json_integer(&out->json, "tid", thread);
-    fm_json_integer(&out->json, "ts", (time + out->offset) / 1000);
+    /* With no clock, times count readings, and each is given a microsecond. */
+    bool timed = out->session->timeline == FM_TIMELINE_CLOCK;
+    fm_json_integer(&out->json, "ts", timed ? (time + out->offset) / 1000 : FM_MAX(time, 0));
 }
 
 static void end_with_text(trace *out, const char *key, const char *text)

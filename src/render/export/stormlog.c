@@ -21,6 +21,8 @@ static fm_telemetry_event identify(const fm_session *session, uint32_t index, co
     if (space->kind == FM_SPACE_GPU)
         event.device_id =
             FM_MAX(strtol(space->name + strcspn(space->name, "0123456789"), NULL, 10), 0);
+    if (space->flags & FM_SPACE_WHOLE_DEVICE)
+        event.metadata = "{\"device_used_scope\": \"device_total\"}";
     event.world_size = FM_MAX(ranks->world_size, 1);
     for (size_t i = ranks->list.count; i-- > 0;) {
         const fm_rank *rank = &ranks->list.items[i];
