@@ -9,6 +9,7 @@ import stat
 import pytest
 from playwright.sync_api import sync_playwright
 from snapshots import SEGMENT, random_snapshot, segment
+from telemetry_support import as_jsonl, record
 
 from floodmark.telemetry_sink import AppendOnlyTelemetrySink, TelemetrySinkConfig
 from support import BUILD, MIB, PACKAGE_ENV, ROOT, Recording, execute, floodmark, record_script
@@ -327,8 +328,22 @@ def test_the_theme_follows_the_system_and_a_key(view, run):
     page.emulate_media(color_scheme="light")
 
 
+def test_stormlogs_alerts_are_marked_where_they_began(view, tmp_path):
+    def alert(tick, kind):
+        return record(tick, event_type=kind, context=f"{kind} at {tick}% {HOSTILE}")
+
+    alerts = [alert(tick, "warning") for tick in (10, 11, 12, 50)] + [alert(12, "critical")]
+    (tmp_path / "events").write_text(as_jsonl([record(tick) for tick in range(101)] + alerts))
+    page = view("report", tmp_path / "events")
+    page.mouse.move(*at(page, 0.1))
+    page.get_by_text(f"warning at 10% {HOSTILE} (the first of 3)").wait_for()
+    page.mouse.move(*at(page, 0.5))
+    page.get_by_text(f"warning at 50% {HOSTILE}").wait_for()
+
+
 def test_where_the_page_is_written(run, tmp_path):
-    assert "floodmark report --html report.html" in run.done.stderr
+    shown = floodmark("report", run.runs.name, cwd=run.runs.parent).stdout
+    assert f"floodmark report --html report.html {run.runs.name}/" in shown
     assert floodmark("report", run.runs, "--html", "-").stdout.startswith("<!doctype html>")
     assert floodmark("report", run.runs, "--html", os.devnull).returncode == 0
     assert stat.S_ISCHR(os.stat(os.devnull).st_mode)

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from telemetry_support import as_jsonl, record
 
 from support import (
     BUILD,
@@ -339,6 +340,15 @@ def test_exports_hold_the_job_in_view(terminal, recording):
     terminal.press("C-u")
     terminal.enter(str(saved["j"]))
     terminal.wait("This file has levels, but no lines")
+
+
+def test_stormlogs_alerts_are_listed(terminal):
+    alerts = [record(tick, event_type="critical", context=f"at {tick}%") for tick in (7, 8)]
+    (terminal.directory / "events").write_text(as_jsonl([record(0), *alerts, record(20)]))
+    terminal.top(terminal.directory / "events")
+    terminal.wait("q quit")
+    terminal.press("4")
+    assert "at 8%" not in terminal.wait("critical", "logged: at 7%")
 
 
 def test_ranks_sessions_and_thresholds(terminal):

@@ -11,6 +11,7 @@
 enum {
     SORTED_ROWS = 16384, /* rows are put in order of time within a window of this many */
     DEVICE_LIMIT = 1024,
+    ALERT_LIMIT = 500,
 };
 
 /* 31 years. Times stay far enough from INT64_MAX for analyses to add them. */
@@ -40,14 +41,22 @@ typedef struct device {
     bool shared;  /* `free` is the driver's too, and so tells of other programs */
 } device;
 
+/* An alert, which Stormlog repeats at every tick for as long as its condition lasts. */
+typedef struct alert {
+    fm_event event; /* the first; its time is Unix time */
+    int64_t latest;
+} alert;
+
 struct fm_stormlog_run {
     fm_session *session;
     FM_VEC(step) steps;     /* not yet in the session */
     FM_VEC(device) devices; /* by space */
     fm_map open;            /* spans, by scope */
+    FM_VEC(alert) alerts;
+    fm_map last_alert; /* by space and wording */
     fm_buf scratch;
     int64_t rows, latest, late, outages;
-    bool disordered;
+    bool disordered, too_many_alerts;
 };
 
 int fm_stormlog_run_create(fm_stormlog_run **out, fm_session *session,
@@ -110,6 +119,33 @@ static int read_phase(step *out, fm_stormlog_run *run, const fm_json_value *scop
     return 0;
 }
 
+static int read_alert(fm_stormlog_run *run, uint32_t space, const fm_telemetry_event *row)
+{
+    const char *text = row->context && *row->context ? row->context : row->event_type;
+    bool critical = strcmp(row->event_type, "critical") == 0;
+    uint64_t key = fm_map_hash(text, strcspn(text, "0123456789"), 2 * (uint64_t)space + critical);
+    uint32_t index = fm_map_get(&run->last_alert, key);
+    int64_t pause = FM_MAX(3 * run->session->interval, FM_SECOND);
+    if (index != FM_NONE && llabs(row->timestamp_ns - run->alerts.items[index].latest) <= pause) {
+        run->alerts.items[index].latest = row->timestamp_ns;
+        run->alerts.items[index].event.count++;
+        return 0;
+    }
+    run->too_many_alerts |= run->alerts.count == ALERT_LIMIT;
+    if (run->too_many_alerts)
+        return 0;
+    alert added = {fm_event_blank(FM_EVENT_ALERT), row->timestamp_ns};
+    added.event.flags = critical ? FM_EVENT_CRITICAL : 0;
+    added.event.space = space;
+    added.event.process = 0;
+    added.event.time = row->timestamp_ns;
+    char printable[160];
+    fm_text_printable(printable, sizeof printable, text);
+    FM_TRY(fm_pool_keep(&added.event.text, &run->session->pool, printable));
+    FM_TRY(fm_map_put(&run->last_alert, key, (uint32_t)run->alerts.count));
+    return FM_PUSH(&run->alerts, added);
+}
+
 static int classify(step *out, fm_stormlog_run *run, const fm_telemetry_row *row)
 {
     const char *type = row->event.event_type;
@@ -119,6 +155,8 @@ static int classify(step *out, fm_stormlog_run *run, const fm_telemetry_row *row
             out->kind = strcmp(type, "phase_enter") == 0 ? ENTER : EXIT;
     } else if (fm_telemetry_is_oom(row)) {
         out->kind = REFUSAL;
+    } else if (strcmp(type, "warning") == 0 || strcmp(type, "critical") == 0) {
+        return read_alert(run, out->space, &row->event);
     }
     return 0;
 }
@@ -300,6 +338,28 @@ static int add_bundle(fm_session *session, const fm_telemetry_entry *entry)
     return 0;
 }
 
+/* They go before the refusals, since a view that is short of room keeps the last events. */
+static int add_alerts(fm_stormlog_run *run)
+{
+    fm_session *session = run->session;
+    size_t refusals = session->events.count, count = run->alerts.count;
+    if (!count)
+        return 0;
+    FM_TRY(FM_RESERVE(&session->events, refusals + count));
+    fm_event *events = session->events.items;
+    memmove(events + count, events, refusals * sizeof *events);
+    session->events.count += count;
+    for (size_t i = 0; i < count; i++) {
+        events[i] = run->alerts.items[i].event;
+        events[i].time =
+            FM_MIN(FM_MAX(events[i].time - session->start_unix_ns, 0), session->duration);
+    }
+    if (!run->too_many_alerts)
+        return 0;
+    return fm_session_note(session, false, "Only the file's first %d alerts are shown.",
+                           ALERT_LIMIT);
+}
+
 int fm_stormlog_run_finish(fm_stormlog_run *run, const fm_telemetry_entry *entry)
 {
     fm_session *session = run->session;
@@ -316,6 +376,7 @@ int fm_stormlog_run_finish(fm_stormlog_run *run, const fm_telemetry_entry *entry
     FM_TRY(add_bundle(session, entry));
     if (entry->oom_directory)
         FM_TRY(fm_bundle_lines_add(session, entry->oom_directory));
+    FM_TRY(add_alerts(run));
     for (uint32_t space = 0; space < run->devices.count; space++)
         FM_TRY(judge_space(session, space, &run->devices.items[space]));
     if (run->outages)
@@ -337,6 +398,8 @@ void fm_stormlog_run_free(fm_stormlog_run *run)
         return;
     FM_RELEASE(&run->steps);
     FM_RELEASE(&run->devices);
+    FM_RELEASE(&run->alerts);
+    fm_map_free(&run->last_alert);
     fm_map_free(&run->open);
     fm_buf_free(&run->scratch);
     free(run);

@@ -112,12 +112,14 @@ typedef enum fm_event_kind {
     FM_EVENT_OOM_KILL, /* the kernel's counter rose; `process` died then, using `bytes` */
     FM_EVENT_VANISHED, /* `process` ended without running its exit handlers, using `bytes` */
     FM_EVENT_SPIKE,    /* the largest passing block of a peak: `bytes`, for `duration` */
+    FM_EVENT_ALERT,    /* another tool's warning, in `text`, as its condition began */
 } fm_event_kind;
 
 enum {
     FM_EVENT_RESUMED = 1 << 0,  /* the process allocated in that space again */
     FM_EVENT_SURVIVED = 1 << 1, /* and it ran on for long */
     FM_EVENT_INFERRED = 1 << 2, /* the stack is a guess */
+    FM_EVENT_CRITICAL = 1 << 3, /* of an alert */
 };
 
 #define FM_SURVIVAL (5 * FM_SECOND) /* how long is long, for FM_EVENT_SURVIVED */

@@ -83,6 +83,8 @@ static const char *event_name(const fm_event *event)
         return "kill";
     case FM_EVENT_VANISHED:
         return "vanished";
+    case FM_EVENT_ALERT:
+        return event->flags & FM_EVENT_CRITICAL ? "critical" : "warning";
     default:
         return NULL;
     }

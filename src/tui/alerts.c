@@ -70,8 +70,13 @@ static int add_events(tui_alerts *out, const fm_session *session)
         tui_alert alert = {session,     event->space, fm_event_rank(session, event),
                            FM_CRITICAL, event->time,  "had a process killed for lack of memory"};
         if (event->space == FM_NONE ||
-            (event->kind != FM_EVENT_REFUSAL && event->kind != FM_EVENT_OOM_KILL))
+            (event->kind != FM_EVENT_REFUSAL && event->kind != FM_EVENT_OOM_KILL &&
+             event->kind != FM_EVENT_ALERT))
             continue;
+        if (event->kind == FM_EVENT_ALERT) {
+            alert.severity = event->flags & FM_EVENT_CRITICAL ? FM_CRITICAL : FM_WARNING;
+            snprintf(alert.text, sizeof alert.text, "logged: %s", event->text);
+        }
         if (event->kind == FM_EVENT_REFUSAL)
             snprintf(alert.text, sizeof alert.text, "refused a request%s%s",
                      fm_known(event->bytes) ? " for " : "",

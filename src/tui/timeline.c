@@ -111,6 +111,11 @@ int tui_timeline_draw(tui_timeline *timeline, const tui_app *app, tui_box box, t
     fm_chart_free(&chart);
     tui_plot_draw(plot, box);
 
+    FM_EACH (event, &session->events)
+        if (event->space == shown.index && event->kind == FM_EVENT_ALERT)
+            mark(plot, box, event->time,
+                 tui_severity_ink(event->flags & FM_EVENT_CRITICAL ? FM_CRITICAL : FM_WARNING),
+                 "!");
     int64_t peak = fm_moment_time(session, shown.index, FM_AT_PEAK);
     mark(plot, box, fm_known(peak) ? peak : space->levels[fm_space_main_level(space)].peak_time,
          TUI_BOLD, "^");

@@ -3,6 +3,10 @@
 const SNAP_PIXELS = 4;
 
 function eventMark(event) {
+  if (event.kind === "warning" || event.kind === "critical") {
+    const text = event.text + (event.count > 1 ? ` (the first of ${event.count})` : "");
+    return { time: event.time, critical: false, alert: true, label: event.kind, text };
+  }
   const verb = { refusal: "refused", kill: "OOM kill, using", vanished: "process vanished, using" }[
     event.kind
   ];
@@ -21,7 +25,8 @@ function eventMark(event) {
 function listMarks(space, findings) {
   const marks = space.events.map(eventMark);
   for (const { time, from, to, title, message } of findings) {
-    const twin = from === null && marks.find((mark) => mark.time === time && !mark.judged);
+    const twin =
+      from === null && marks.find((mark) => mark.time === time && !mark.judged && !mark.alert);
     if (twin) Object.assign(twin, { label: title, judged: true });
     else if ((from ?? time) !== null)
       marks.push({
