@@ -118,11 +118,17 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
 
     fm_buf message = {0};
     describe_request(&message, &finding, event, &shortage);
-    finding.advice = explain(&message, session, event, &shortage);
+    const fm_finding *leak = fm_findings_about(findings, "leak", session, event->space);
+    if (shortage.cause == FM_CAUSE_FRAGMENTED && leak && leak->bytes > shortage.idle) {
+        shortage.cause = FM_CAUSE_FULL;
+        fm_buf_printf(&message, " A leak filled the card; only %s was stranded in its pool.",
+                      fm_bytes_label(shortage.idle).text);
+    } else {
+        finding.advice = explain(&message, session, event, &shortage);
+    }
     if (shortage.cause <= FM_CAUSE_FULL || shortage.cause == FM_CAUSE_CAPPED)
         name_holder(&message, findings, &finding);
-    if (!finding.advice || (shortage.cause == FM_CAUSE_CAPPED &&
-                            fm_findings_about(findings, "leak", session, event->space)))
+    if (!finding.advice || (shortage.cause == FM_CAUSE_CAPPED && leak))
         finding.advice = fm_advice_to_shrink(findings, &finding, FM_AT_OOM);
     if (count > 1)
         fm_buf_printf(&message, " It was the last of %" PRId64 " refused requests.", count);

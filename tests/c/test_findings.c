@@ -218,6 +218,26 @@ static void only_the_kernels_counter_makes_an_oom_kill(void **state)
     assert_says(message, "Other processes held 2.0 GiB");
 }
 
+static void a_leak_outweighs_a_little_fragmentation(void **state)
+{
+    scene *s = *state;
+    int64_t held = 1000 + TICKS * 20;
+    add_space(s, FM_SPACE_GPU, held + held / 10 + 50);
+    add_ramp(s, FM_ALLOCATED, 1000, 20);
+    add_site(s, 5, FM_UNKNOWN, 0, 20);
+    fm_event refusal = fm_event_blank(FM_EVENT_REFUSAL);
+    refusal.space = s->space;
+    refusal.time = TICKS * TENTH;
+    refusal.bytes = 100 * FM_MIB;
+    refusal.levels[FM_ALLOCATED] = held * FM_MIB;
+    refusal.levels[FM_RESERVED] = refusal.levels[FM_EVERYONE] = (held + held / 10) * FM_MIB;
+    assert_ok(FM_PUSH(&s->session->events, refusal));
+    analyze(s);
+    const fm_finding *oom = fm_findings_about(&s->findings, "oom", s->session, s->space);
+    assert_says(oom ? oom->message : "", "A leak filled the card");
+    assert_says(oom ? oom->advice : "", "Fix the leak first");
+}
+
 static void a_cache_that_fills_the_card_is_neither_tight_nor_fragmented(void **state)
 {
     add_space(*state, FM_SPACE_GPU, 10000);
@@ -400,6 +420,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scene_test(a_level_alone_gives_the_rate_and_the_time_left),
         scene_test(imports_never_leak),
+        scene_test(a_leak_outweighs_a_little_fragmentation),
         scene_test(an_inferred_site_gives_no_line_but_its_holder_may),
         scene_test(the_holder_is_what_grows_and_not_what_is_large),
         scene_test(one_kept_graph_is_one_leak),
