@@ -1,6 +1,8 @@
 """A tracker's phases, and rebuilding them from events."""
 
+import gc
 import random
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -91,3 +93,26 @@ def test_active_spans_agree_with_a_scan(count):
     for time in range(-1, 260):
         active = [s for s in spans if s.start_ns <= time <= s.end_ns]
         assert index.active_spans(timestamp_ns=time, session_id="s") == active
+
+
+def test_handles_keep_nothing_alive():
+    class Tensor:
+        pass
+
+    tensor, tracker = Tensor(), CPUMemoryTracker(3600)
+    with tracker:
+        with tracker.phase("closed", metadata={"tensor": tensor}) as closed:
+            tracker.enter_phase("inner").close()
+        with pytest.raises(TypeError):
+            tracker.enter_phase("refused", metadata=7)
+        assert tracker.enter_phase("left open").path == ("left open",)
+    tracker.unentered = tracker.phase("in a cycle", metadata={"tensor": tensor})
+    held = weakref.ref(tensor), weakref.ref(tracker)
+    run = weakref.ref(tracker._run)
+    del tensor, tracker
+    gc.collect()
+    assert [reference() for reference in held] == [None, None]
+    assert closed.scope_id.endswith(":1")
+    del closed
+    gc.collect()
+    assert run() is None

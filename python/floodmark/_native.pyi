@@ -1,5 +1,9 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, final
+
+from floodmark._phase_handle import PhaseHandle
+from floodmark._run import Run
+from floodmark._tracking import Tracker as _Owner
 
 VERSION: str
 
@@ -57,6 +61,26 @@ def phase_enter(name: str, /) -> object:
 
 def phase_exit(token: object, /) -> None:
     """On any thread and in any order. A second exit does nothing."""
+
+class PhaseProtocolError(RuntimeError): ...
+
+_Stay = TypeVar("_Stay", bound=PhaseStay)
+
+class PhaseStay:
+    """The base of PhaseHandle. `_tracker` and `_metadata` are None once it is entered."""
+
+    name: str
+    closed: bool
+    _tracker: _Owner | None
+    _metadata: Mapping[str, Any] | None
+    _run: Run | None
+    _parent: PhaseHandle | None
+    _sequence: int
+    def __init__(
+        self, tracker: _Owner, name: str, metadata: Mapping[str, Any] | None, /
+    ) -> None: ...
+    def __enter__(self: _Stay) -> _Stay: ...
+    def __exit__(self, kind: object, error: object, traceback: object, /) -> None: ...
 
 # Telemetry. Events and session summaries cross as dicts.
 TELEMETRY_KEYS: list[str]
@@ -119,11 +143,6 @@ class Tracker:
 
     def read(self) -> tuple[Any, Any, Any, Any, Any, Any, Any]: ...
     def note(self, event_type: str, context: str, metadata: dict[str, Any], /) -> None: ...
-    def enter(self, parent: object, name: str, thread: str, attributes: object, /) -> object:
-        """A phase's scope, or None unless it is running."""
-
-    def leave(self, scope: object, /) -> bool: ...
-    def sequence(self, scope: object, /) -> int: ...
     def await_alert(self, timeout_ns: int, /) -> dict[str, Any] | None:
         """Empty after the timeout, and None once it has stopped and no alert is left."""
 

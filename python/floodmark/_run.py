@@ -63,6 +63,13 @@ def _outlasts(thread: threading.Thread | None, timeout: float) -> bool:
     return thread.is_alive()
 
 
+class _Phases(threading.local):
+    """Each thread, with its open phases."""
+
+    def __init__(self) -> None:
+        self.here: tuple[threading.Thread, list[object]] = threading.current_thread(), []
+
+
 class Run:
     """It can take events before `start`, for a tracker that was never started."""
 
@@ -81,7 +88,7 @@ class Run:
         self.running = self.started = False
         # Set in a forked child, which must not touch `core`.
         self.abandoned = False
-        self.phases = threading.local()
+        self.phases = _Phases()
         hooked = adapter.listen()
         # Whether only Python can read the source.
         self.polled = not (hooked or adapter.on_host)

@@ -3,8 +3,6 @@
 
 #include "telemetry.h"
 
-#define SCOPE "floodmark.phase_scope"
-
 /* A converter for "O&": None, and what no size can be, are unknown. */
 static int to_size(PyObject *value, void *out)
 {
@@ -155,8 +153,7 @@ static PyObject *read_now(PyObject *self, PyObject *unused)
     return fm_py_reading(&reading);
 }
 
-/* A note of two strs and an object, which may be None. NULL with an exception set. */
-static fm_track_note *make_note(PyObject *text, PyObject *label, PyObject *object)
+fm_track_note *fm_py_note(PyObject *text, PyObject *label, PyObject *object)
 {
     PyObject *strs[] = {text, label}, *escaped[] = {NULL, NULL};
     const char *parts[] = {NULL, NULL};
@@ -184,55 +181,12 @@ static PyObject *add_note(PyObject *self, PyObject *arguments)
     PyObject *type, *context, *metadata;
     if (!PyArg_ParseTuple(arguments, "UUO!", &type, &context, &PyDict_Type, &metadata))
         return NULL;
-    fm_track_note *note = make_note(context, type, metadata);
+    fm_track_note *note = fm_py_note(context, type, metadata);
     if (!note)
         return NULL;
     FM_UNLOCKED(fm_tracker_note(fm_py_tracker_of(self), note));
     fm_track_note_free(note);
     Py_RETURN_NONE;
-}
-
-static void free_scope(PyObject *capsule)
-{
-    fm_track_note_free(PyCapsule_GetPointer(capsule, SCOPE));
-}
-
-static PyObject *enter(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
-{
-    if (count != 4) {
-        PyErr_SetString(PyExc_TypeError, "enter() takes 4 arguments");
-        return NULL;
-    }
-    fm_track_note *parent = NULL;
-    if (arguments[0] != Py_None && !(parent = PyCapsule_GetPointer(arguments[0], SCOPE)))
-        return NULL;
-    fm_track_note *scope = make_note(arguments[1], arguments[2], arguments[3]);
-    PyObject *capsule = scope ? PyCapsule_New(scope, SCOPE, free_scope) : NULL;
-    if (!capsule) {
-        fm_track_note_free(scope);
-        return NULL;
-    }
-    scope->parent = fm_track_note_keep(parent);
-    scope->thread_id = PyThread_get_thread_ident();
-    if (fm_tracker_boundary(fm_py_tracker_of(self), FM_TRACK_PHASE_ENTER, scope))
-        return capsule;
-    Py_DECREF(capsule);
-    Py_RETURN_NONE;
-}
-
-static PyObject *leave(PyObject *self, PyObject *capsule)
-{
-    fm_track_note *scope = PyCapsule_GetPointer(capsule, SCOPE);
-    if (!scope)
-        return NULL;
-    return PyBool_FromLong(fm_tracker_boundary(fm_py_tracker_of(self), FM_TRACK_PHASE_EXIT, scope));
-}
-
-static PyObject *sequence(PyObject *self, PyObject *capsule)
-{
-    (void)self;
-    const fm_track_note *scope = PyCapsule_GetPointer(capsule, SCOPE);
-    return scope ? PyLong_FromLongLong(scope->sequence) : NULL;
 }
 
 int fm_py_add_tracker(PyObject *module)
@@ -248,9 +202,6 @@ int fm_py_add_tracker(PyObject *module)
         {"supply", supply, METH_VARARGS, NULL},
         {"read", read_now, METH_NOARGS, NULL},
         {"note", add_note, METH_VARARGS, NULL},
-        {"enter", (PyCFunction)(void (*)(void))enter, METH_FASTCALL, NULL},
-        {"leave", leave, METH_O, NULL},
-        {"sequence", sequence, METH_O, NULL},
         {"await_alert", fm_py_tracker_await_alert, METH_VARARGS, NULL},
         {"count", fm_py_tracker_count, METH_VARARGS, NULL},
         {"events", fm_py_tracker_events, METH_VARARGS, NULL},
@@ -266,5 +217,5 @@ int fm_py_add_tracker(PyObject *module)
     PyObject *type = PyType_FromSpec(&spec);
     int rc = type ? PyModule_AddObjectRef(module, "Tracker", type) : -1;
     Py_XDECREF(type);
-    return rc;
+    return rc < 0 ? rc : fm_py_add_phase_handle(module);
 }

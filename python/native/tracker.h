@@ -29,6 +29,11 @@ int fm_meter_torch(fm_meter *out, int device);
 
 PyObject *fm_py_reading(const fm_reading *reading);
 
+/* A note of two strs and an object, which may be None. NULL with an exception set. */
+fm_track_note *fm_py_note(PyObject *text, PyObject *label, PyObject *object);
+
+int fm_py_add_phase_handle(PyObject *module);
+
 PyObject *fm_py_tracker_await_alert(PyObject *self, PyObject *arguments);
 PyObject *fm_py_tracker_count(PyObject *self, PyObject *arguments);
 PyObject *fm_py_tracker_events(PyObject *self, PyObject *arguments);
