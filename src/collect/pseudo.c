@@ -74,12 +74,17 @@ int64_t fm_pseudo_number(const char *text)
 {
     if (!text || *text < '0' || *text > '9')
         return FM_UNKNOWN;
-    char *end;
-    unsigned long long value = strtoull(text, &end, 10);
+    /* Every tick comes here with cold caches, where strtoull() and its locale are slow. */
+    uint64_t value = 0;
+    for (; *text >= '0' && *text <= '9'; text++)
+        if ((value = value * 10 + (uint64_t)(*text - '0')) > (uint64_t)FM_BYTES_MAX)
+            return FM_UNKNOWN;
     int64_t unit = 1;
-    if (fm_text_starts(end, " kB") || fm_text_starts(end, " KiB"))
+    if (text[0] != ' ' || text[1] <= '9')
+        return (int64_t)value;
+    if (fm_text_starts(text, " kB") || fm_text_starts(text, " KiB"))
         unit = FM_KIB;
-    else if (fm_text_starts(end, " MiB"))
+    else if (fm_text_starts(text, " MiB"))
         unit = FM_MIB;
     return value > (uint64_t)(FM_BYTES_MAX / unit) ? FM_UNKNOWN : (int64_t)value * unit;
 }

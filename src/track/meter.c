@@ -20,6 +20,7 @@ typedef struct resident {
     int64_t page, high_water;
     int64_t size, read_at;
     long activity[2]; /* at the last boundary, and at the last tick */
+    long max_rss;     /* KiB */
     fm_buf text;
 } resident;
 
@@ -34,6 +35,11 @@ static int64_t risen_high(resident *meter, bool tick)
         return FM_UNKNOWN;
     meter->activity[tick] = activity;
     int64_t before = meter->high_water;
+    /* ru_maxrss is the same mark, unless a larger program ran here before an exec. */
+    bool still = usage.ru_maxrss == meter->max_rss;
+    meter->max_rss = usage.ru_maxrss;
+    if (still && fm_known(before) && llabs(usage.ru_maxrss * FM_KIB - before) < NOISE)
+        return FM_UNKNOWN;
     if (fm_pseudo_read(&meter->text, &meter->status, "/proc/self/status") == 0)
         meter->high_water = fm_pseudo_field(&meter->text, "VmHWM");
     return fm_known(before) && meter->high_water > before ? meter->high_water : FM_UNKNOWN;

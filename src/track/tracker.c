@@ -11,6 +11,8 @@
 #define DETAIL_PERIOD_MIN (50 * FM_MILLISECOND)
 /* How late a tick can come on a busy machine, or behind a slow driver. */
 #define LATE_TICK (300 * FM_MILLISECOND)
+/* About how long the kernel lets a busy thread run before one that has woken. */
+#define SLICE (5 * FM_MILLISECOND)
 #define CORE_FIELDS "allocator_allocated_bytes allocator_reserved_bytes device_used_bytes"
 
 struct fm_tracker {
@@ -27,13 +29,13 @@ struct fm_tracker {
     fm_charge_source charge;
 
     fm_monitor state; /* guards the rest, briefly; woken by an alert */
-    fm_journal journal;
     fm_meter meter;
     fm_charge_figures figures;
     fm_reading supplied;
     int64_t supplied_peak, supplied_high;
     bool running;
     int64_t started_ns, started_at, stopped_at;
+    fm_journal journal;
 };
 
 static int keep_strings(fm_telemetry_event *event, fm_pool *pool)
@@ -209,7 +211,8 @@ static void *sample(void *argument)
 {
     fm_tracker *tracker = argument;
     int64_t interval = tracker->interval_ns;
-    fm_thread_be_prompt();
+    if (interval <= SLICE)
+        fm_thread_be_prompt();
     for (int64_t due = tracker->started_at; await_step(tracker, &due, interval, 0);)
         tick(tracker, due + interval + LATE_TICK);
     return NULL;
