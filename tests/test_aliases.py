@@ -143,3 +143,14 @@ def test_type_checkers_see_every_alias(tmp_path):
     errors = [line for line in done.stdout.splitlines() if ": error:" in line]
     assert len(errors) == 1, done.stdout + done.stderr
     assert "max_events" in errors[0]
+
+
+def test_tfmemprof_is_the_tensorflow_package():
+    source = (
+        "import sys, tfmemprof.tracker, stormlog.tensorflow as new; from tfmemprof import profiler;"
+        "assert tfmemprof is new and tfmemprof.tracker.MemoryTracker is new.MemoryTracker;"
+        "assert profiler.TFMemoryProfiler is new.TFMemoryProfiler;"
+        "assert 'tensorflow' not in sys.modules"
+    )
+    done = execute(sys.executable, "-c", source, env=PACKAGE_ENV)
+    assert done.returncode == 0, done.stderr
