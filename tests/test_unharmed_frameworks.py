@@ -76,13 +76,13 @@ os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp(dir=".")
 import torch
 torch.manual_seed(0)
 
-@torch.compile
-def blend(x):  # compiled
+@torch.compile  # compiled
+def blend(x):
     return (x.sin() * 2 + x).relu()
 
 x = torch.randn(16 << 20)  # input
 for step in range(5):
-    y = blend(x)  # output
+    y = blend(x)
 print(y[::4096].sum().item().hex())
 """
 
@@ -90,7 +90,8 @@ print(y[::4096].sum().item().hex())
 def test_torch_compile(tmp_path):
     run = as_if_bare(tmp_path, sys.executable, COMPILED)
     assert run.held("input", "at_end") == pytest.approx(64 * MIB, abs=2 * MIB)
-    assert run.held("output", "at_end") + run.held("compiled", "at_end") >= 64 * MIB
+    # PyTorch numbers the code that it substitutes as the first line of the function.
+    assert run.held("compiled", "at_end") == pytest.approx(64 * MIB, abs=2 * MIB)
     assert alarms(run) == []
 
 

@@ -44,10 +44,10 @@ print(signal.sigwait(wanted).name)
 """
 
 
-@pytest.mark.parametrize("blow", ["kill -HUP 0", "read key"])
+@pytest.mark.parametrize("blow", ["kill -HUP 0", "true"], ids=["hang up", "ctrl c"])
 def test_a_job_that_left_the_session_hears_no_hang_up_or_ctrl_c(start, blow):
     # SIGTERM is always relayed, and after the others, whose numbers are lower.
-    shell = f"""trap : HUP INT; "$@" & read go; echo armed; {blow}; kill $!; wait $!"""
-    keys = [(b"ready", b"\n"), *([(b"armed", b"\x03")] if blow == "read key" else [])]
+    shell = f"""trap 'kill $!' HUP INT; "$@" & read go; echo armed; {blow}; wait $!; wait"""
+    keys = [(b"ready", b"\n"), *([(b"armed", b"\x03")] if blow == "true" else [])]
     _, screen = on_terminal(["/bin/sh", "-c", shell, "sh", *start(DETACHED)], keys)
     assert screen.rstrip().endswith("SIGTERM")
