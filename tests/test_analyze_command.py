@@ -114,3 +114,15 @@ def test_input_that_is_not_telemetry(tmp_path):
     write_rank(path, [1, 2])
     assert "s9" in script("gpumemprof", "analyze", path, "--session-id", "s9", status=5).stderr
     script("gpumemprof", "analyze", status=2)
+
+
+def test_the_input_is_never_overwritten(tmp_path):
+    path = write_rank(tmp_path / "track.json", [1, 2])
+    before = path.read_bytes()
+    for command in (
+        ("gpumemprof", "analyze", path, "--output"),
+        ("tfmemprof", "analyze", "--input", path, "--report"),
+        ("gmprof", "report", path, "-o"),
+    ):
+        assert "is the input" in script(*command, path, status=2).stderr
+    assert path.read_bytes() == before

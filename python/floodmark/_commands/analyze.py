@@ -19,6 +19,7 @@ from floodmark._commands.common import (
     note,
     prepare_output,
     printable,
+    protect_input,
     say,
     write_text,
 )
@@ -234,6 +235,7 @@ def analyze(framework: Framework, options: Namespace) -> int:
     if picture and output and not options.format and not output.endswith((".json", ".txt")):
         picture = os.path.join(output, picture)
         output = None
+    protect_input(options.input or options.path, output, options.report, picture or None)
     analysis = Analysis(framework, options, options.input or options.path)
     for warning in analysis.report.get("warnings", ()):
         note(f"Warning: {warning}")

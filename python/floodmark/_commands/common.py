@@ -88,6 +88,14 @@ def prepare_output(path: str) -> None:
         raise Failure(USAGE, f"cannot write {path}: {error.strerror}") from error
 
 
+def protect_input(source: str, *outputs: str | None) -> None:
+    """Naming the input as an output is an easy slip, and must not cost the recording."""
+    for output in filter(None, outputs):
+        with suppress(OSError):
+            if os.path.samefile(source, output):
+                raise Failure(USAGE, f"{output} is the input, and would be overwritten")
+
+
 def write_text(path: str, text: str) -> None:
     with open(path, "w", encoding="utf-8", errors="replace", newline="") as file:
         file.write(text)

@@ -22,6 +22,7 @@ from floodmark._commands.common import (
     number,
     prepare_output,
     printable,
+    protect_input,
     say,
     subcommand,
     write_text,
@@ -52,6 +53,7 @@ def _warn(warnings: list[str]) -> None:
 
 
 def _report(options: argparse.Namespace) -> int:
+    protect_input(options.dat, options.output)
     with failing_as(INPUT, ValueError):
         text, warnings = _native.gmprof_report(os.fsencode(options.dat))
     _warn(warnings)
@@ -68,6 +70,7 @@ def _has_display() -> bool:
 
 
 def _plot(options: argparse.Namespace) -> int:
+    protect_input(options.dat, options.output)
     with failing_as(INPUT, ValueError):
         (rows, command, device), warnings = _native.gmprof_series(os.fsencode(options.dat))
     _warn(warnings)
