@@ -81,3 +81,11 @@ def test_check_fails_on_a_leak(tmp_path):
     """
     done = floodmark("check", "--no-leak", record_script(tmp_path, source).runs)
     assert (done.returncode, "job.py:4" in done.stdout) == (4, True)
+
+
+def test_files_are_named_and_no_leak_is_ruled_out_without_times(tmp_path):
+    (tmp_path / "a.csv").write_text("index, memory.used\n0, 5\n0, 900\n")
+    done = floodmark("check", "--no-leak", "a.csv", cwd=tmp_path)
+    assert (done.returncode, "Leaks were not judged" in done.stdout) == (0, True)
+    heading = floodmark("diff", "a.csv", "a.csv", cwd=tmp_path).stdout.splitlines()[0]
+    assert heading.split() == ["before", "unknown", "a.csv"]

@@ -82,9 +82,16 @@ static int forbid(fm_gates *gates, const char *name, const fm_findings *findings
     return add(gates, name, true, &message);
 }
 
-int fm_gate_no_leak(fm_gates *gates, const fm_findings *findings)
+int fm_gate_no_leak(fm_gates *gates, const fm_job *job, const fm_findings *findings)
 {
-    return forbid(gates, "no_leak", findings, "leak", "No leak was found.");
+    bool timed = false;
+    FM_EACH (session, &job->sessions)
+        FM_EACH (space, &(*session)->spaces)
+            timed |= (*session)->timeline == FM_TIMELINE_CLOCK &&
+                     fm_known(space->levels[fm_space_main_level(space)].peak);
+    return forbid(gates, "no_leak", findings, "leak",
+                  timed ? "No leak was found."
+                        : "Leaks were not judged: there are no timed readings.");
 }
 
 int fm_gate_no_critical(fm_gates *gates, const fm_findings *findings)

@@ -26,7 +26,7 @@ static int judge(fm_gates *out, const fm_report *report, const fm_check_options 
     for (size_t i = 0; i < gates->limit_count; i++)
         FM_TRY(fm_gate_max_peak(out, &report->job, gates->limits[i].space, gates->limits[i].bytes));
     if (gates->no_leak)
-        FM_TRY(fm_gate_no_leak(out, &report->findings));
+        FM_TRY(fm_gate_no_leak(out, &report->job, &report->findings));
     if (gates->baseline) {
         fm_diff diff;
         int rc = fm_diff_make(&diff, &gates->baseline->job, &report->job);

@@ -77,8 +77,9 @@ void fm_render_diff_text(fm_screen *screen, const fm_diff *diff, int lines)
         const fm_session *session = diff->jobs[side]->sessions.items[0];
         fm_screen_put(screen, FM_DIM, "%-7s %s  ", side_names[side],
                       fm_date_label(session->start_unix_ns).text);
+        const char *name = session->origin && session->path ? session->path : session->id;
         fm_screen_clip(screen, FM_PLAIN, screen->width - screen->column,
-                       session->command ? session->command : session->id);
+                       session->command ? session->command : name);
         fm_screen_newline(screen);
     }
     fm_screen_newline(screen);
