@@ -257,6 +257,47 @@ static int judge_lines(const inquiry *q, fm_trend_rules rules)
     return rc;
 }
 
+/* When the line that holds most had all but reached its size. */
+static int64_t end_of_growth(const inquiry *q)
+{
+    const fm_site *largest = NULL;
+    FM_EACH (site, &q->session->sites)
+        if (site->space == q->index && !(site->flags & (FM_SITE_IMPORT | FM_SITE_MAPPED)) &&
+            (!largest || site->high > largest->high))
+            largest = site;
+    if (largest)
+        FM_EACH (point, &largest->series.points)
+            if (point->high >= largest->high - largest->high / 64)
+                return FM_MIN(point->time, q->work.to);
+    return q->work.to;
+}
+
+/* Autograd graphs that pile up and are never let go are no warm-up, even if the loop that kept
+ * them gives way to another, as training does to evaluation. */
+static int judge_kept_graphs(const inquiry *q, fm_trend_rules rules)
+{
+    bool graphs = false;
+    FM_EACH (holder, &q->session->holders)
+        graphs |= holder->space == q->index && (holder->flags & FM_HOLDER_GRAPH);
+    if (!graphs)
+        return 0;
+    fm_growers growers = {0};
+    rules.to = end_of_growth(q);
+    int rc = fm_growers_of(&growers, q->session, q->index, rules);
+    const fm_grower *grower = growers.items;
+    if (rc == 0 && growers.count && grower->trend.verdict == FM_TREND_GROWING) {
+        const fm_trend *trend = &grower->trend;
+        const fm_series *total = &q->space->levels[FM_ALLOCATED].series;
+        const fm_holder *holder = holder_of(q, grower);
+        bool kept = fm_trend_usual(total, trend->to, q->work.to, 0.1) >=
+                    fm_series_at(total, trend->from) + trend->growth / 4 * 3;
+        if (holder && (holder->flags & FM_HOLDER_GRAPH) && kept && is_leak(q, trend))
+            rc = report(q, grower, holder, 0);
+    }
+    FM_RELEASE(&growers);
+    return rc;
+}
+
 static int judge_level(const inquiry *q, fm_trend_rules rules)
 {
     const fm_series *series = &q->space->levels[fm_space_own_level(q->space)].series;
@@ -298,6 +339,8 @@ int fm_find_leak(fm_findings *findings, const fm_session *session)
         findings->too_short |=
             q.work.to < FM_MAX(rules.least_time, 4 * FM_MIN(session->interval, START_UP));
         FM_TRY(fm_space_has_sites(session, i) ? judge_lines(&q, rules) : judge_level(&q, rules));
+        if (!fm_findings_about(findings, "leak", session, i))
+            FM_TRY(judge_kept_graphs(&q, rules));
     }
     findings->too_short &= findings->list.count == before;
     return 0;

@@ -360,6 +360,40 @@ static void three_things_that_one_line_loads_do_not(void **state)
     assert_int_equal(judge_steps(*state, (int64_t[]){140, 100, 60}), 0);
 }
 
+/* A line grows for half of the job, and then holds `after` MiB. */
+static size_t judge_half(scene *s, uint32_t holder_flags, int64_t after)
+{
+    uint32_t site, stack = stack_at(s, 7);
+    add_space(s, FM_SPACE_GPU, 10000);
+    assert_ok(fm_session_site(&site, s->session, s->space, stack, FM_UNKNOWN, 0));
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        int64_t held = tick <= 150 ? 2 * tick : after;
+        read_at(s, FM_ALLOCATED, tick, held);
+        assert_ok(fm_site_sample(s->session, site, tick * TENTH, held * FM_MIB, held * FM_MIB));
+    }
+    add_holder(s, "losses", 60, 120, stack, holder_flags);
+    add_holder(s, "losses", 140, 280, stack, holder_flags);
+    return analyze(s);
+}
+
+static void graphs_that_are_kept_past_their_loop_leak(void **state)
+{
+    assert_int_equal(judge_half(*state, FM_HOLDER_GRAPH, 300), 1);
+    assert_string_equal(only(*state, "leak", FM_WARNING)->holder, "losses");
+}
+
+static void graphs_that_one_backward_pass_frees_do_not(void **state)
+{
+    scene *s = *state;
+    judge_half(s, FM_HOLDER_GRAPH, 10);
+    assert_null(fm_findings_about(&s->findings, "leak", s->session, s->space));
+}
+
+static void plain_data_that_stops_growing_is_warm_up(void **state)
+{
+    assert_int_equal(judge_half(*state, 0, 300), 0);
+}
+
 static void an_old_count_says_when_it_was_made(void **state)
 {
     add_space(*state, FM_SPACE_GPU, 10000);
@@ -437,6 +471,9 @@ int main(void)
         scene_test(workers_of_different_epochs_are_not_added_up),
         scene_test(three_equal_steps_of_one_line_leak),
         scene_test(three_things_that_one_line_loads_do_not),
+        scene_test(graphs_that_are_kept_past_their_loop_leak),
+        scene_test(graphs_that_one_backward_pass_frees_do_not),
+        scene_test(plain_data_that_stops_growing_is_warm_up),
         scene_test(an_old_count_says_when_it_was_made),
         scene_test(scattered_arenas_are_one_leak_of_the_line_that_fills),
         scene_test(what_is_held_for_most_of_a_short_job_is_no_spike),
