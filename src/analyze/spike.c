@@ -76,7 +76,11 @@ static int64_t passing(const fm_site *site, const void *time)
     if (site->flags & (FM_SITE_MAPPED | FM_SITE_IMPORT))
         return 0;
     fm_point around;
-    const int64_t *range = time;
+    const int64_t *range = time; /* from well before it to well after; then its start */
+    /* What was there already and went with the spike, as pieces do once joined, did not make it. */
+    if (fm_series_at(&site->series, range[2] - site->series.step - 1) >=
+        site->at[FM_AT_PEAK] / 8 * 7)
+        return 0;
     fm_series_resample(&around, 1, &site->series, range[0], range[1]);
     bool is_new = !fm_known(fm_series_at(&site->series, range[0]));
     return site->at[FM_AT_PEAK] - (is_new ? 0 : FM_MAX(around.low, 0));
@@ -86,7 +90,7 @@ static int blame(fm_finding *finding, const spike *found)
 {
     const fm_session *session = finding->session;
     int64_t margin = FM_MAX(found->to - found->from, FM_SECOND);
-    int64_t range[] = {FM_MAX(found->from - margin, 0), found->to + margin};
+    int64_t range[] = {FM_MAX(found->from - margin, 0), found->to + margin, found->from};
     fm_lines lines = {0};
     int rc = fm_lines_by(&lines, session, finding->space, passing, range);
     const fm_line *culprit = fm_lines_culprit(&lines);
@@ -104,7 +108,10 @@ static void describe_duration(fm_buf *out, fm_finding *finding, const spike *fou
     const fm_session *session = finding->session;
     const fm_event *timed = fm_event_latest(session, FM_EVENT_SPIKE, finding->space);
     int64_t slack = FM_MAX(4 * session->interval, FM_SECOND);
-    if (timed && timed->time <= found->to && timed->time + timed->duration >= found->from - slack &&
+    int64_t step = session->spaces.items[finding->space].levels[FM_ALLOCATED].series.step;
+    /* A block that outlived the spike does not time it. */
+    if (timed && timed->time + timed->duration <= found->to + step + 4 * session->interval &&
+        timed->time + timed->duration >= found->from - slack &&
         timed->bytes >= finding->bytes / 4 &&
         fm_place_same(fm_stacks_user_frame(&session->stacks, timed->stack), &finding->place)) {
         finding->from = timed->time;
