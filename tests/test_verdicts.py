@@ -76,6 +76,47 @@ def test_small_objects_are_not_blamed_on_a_neighbours_temporaries(tmp_path, empt
     assert (leak["line"], leak["holder"]) == (run.line("kept"), "events")
 
 
+TWO_LINES = """
+import time
+
+events = []
+for i in range(300_000):
+    event = str(i) * 20  # made
+    events.append(event)  # filled
+    if {test} or i % 4000 == 0:
+        time.sleep(0.025)
+"""
+
+
+@pytest.mark.parametrize(
+    ("test", "line"),
+    [
+        ("False", "made"),
+        ("not [str(i) * 20 for _ in 'abc']", "filled"),
+    ],
+)
+def test_the_arenas_line_is_blamed_only_if_it_makes_the_items(tmp_path, test, line):
+    run = record_script(tmp_path, TWO_LINES.format(test=test))
+    (leak,) = alarms(run)
+    assert leak["line"] == run.line(line)
+
+
+JOIN = """
+import time
+parts = [b"x" * (2 << 20) for _ in range(50)]
+time.sleep(1)
+whole = b"".join(parts); del parts  # join
+time.sleep(1)
+"""
+
+
+def test_a_spike_is_not_blamed_on_the_pieces_that_were_joined(tmp_path):
+    run = record_script(tmp_path, JOIN)
+    (spike,) = run.findings("spike")
+    assert spike["line"] == run.line("join")
+    assert spike["to_seconds"] < run.report["sessions"][0]["duration_seconds"] - 0.5
+
+
 def test_a_leak_is_found_without_the_probe(tmp_path):
     script = next(case.script for case in CASES if case.name == "request_log")
     (leak,) = alarms(Recording(tmp_path, sys.executable, script, flags=["--no-probe"]))

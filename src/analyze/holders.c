@@ -1,5 +1,6 @@
 #include "analyze/holders.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "analyze/context.h"
@@ -64,6 +65,45 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
     return best;
 }
 
+static size_t name_length(const char *text)
+{
+    size_t length = 0;
+    while (isalnum((unsigned char)text[length]) || text[length] == '_')
+        length++;
+    return length;
+}
+
+/* Whether a statement returns a value, sets an attribute, or sets a variable that `later` uses. */
+static bool hands_on(const char *statement, const char *later)
+{
+    size_t length = name_length(statement);
+    if (!strncmp(statement, "return ", 7) || !strncmp(statement, "yield ", 6) ||
+        !strncmp(statement, "self.", 5))
+        return true;
+    if (!length || strncmp(statement + length, " = ", 3) != 0)
+        return false;
+    for (size_t word; *later; later += FM_MAX(word, 1))
+        if ((word = name_length(later)) == length && !strncmp(later, statement, length))
+            return true;
+    return false;
+}
+
+bool fm_holder_is_fed_by(const fm_session *session, const fm_holder *holder, const fm_frame *place,
+                         int64_t bytes)
+{
+    const fm_frame *filler = fm_stacks_user_frame(&session->stacks, holder->stack);
+    if (!filler || !filler->source || !place->source || !hands_on(place->source, filler->source))
+        return false;
+    int64_t own = 0; /* the arenas that the filling line took itself */
+    FM_EACH (site, &session->sites) {
+        fm_frame frame = fm_site_frame(session, site);
+        if (site->space == holder->space && (site->flags & FM_SITE_ESTIMATED) &&
+            fm_place_same(&frame, filler))
+            own = fm_add_known(own, site->high);
+    }
+    return own < bytes / 8;
+}
+
 void fm_holder_describe(fm_buf *out, const fm_holder *holder, int64_t fresh)
 {
     if (holder->flags & FM_HOLDER_CYCLE)
@@ -72,7 +112,7 @@ void fm_holder_describe(fm_buf *out, const fm_holder *holder, int64_t fresh)
         fm_buf_printf(out, ", kept by %s", holder->name);
     if (holder->description && holder->description[0]) {
         fm_buf_printf(out, " (%s", holder->description);
-        if (holder->time < fresh)
+        if (holder->time < fresh && holder->items > 1)
             fm_buf_printf(out, " when counted, %s in", fm_duration_label(holder->time).text);
         fm_buf_text(out, ")");
     }

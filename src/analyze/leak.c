@@ -35,11 +35,11 @@ static bool agrees(const inquiry *q, fm_level level, const fm_trend *trend)
 /* Pieces that were joined, or moved to a card: the line let go, but the job holds as much. */
 static bool was_consumed(const inquiry *q, const fm_trend *trend)
 {
-    if (!trend->released || q->work.to - trend->to < (trend->to - trend->from) / 8)
+    if (!trend->released || q->work.to - trend->held_to < (trend->to - trend->from) / 8)
         return false;
     FM_EACH (space, &q->session->spaces) {
         const fm_series *total = &space->levels[FM_ALLOCATED].series;
-        if (fm_trend_usual(total, trend->to, q->work.to, 0.5) >
+        if (fm_trend_usual(total, trend->held_to, q->work.to, 0.5) >
             fm_series_at(total, trend->from) + trend->growth / 4 * 3)
             return true;
     }
@@ -116,20 +116,6 @@ static const char *advise(const inquiry *q, const fm_finding *finding, const fm_
     return "Record the job with floodmark run to see the line and what keeps it.";
 }
 
-/* An arena goes to whichever line needs one next, often for a temporary. So the line that fills
- * the container is the better answer if it takes a fair part of the arenas itself. */
-static bool makes_its_items(const inquiry *q, const fm_frame *filler, const fm_trend *trend)
-{
-    int64_t high = 0;
-    FM_EACH (site, &q->session->sites) {
-        fm_frame frame = fm_site_frame(q->session, site);
-        if (site->space == q->index && (site->flags & FM_SITE_ESTIMATED) &&
-            fm_place_same(&frame, filler))
-            high = fm_add_known(high, site->high);
-    }
-    return high >= trend->growth / 8;
-}
-
 static int report(const inquiry *q, const fm_grower *grower, const fm_holder *holder, double rate)
 {
     const fm_trend *trend = &grower->trend;
@@ -153,7 +139,9 @@ static int report(const inquiry *q, const fm_grower *grower, const fm_holder *ho
     bool named = grower->frame.file && grower->frame.file[0] != '<';
     bool lined = !grower->inferred && fm_known(grower->frame.line);
     bool filled = origin && (holder->flags & FM_HOLDER_FILLED);
-    if (origin && (!lined || (filled && grower->estimated && makes_its_items(q, origin, trend))))
+    if (origin &&
+        (!lined || (filled && grower->estimated &&
+                    !fm_holder_is_fed_by(q->session, holder, &grower->frame, trend->growth))))
         finding.place = *origin;
     else if (lined || (!grower->inferred && named))
         finding.place = grower->frame;

@@ -202,7 +202,11 @@ static fm_trend describe(const curve *c, const climb *up)
     double slope = fm_stats_slope(floor, (size_t)span + 1), bend = 0;
     for (int i = 0; i <= span; i++)
         bend = fmax(bend, fabs((floor[i] - floor[0]) / up->growth - (double)i / span));
+    int held = BUCKETS;
+    while (held > c->sure + 1 && c->lows[held - 1] < floor[0] + up->growth / 2)
+        held--;
     return (fm_trend){.verdict = FM_TREND_GROWING,
+                      .held_to = c->rules.from + (int64_t)(held * c->width),
                       .from = c->rules.from + (int64_t)(up->first * c->width),
                       .to = c->rules.from + (int64_t)((c->sure + 1) * c->width),
                       .start = (int64_t)floor[0],
@@ -396,6 +400,7 @@ int fm_trend_of_readings(fm_trend *out, const int64_t *times, const int64_t *val
         *out = fm_trend_of(&series, rules);
     out->from += origin;
     out->to += origin;
+    out->held_to += origin;
     fm_series_free(&series);
     return rc;
 }

@@ -31,6 +31,7 @@ typedef struct fm_trend {
     double rate;           /* bytes a second */
     double bend;           /* its furthest from a straight line, as a share of `growth` */
     bool released;         /* it was given back at the end */
+    int64_t held_to;       /* until when half of it was still held */
 } fm_trend;
 
 static inline int64_t fm_trend_rate(const fm_trend *trend)

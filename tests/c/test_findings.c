@@ -394,6 +394,20 @@ static void plain_data_that_stops_growing_is_warm_up(void **state)
     assert_int_equal(judge_half(*state, 0, 300), 0);
 }
 
+static void tall_teeth_on_a_rising_floor_leak_though_all_is_freed_at_the_end(void **state)
+{
+    scene *s = *state;
+    uint32_t site;
+    add_space(s, FM_SPACE_GPU, 10000);
+    assert_ok(fm_session_site(&site, s->session, s->space, stack_at(s, 7), FM_UNKNOWN, 0));
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        int64_t held = tick < 298 ? 20 * (1 + tick / 60) + (tick % 60 < 30 ? 60 : 0) : 0;
+        read_at(s, FM_ALLOCATED, tick, held);
+        assert_ok(fm_site_sample(s->session, site, tick * TENTH, held * FM_MIB, held * FM_MIB));
+    }
+    assert_int_equal(only(s, "leak", FM_WARNING)->place.line, 7);
+}
+
 static void an_old_count_says_when_it_was_made(void **state)
 {
     add_space(*state, FM_SPACE_GPU, 10000);
@@ -474,6 +488,7 @@ int main(void)
         scene_test(graphs_that_are_kept_past_their_loop_leak),
         scene_test(graphs_that_one_backward_pass_frees_do_not),
         scene_test(plain_data_that_stops_growing_is_warm_up),
+        scene_test(tall_teeth_on_a_rising_floor_leak_though_all_is_freed_at_the_end),
         scene_test(an_old_count_says_when_it_was_made),
         scene_test(scattered_arenas_are_one_leak_of_the_line_that_fills),
         scene_test(what_is_held_for_most_of_a_short_job_is_no_spike),
