@@ -102,12 +102,13 @@ int fm_preload_insert(fm_names *environment, const char *probe)
 {
     fm_buf list = {0};
     fm_buf_text(&list, probe);
-    for (const char *item = getenv("LD_PRELOAD"); item && *item; item += strspn(item, " :")) {
-        size_t length = strcspn(item, " :");
-        if (length && !memmem(item, length, FM_PROBE_FILE, strlen(FM_PROBE_FILE)))
-            fm_buf_printf(&list, ":%.*s", (int)length, item);
-        item += length;
-    }
+    const char *inherited = getenv("LD_PRELOAD");
+    char *others = strdup(inherited ? inherited : "");
+    list.failed |= !others;
+    for (char *rest = others, *item; (item = strsep(&rest, " :"));)
+        if (item[0] && !strstr(item, FM_PROBE_FILE))
+            fm_buf_printf(&list, ":%s", item);
+    free(others);
     int rc =
         list.failed ? fm_fail_memory() : fm_environment_set(environment, "LD_PRELOAD", list.data);
     fm_buf_free(&list);
