@@ -307,6 +307,24 @@ def test_a_child_forked_inside_a_block_measures_itself(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def test_a_bundle_names_the_lines_of_python_dash_c(tmp_path):
+    source = """import floodmark, torch
+tracker = floodmark.MemoryTracker(enable_oom_flight_recorder=True)
+def take():
+    return torch.empty(700 << 20, dtype=torch.uint8, device="cuda")
+held = torch.empty(600 << 20, dtype=torch.uint8, device="cuda")
+with tracker.capture_oom():
+    take()
+"""
+    command = GPUSIM, "--memory", "1GiB", "--", sys.executable, "-c", source
+    done = execute(*command, env=PACKAGE_ENV, cwd=tmp_path)
+    assert "OutOfMemoryError" in done.stderr
+    (path,) = tmp_path.glob("oom_dumps/*/lines_at_oom.json")
+    found = json.loads(path.read_text())
+    places = [(at["file"], at["line"], at["bytes"]) for at in (found["request"], *found["lines"])]
+    assert places == [("<string>", 4, 700 * MIB), ("<string>", 5, 600 * MIB)]
+
+
 def test_sizes():
     sizes = [floodmark.format_bytes(size) for size in (0, 512, -1536, 1 << 30, 1 << 60)]
     assert sizes == ["0 B", "512.00 B", "-1.50 KB", "1.00 GB", "1024.00 PB"]

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "probe/code.h"
 #include "probe/cpython.h"
 #include "probe/imports.h"
 #include "probe/tracer.h"
@@ -15,6 +16,15 @@
 static const fm_access *source;
 static fm_c10_usage_hook *next_usage;
 static fm_c10_refusal_hook *next_refusal;
+
+static char **process_arguments;
+
+/* The C library passes them to a library that is opened later, too. */
+__attribute__((constructor)) static void keep_arguments(int count, char **arguments)
+{
+    (void)count;
+    process_arguments = arguments;
+}
 
 const fm_access *fm_torch_access(void)
 {
@@ -72,6 +82,7 @@ static int redirect(const struct link_map *library, const char *usage, const cha
     if (!next_usage) {
         next_usage = fm_imports_target(library, usage);
         next_refusal = fm_imports_target(library, refusal);
+        fm_code_find_command(process_arguments);
         fm_cpython_attach(RTLD_DEFAULT);
         pthread_atfork(NULL, NULL, fm_library_forked);
         start_ledger();

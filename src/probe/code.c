@@ -5,9 +5,36 @@
 
 static const char *command;
 
-void fm_code_set_command(const char *source)
+/* The source after Python's -c option, or NULL. */
+static const char *command_source(char **arguments)
 {
-    command = source;
+    for (arguments++; *arguments && (*arguments)[0] == '-' && (*arguments)[1]; arguments++) {
+        const char *option = *arguments + 1;
+        bool is_long = option[0] == '-';
+        option += is_long ? strlen(option) : strcspn(option, "cmWX");
+        if (*option == 'c')
+            return option[1] ? option + 1 : arguments[1];
+        if (*option == 'm' || strcmp(*arguments, "--") == 0)
+            break;
+        bool value_follows =
+            is_long ? strcmp(*arguments, "--check-hash-based-pycs") == 0 : *option && !option[1];
+        if (value_follows && !*++arguments)
+            break;
+    }
+    return NULL;
+}
+
+void fm_code_find_command(char **arguments)
+{
+    const char *source = *arguments ? command_source(arguments) : NULL;
+    if (!source || strstr(source, "from multiprocessing.spawn import spawn_main") ||
+        strstr(source, "from multiprocessing.forkserver import main") ||
+        strstr(source, "from multiprocessing.resource_tracker import main"))
+        return;
+    size_t size = strlen(source) + 1;
+    char *copy = fm_pages_new(size); /* setproctitle overwrites the original */
+    if (copy)
+        command = memcpy(copy, source, size);
 }
 
 /* The fields of a code object that we read. */

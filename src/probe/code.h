@@ -25,9 +25,9 @@ typedef struct fm_codes {
     char file[FM_LEDGER_NAME_MAX], function[256];
 } fm_codes;
 
-/* The source that `python -c` was given, which must last, or NULL. It tells the program's own
- * "<string>" frames from generated ones. */
-void fm_code_set_command(const char *source);
+/* Keeps the source that `python -c` was given, if the process's arguments have one. It tells the
+ * program's own "<string>" frames from generated ones. */
+void fm_code_find_command(char **arguments);
 
 fm_code fm_code_get(fm_codes *codes, fm_writer *writer, uintptr_t address, bool foreign);
 /* Remembers nothing, so `address` may be anything. */

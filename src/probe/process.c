@@ -71,38 +71,6 @@ static void join_command(char *out, size_t room, char **arguments)
     }
 }
 
-/* The source after Python's -c option, or NULL. */
-static const char *command_source(char **arguments)
-{
-    for (arguments++; *arguments && (*arguments)[0] == '-' && (*arguments)[1]; arguments++) {
-        const char *option = *arguments + 1;
-        bool is_long = option[0] == '-';
-        option += is_long ? strlen(option) : strcspn(option, "cmWX");
-        if (*option == 'c')
-            return option[1] ? option + 1 : arguments[1];
-        if (*option == 'm' || strcmp(*arguments, "--") == 0)
-            break;
-        bool value_follows =
-            is_long ? strcmp(*arguments, "--check-hash-based-pycs") == 0 : *option && !option[1];
-        if (value_follows && !*++arguments)
-            break;
-    }
-    return NULL;
-}
-
-static void keep_command_source(char **arguments)
-{
-    const char *source = *arguments ? command_source(arguments) : NULL;
-    if (!source || strstr(source, "from multiprocessing.spawn import spawn_main") ||
-        strstr(source, "from multiprocessing.forkserver import main") ||
-        strstr(source, "from multiprocessing.resource_tracker import main"))
-        return;
-    size_t size = strlen(source) + 1;
-    char *copy = fm_pages_new(size); /* setproctitle overwrites the original */
-    if (copy)
-        fm_code_set_command(memcpy(copy, source, size));
-}
-
 static void describe_process(char **arguments)
 {
     process.loaded_wall_ns = fm_clock_wall();
@@ -135,7 +103,7 @@ __attribute__((constructor)) static void load(int count, char **arguments)
         fm_host.sampling = true;
         describe_process(arguments);
         if (fm_cpython_attach(RTLD_DEFAULT))
-            keep_command_source(arguments);
+            fm_code_find_command(arguments);
         pthread_atfork(NULL, NULL, after_fork_in_child);
         fm_agent_init();
         start_ledger();
