@@ -51,7 +51,7 @@ def rows(options: Options) -> Iterator[Row]:
     runs = beside("sample", seconds, pairs)
     yield saving("A sample at 100 Hz, with the sink: less CPU", runs, 8, 1e6, "µs")
     yield saving("Phase enter and exit: less CPU", beside("phase", 20000, pairs), 10, 1e6, "µs")
-    yield saving("The same, with work around it", beside("spaced", 4000, pairs), None, 1e6, "µs")
+    yield saving("The same, with work around it", beside("spaced", 4000, pairs), 10, 1e6, "µs")
 
 
 if __name__ == "__main__":

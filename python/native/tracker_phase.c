@@ -61,6 +61,12 @@ static int fail_inactive(void)
 /* Strips the name, and returns it without lone surrogates, which a file's name may hold. */
 static PyObject *settle_name(handle *self)
 {
+    Py_ssize_t size = 0;
+    const signed char *text = (const signed char *)PyUnicode_AsUTF8AndSize(self->name, &size);
+    if (!text)
+        PyErr_Clear();
+    else if (size && text[0] > ' ' && text[size - 1] > ' ')
+        return Py_NewRef(self->name);
     PyObject *name = NULL;
     if (PyUnicode_Check(self->name) &&
         !(name = PyObject_CallMethodObjArgs(self->name, words[STRIP], NULL)))
