@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from telemetry_support import as_jsonl, record
 
+from floodmark.telemetry_sink import AppendOnlyTelemetrySink, TelemetrySinkConfig
 from support import (
     BUILD,
     FLOODMARK,
@@ -391,6 +392,55 @@ def test_another_tools_file_is_followed_from_its_first_sample(terminal):
     with log.open("a") as more:
         more.write("MEM 300.0 1700000001.0\nMEM 200.0 1700000002.0\n")
     terminal.wait("300.0 MiB", BLOCKS)
+
+
+def test_a_sink_is_followed_into_new_segments(terminal):
+    config = TelemetrySinkConfig(terminal.directory / "sink", rollover_max_events=2)
+    sink = AppendOnlyTelemetrySink(config)
+    try:
+        sink.append(record(0))
+        sink.flush(force=True)
+        terminal.top("sink")
+        terminal.wait("100.0 MiB")
+        for tick in range(1, 6):
+            sink.append(record(tick, (100 + tick * 100) * MIB))
+            sink.flush(force=True)
+        terminal.wait("600.0 MiB", BLOCKS)
+    finally:
+        sink.close()
+    assert len(list(terminal.directory.glob("sink/*.jsonl"))) > 1
+
+
+def test_automatic_clean_up_waits_for_a_critical_gpu(terminal):
+    source = """
+        import ctypes, gc, os, time
+
+        def take(size):
+            ctypes.CDLL(None).cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(size))
+
+        def wait(name):
+            while os.path.exists("job.py") and not os.path.exists(name):
+                bytes(1 << 20), time.sleep(0.02)
+
+        gc.disable()
+        gc.callbacks.append(lambda *_: open("collected", "w").close())
+        take(1 << 30)
+        wait("grow")
+        take(5 << 30)
+        wait("end")
+    """
+    write_script(terminal.directory, source)
+    card = (GPUSIM, "--memory", "8GiB", "--")
+    terminal.top("--thresholds", "50,70", "--", sys.executable, "job.py", prefix=card)
+    terminal.wait("is running", re.compile(r"gpu0 .* 1\.\d GiB of"))
+    terminal.press("c", "a")
+    terminal.wait("Automatic clean-up is on")
+    terminal.press("r", "c")
+    terminal.wait("no longer automatically")
+    terminal.press("x")
+    assert not (terminal.directory / "collected").exists()
+    (terminal.directory / "grow").touch()
+    wait_for((terminal.directory / "collected").exists)
 
 
 def test_an_empty_capture_says_so_until_it_is_written(terminal, recording):
