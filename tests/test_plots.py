@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 from IPython.core.formatters import DisplayFormatter
+from telemetry_support import record
 
 from floodmark import CPUMemoryProfiler, CPUMemoryTracker, MemorySnapshot, MemoryVisualizer
 from floodmark import ProfileResult as Result
@@ -146,6 +147,20 @@ def test_ranks(tmp_path):
     assert any(map(math.isnan, heights(figure, "rank 41")))
     assert len(figure.axes[0].get_legend().get_texts()) == 4
     assert figure.axes[0].get_xlim() == (0, 3)
+
+
+def test_the_rank_that_rose_first_is_named_though_others_rose_higher():
+    def sample(rank, tick):
+        rises_at, top = (20, 2 * GIB) if rank == 7 else (30, 3 * GIB)
+        size = top if tick >= rises_at else GIB
+        return record(tick, size, rank=rank, world_size=12, session_id=f"s{rank}", job_id="j")
+
+    events = [sample(rank, tick) for rank in range(12) for tick in range(40)]
+    legend = MemoryVisualizer().plot_cross_rank_timeline(events).axes[0].get_legend()
+    labels = [text.get_text() for text in legend.get_texts()]
+    assert [label for label in labels if "cause" in label] == [
+        "rank 7: first cause, high confidence"
+    ]
 
 
 @pytest.mark.parametrize(("kind", "unit"), [(TensorFlowVisualizer, 1), (JAXVisualizer, MIB)])

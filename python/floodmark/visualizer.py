@@ -176,7 +176,9 @@ class MemoryVisualizer:
         self, events: Sequence[Any], save_path: StrPath | None = None
     ) -> Any:
         """Each rank's device memory, from telemetry events, as a Matplotlib figure."""
-        return publish(ranks.cross_rank(events), save_path, interactive=False)
+        events = list(events)
+        sheet = ranks.cross_rank(events, ranks.first_causes(events))
+        return publish(sheet, save_path, interactive=False)
 
     def create_dashboard(
         self,

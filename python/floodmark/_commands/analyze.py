@@ -208,13 +208,13 @@ class Analysis:
         publish(Sheet("Memory timeline", [[panel]], os.path.basename(self.path)), path, False)
 
     def draw_ranks(self, path: str) -> None:
-        from floodmark.visualizer import MemoryVisualizer
+        from floodmark._plots import publish, ranks
 
-        job_id = self.report["cross_rank_analysis"]["job_id"]
+        found = self.report["cross_rank_analysis"]
         events = [
             {
                 "timestamp_ns": round(time * 1e9),
-                "job_id": job_id,
+                "job_id": found["job_id"],
                 "rank": outline.rank,
                 "device_used_bytes": used,
             }
@@ -224,7 +224,7 @@ class Analysis:
                 *((outline.duration, u) for _, u in outline.used[-1:]),
             ]
         ]
-        MemoryVisualizer().plot_cross_rank_timeline(events, path)
+        publish(ranks.cross_rank(events, found["first_cause_suspects"]), path, False)
 
 
 def analyze(framework: Framework, options: Namespace) -> int:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from floodmark._plots.sheet import COLORS, REST, Curve, Sheet, Timeline, Value, thinned
+from floodmark.analyzer import MemoryAnalyzer
 from floodmark.phases import _field, _time_of
 
 
@@ -26,8 +27,17 @@ def _samples(events: Iterable[Any]) -> tuple[str | None, dict[int, list[tuple[in
     return job, ranks
 
 
-def cross_rank(events: Iterable[Any]) -> Sheet:
-    """Each rank's time counts from its first sample, as in the cross-rank analysis."""
+def first_causes(events: Iterable[Any]) -> Sequence[Mapping[str, Any]]:
+    """The cross-rank analysis's suspects. Records that are too partial for it have none."""
+    try:
+        found = MemoryAnalyzer().analyze_cross_rank_timeline(events)
+    except (ValueError, TypeError, AttributeError):
+        return []
+    return list(found["first_cause_suspects"])
+
+
+def cross_rank(events: Iterable[Any], suspects: Sequence[Mapping[str, Any]]) -> Sheet:
+    """Each rank's time counts from its first sample. The first of `suspects` is marked."""
     job, ranks = _samples(events)
     curves: dict[int, Curve] = {}
     for rank, rows in sorted(ranks.items()):
@@ -35,12 +45,17 @@ def cross_rank(events: Iterable[Any]) -> Sheet:
         readings = (((time - start) / 1e9, used) for time, used in rows)
         curves[rank] = thinned("other ranks", readings, REST, "faint")
     highest = sorted(curves, key=lambda rank: -(curves[rank].peak or 0))
-    named = sorted(highest[: len(COLORS) if len(curves) <= len(COLORS) + 1 else 3])
+    blamed = {s["rank"]: s["confidence"] for s in suspects[:1] if s["rank"] in curves}
+    blamed = blamed if len(curves) > 1 else {}
+    notable = sorted(highest, key=lambda rank: rank not in blamed)
+    named = sorted(notable[: len(COLORS) if len(curves) <= len(COLORS) + 1 else 3])
     for rank, color in zip(named, COLORS, strict=False):
         curves[rank].label, curves[rank].color, curves[rank].style = f"rank {rank}", color, "line"
     others = [rank for rank in curves if rank not in named]
     if len(others) == 1:
         curves[others[0]].label, curves[others[0]].style = f"rank {others[0]}", "line"
+    for rank, confidence in blamed.items():
+        curves[rank].label += f": first cause, {confidence} confidence"
     panel = Timeline("", [curves[rank] for rank in named + others])
     panel.mark_peak(curves[highest[0]])
     panel.marks = [m._replace(label=f"rank {highest[0]}: {m.label}") for m in panel.marks]
