@@ -9,13 +9,16 @@
 typedef struct history {
     const fm_holder *first; /* NULL if the holder in hand is the earliest */
     bool shrank;
+    bool outdated; /* the process had a later census */
 } history;
 
 static history history_of(const fm_session *session, const fm_holder *holder, int64_t until)
 {
-    history out = {NULL, false};
+    history out = {NULL, false, false};
     int64_t most = 0;
     FM_EACH (other, &session->holders) {
+        out.outdated |=
+            other->process == holder->process && other->time > holder->time && other->time <= until;
         if (other->time > FM_MAX(until, holder->time) ||
             (other->stack != holder->stack && !(holder->flags & FM_HOLDER_FILLED)) ||
             other->space != holder->space || other->process != holder->process ||
@@ -52,6 +55,9 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
                                    (graph && holder->items > past.first->items));
         /* While memory grows, what stays the same size is the model or the data. */
         if (growing && (past.first ? !grew : !same && share > 3))
+            continue;
+        /* A temporary of the same line is a fair share of a leak that has only just begun. */
+        if (growing && !graph && !grew && past.outdated && holder->items <= 1)
             continue;
         if (graph && !grew && share < 0.25 && holder->items < 4)
             continue;

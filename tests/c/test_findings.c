@@ -408,6 +408,18 @@ static void tall_teeth_on_a_rising_floor_leak_though_all_is_freed_at_the_end(voi
     assert_int_equal(only(s, "leak", FM_WARNING)->place.line, 7);
 }
 
+static void a_temporary_in_an_early_census_is_not_the_holder(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    add_ramp(s, FM_ALLOCATED, 0, 2);
+    add_holder(s, "input", 10, 10, add_site(s, 7, FM_UNKNOWN, 0, 2)->stack, 0);
+    s->session->holders.items[0].items = 1;
+    add_holder(s, "total", 100, 1, stack_at(s, 8), FM_HOLDER_GRAPH);
+    add_holder(s, "total", 200, 1, stack_at(s, 8), FM_HOLDER_GRAPH);
+    assert_string_equal(only(s, "leak", FM_WARNING)->holder, "total");
+}
+
 static void an_old_count_says_when_it_was_made(void **state)
 {
     add_space(*state, FM_SPACE_GPU, 10000);
@@ -489,6 +501,7 @@ int main(void)
         scene_test(graphs_that_one_backward_pass_frees_do_not),
         scene_test(plain_data_that_stops_growing_is_warm_up),
         scene_test(tall_teeth_on_a_rising_floor_leak_though_all_is_freed_at_the_end),
+        scene_test(a_temporary_in_an_early_census_is_not_the_holder),
         scene_test(an_old_count_says_when_it_was_made),
         scene_test(scattered_arenas_are_one_leak_of_the_line_that_fills),
         scene_test(what_is_held_for_most_of_a_short_job_is_no_spike),
