@@ -55,7 +55,10 @@ def test_jax_on_the_host_and_in_pools(tmp_path):
                 return None
             reads.append(device)
             used = (100 if device is first else 30) << 20
-            return dict(bytes_in_use=used, peak_bytes_in_use=used + (7 << 20), pool_bytes=512 << 20)
+            pool = (112 if device is first else 512) << 20
+            peak = used + (7 << 20)
+            stats = dict(bytes_in_use=used, peak_bytes_in_use=peak)
+            return dict(stats, pool_bytes=pool, bytes_limit=pool)
         type(cpu).memory_stats = memory_stats
         type(cpu).local_hardware_id = property(lambda device: device.id - 1)
 
@@ -76,8 +79,10 @@ def test_jax_on_the_host_and_in_pools(tmp_path):
     env = {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
     recording = record_script(tmp_path, source, env=env)
     steps = int(recording.done.stdout)
-    assert peaks(recording.space("gpu0")) == (107 * MIB, 512 * MIB)
+    assert peaks(recording.space("gpu0")) == (107 * MIB, 112 * MIB)
     assert peaks(recording.space("gpu1")) == (37 * MIB, 512 * MIB)
+    (near,) = recording.findings("near_limit")
+    assert (near["space"], near["evidence"]["headroom_bytes"]) == ("gpu0", 5 * MIB)
     assert recording.held("host", "at_end") == pytest.approx(steps * MIB, rel=0.05)
     assert recording.held("pooled", "at_end", "gpu0") == steps * MIB // 4
     assert [recording.held("wide", "at_end", gpu) for gpu in ("gpu0", "gpu1")] == [8 * MIB] * 2

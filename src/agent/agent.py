@@ -25,7 +25,9 @@ if TYPE_CHECKING:
         """Whether PyTorch's allocator reports this device itself."""
 
     def put_pool(number: int, used: int, pool: int, /) -> None: ...
-    def put_cache_state(number: int, used: int, pool: int, split: int, block: int, /) -> None: ...
+    def put_cache_state(
+        number: int, used: int, pool: int, split: int, block: int, cap: int, /
+    ) -> None: ...
     def place_device(device: object, number: int, /) -> None:
         """Makes a JAX device's arrays count in that pool."""
 
@@ -39,6 +41,7 @@ LINES_SHARE = 100  # charging arrays takes at most one part in this of the time
 
 highest: dict[tuple[str, int], int] = {}
 placed: set[int] = set()
+caps: dict[int, int] = {}
 lines_due = 0.0
 
 
@@ -92,6 +95,7 @@ def read_jax() -> Iterator[Reading]:
             if stats and stats.get("bytes_in_use", -1) >= 0:
                 number = device.local_hardware_id or 0
                 place_device(device, number)
+                caps[number] = stats.get("bytes_limit", -1)
                 pool, peak = stats.get("pool_bytes", -1), stats.get("peak_bytes_in_use", -1)
                 yield number, stats["bytes_in_use"], pool, peak
 
@@ -159,6 +163,8 @@ def poll_pools() -> bool:
     for number in totals.keys() - placed:  # arrays need the space that a first reading makes
         put_pool(number, 0, totals[number][1])
         placed.add(number)
+        if caps.get(number, 0) > 0:
+            put_cache_state(number, -1, -1, -1, -1, caps[number])
     has_arrays = attempt(charge_jax_arrays)
     for number, (used, pool, rise) in totals.items():
         if rise:
@@ -191,7 +197,7 @@ def describe_caches() -> None:
             stats[f"{kind}_bytes"]["all"]["current"]
             for kind in ("allocated", "reserved", "inactive_split")
         )
-        put_cache_state(number, allocated, reserved, stranded, largest.get(number, -1))
+        put_cache_state(number, allocated, reserved, stranded, largest.get(number, -1), -1)
 
 
 def free_torch_cache() -> None:

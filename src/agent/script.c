@@ -89,8 +89,8 @@ static fm_object *put_cache_state(fm_object *self, fm_object *arguments)
     (void)self;
     int ordinal;
     fm_shared_cache_state state = {.time_ns = fm_clock_steady()};
-    if (!fm_py.PyArg_ParseTuple(arguments, "illll", &ordinal, &state.allocated, &state.reserved,
-                                &state.stranded, &state.largest_free))
+    if (!fm_py.PyArg_ParseTuple(arguments, "illlll", &ordinal, &state.allocated, &state.reserved,
+                                &state.stranded, &state.largest_free, &state.cap))
         return NULL;
     fm_visit visit;
     if (fm_tracer_enter(&visit)) {

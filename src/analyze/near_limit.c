@@ -48,6 +48,49 @@ static int report(fm_findings *findings, const fm_session *session, uint32_t ind
     return fm_findings_add(findings, finding, &message);
 }
 
+/* What the process held of a capped pool, if that was nearly all; else NULL. */
+static const fm_gauge *nearly_capped(const fm_session *session, const fm_cache_state *pool)
+{
+    FM_EACH (share, &session->shares) {
+        const fm_gauge *held = &share->levels[FM_ALLOCATED];
+        /* Past the cap, the figures are not that pool's alone. */
+        if (share->process == pool->process && share->space == pool->space &&
+            FM_MAX(held->peak, share->levels[FM_RESERVED].peak) <= pool->cap &&
+            (double)held->peak >= FM_NEARLY_FULL * (double)pool->cap)
+            return held;
+    }
+    return NULL;
+}
+
+/* JAX's pool stops short of the card, so the job can be refused with the card far from full. */
+static int judge_pools(fm_findings *findings, const fm_session *session, uint32_t index)
+{
+    FM_EACH (pool, &session->cache_states) {
+        const fm_gauge *held =
+            pool->space == index && pool->cap > 0 ? nearly_capped(session, pool) : NULL;
+        if (!held)
+            continue;
+        fm_finding finding = fm_finding_blank("near_limit", "near the limit", session, index);
+        finding.severity = FM_WARNING;
+        finding.time = held->peak_time;
+        finding.bytes = held->peak;
+        fm_finding_cite(&finding, "limit_bytes", pool->cap);
+        fm_finding_cite(&finding, "headroom_bytes", pool->cap - held->peak);
+        fm_buf message = {0};
+        fm_buf_printf(&message, "JAX's pool on %s reached %d%% of its %s, with %s to spare.",
+                      session->spaces.items[index].name,
+                      (int)(100 * ((double)held->peak / (double)pool->cap)),
+                      fm_bytes_label(pool->cap).text, fm_bytes_label(pool->cap - held->peak).text);
+        fm_finding_cite(&finding, "line_bytes", fm_blame_largest(&message, &finding, FM_AT_PEAK));
+        bool leaks = fm_findings_about(findings, "leak", session, index);
+        finding.advice =
+            leaks ? fm_advice_to_shrink(findings, &finding, FM_AT_PEAK)
+                  : "Raise XLA_PYTHON_CLIENT_MEM_FRACTION if the card has room, or hold less.";
+        return fm_findings_add(findings, finding, &message);
+    }
+    return 0;
+}
+
 int fm_find_near_limit(fm_findings *findings, const fm_session *session)
 {
     for (uint32_t i = 0; i < session->spaces.count; i++) {
@@ -56,8 +99,8 @@ int fm_find_near_limit(fm_findings *findings, const fm_session *session)
             fm_space_ran_out(session, i))
             continue;
         int64_t time = tight_time(space);
-        if (fm_known(time))
-            FM_TRY(report(findings, session, i, time));
+        FM_TRY(fm_known(time) ? report(findings, session, i, time)
+                              : judge_pools(findings, session, i));
     }
     return 0;
 }

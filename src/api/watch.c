@@ -52,7 +52,7 @@ static void read_space(fm_watch_view *out, uint32_t index)
             (event->kind == FM_EVENT_REFUSAL && event->space == index))
             out->ooms += FM_MAX(event->count, 1);
     FM_EACH (state, &session->cache_states)
-        if (state->space == index)
+        if (state->space == index && fm_known(state->stranded))
             out->stranded = state->stranded;
 }
 

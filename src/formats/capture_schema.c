@@ -179,6 +179,7 @@ static const field *const fields[FM_RECORD_TABLES] = {
             FIELD(fm_cache_state, AMOUNT, reserved, 0),
             FIELD(fm_cache_state, AMOUNT, stranded, 0),
             FIELD(fm_cache_state, AMOUNT, largest_free, 0),
+            FIELD(fm_cache_state, AMOUNT, cap, 0),
             {END, 0, 0},
         },
 };
@@ -201,7 +202,8 @@ static const field *const fields[FM_RECORD_TABLES] = {
     X(FM_RECORD_SETTING, settings, FM_CAPTURE_SETTINGS, (fm_setting){0})                           \
     X(FM_RECORD_HOLDER, holders, FM_CAPTURE_HOLDERS, (fm_holder){0})                               \
     X(FM_RECORD_CACHE_STATE, cache_states, FM_CAPTURE_CACHE_STATES,                                \
-      (fm_cache_state){FM_NONE, FM_NONE, 0, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN})       \
+      (fm_cache_state){FM_NONE, FM_NONE, 0, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN,        \
+                       FM_UNKNOWN})                                                                \
     X(FM_RECORD_NOTE, notes, FM_NOTES_MAX, (fm_note){.text = ""})
 
 size_t fm_schema_count(const fm_session *session, fm_record_type table)

@@ -53,7 +53,7 @@ typedef struct fm_shared_holder {
 
 typedef struct fm_shared_cache_state {
     uint32_t space;
-    int64_t time_ns, allocated, reserved, stranded, largest_free;
+    int64_t time_ns, allocated, reserved, stranded, largest_free, cap;
 } fm_shared_cache_state;
 
 typedef struct fm_annex {

@@ -192,6 +192,7 @@ typedef struct fm_cache_state {
     int64_t allocated, reserved;
     int64_t stranded;     /* free, but in segments that are partly in use: "inactive split" */
     int64_t largest_free; /* block; unknown where there are too many blocks to look at */
+    int64_t cap; /* that the pool cannot grow past; JAX's comes in an entry with nothing else */
 } fm_cache_state;
 
 /* A remark about the recording itself. A warning says that something is missing or doubtful. */

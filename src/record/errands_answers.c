@@ -55,7 +55,8 @@ static int take_cache_state(const fm_books *books, fm_tenant *tenant, fm_recordi
                             fm_shared_amount(found.allocated),
                             fm_shared_amount(found.reserved),
                             fm_shared_amount(found.stranded),
-                            fm_shared_amount(found.largest_free)};
+                            fm_shared_amount(found.largest_free),
+                            fm_shared_amount(found.cap)};
     size_t count = session->cache_states.count;
     if (state.space == FM_NONE || count == FM_CAPTURE_CACHE_STATES)
         return 0;
