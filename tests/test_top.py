@@ -4,6 +4,7 @@ import contextlib
 import csv
 import json
 import os
+import pickle
 import re
 import shutil
 import signal
@@ -12,6 +13,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from snapshots import SEGMENT, random_snapshot, segment
 from telemetry_support import as_jsonl, record
 
 from floodmark.telemetry_sink import AppendOnlyTelemetrySink, TelemetrySinkConfig
@@ -392,6 +394,15 @@ def test_another_tools_file_is_followed_from_its_first_sample(terminal):
     with log.open("a") as more:
         more.write("MEM 300.0 1700000001.0\nMEM 200.0 1700000002.0\n")
     terminal.wait("300.0 MiB", BLOCKS)
+
+
+def test_what_was_held_before_the_history_is_not_growth(terminal):
+    snapshot, _ = random_snapshot(1)
+    snapshot["segments"].append(segment(1 << 40, 50 * SEGMENT, [(50 * SEGMENT, 9)]))
+    (terminal.directory / "snapshot.pickle").write_bytes(pickle.dumps(snapshot))
+    terminal.top("snapshot.pickle")
+    screen = terminal.wait("change in 10 s", re.compile(r"MiB .*\.py:9 "))
+    assert "+" not in next(line for line in screen.splitlines() if ".py:9 " in line)
 
 
 def test_a_sink_is_followed_into_new_segments(terminal):

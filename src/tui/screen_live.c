@@ -166,7 +166,8 @@ static void draw_lines(tui_box box, tui_app *app, tui_space shown)
 {
     const fm_session *session = shown.session;
     bool trend = fm_known(fm_session_clock(session, live.at.time)) && box.width >= 60;
-    weighing earlier = {{FM_MOMENTS, live.at.time - TREND}, &app->filter};
+    /* What was held when the recording began did not arrive then. */
+    weighing earlier = {{FM_MOMENTS, FM_MAX(live.at.time, TREND) - TREND}, &app->filter};
     fm_lines before = {0};
     if (trend)
         trend = tui_report(app, fm_lines_by(&before, session, shown.index, weigh, &earlier)) == 0;
