@@ -267,6 +267,18 @@ def test_inputs_without_a_timeline_or_lines_say_so(view, tmp_path):
     assert "Nothing was recorded" in text(view("report", tmp_path / "sink"), ".empty")
 
 
+def test_an_idle_card_does_not_look_full(view, tmp_path):
+    lines = ["timestamp, index, memory.used [MiB], memory.total [MiB]"] + [
+        f"2025/01/01 00:00:0{second}.000, {card}, {used} MiB, 8000 MiB"
+        for second in range(3)
+        for card, used in enumerate([4000, 15])
+    ]
+    (tmp_path / "log.csv").write_text("\n".join([*lines, ""]))
+    sketches = view("report", tmp_path / "log.csv").locator("button .spark path")
+    heights = sketches.evaluate_all("paths => paths.map(path => path.getBBox().height)")
+    assert heights == pytest.approx([0.5, 0], abs=0.03)
+
+
 def test_every_kind_of_file_opens_and_takes_every_key(view, tmp_path):
     brief = Recording(tmp_path, "true").runs
     files = (path for path in FIXTURES.glob("*/*") if floodmark("report", path).returncode == 0)

@@ -67,7 +67,9 @@ static void put_space_summary(fm_json *json, fm_html_run run, const fm_session *
     fm_json_known(json, "limit", space->limit);
     fm_json_known(json, "peak", main->peak);
     fm_json_known(json, "urgency", (int64_t)(100 * fm_space_urgency(session, index, run.findings)));
-    int64_t top = main->peak > space->limit / 4 ? FM_MAX(space->limit, main->peak) : main->peak;
+    /* Cards are compared by eye, so an idle one must not look full. */
+    bool to_limit = space->kind == FM_SPACE_GPU || main->peak > space->limit / 4;
+    int64_t top = to_limit ? FM_MAX(space->limit, main->peak) : main->peak;
     fm_html_put_sketch(json, "sketch", &main->series, 0, session->duration, SKETCH_COLUMNS, top);
     fm_json_object_end(json);
 }
