@@ -267,6 +267,19 @@ def test_inputs_without_a_timeline_or_lines_say_so(view, tmp_path):
     assert "Nothing was recorded" in text(view("report", tmp_path / "sink"), ".empty")
 
 
+def test_memory_without_a_stack_is_not_passed_off_as_other_lines(view, tmp_path):
+    snapshot, _ = random_snapshot(1)
+    snapshot["segments"].append(segment(1 << 40, 50 * SEGMENT, [(50 * SEGMENT, 0)]))
+    page = view("report", snapshot_file(tmp_path, snapshot))
+    page.evaluate(
+        "() => { window.drawn = [];"
+        " CanvasRenderingContext2D.prototype.fillText = (text) => drawn.push(text) }"
+    )
+    page.get_by_role("button", name="Theme").click()
+    page.wait_for_function("() => drawn.includes('<unknown>')", timeout=20_000)
+    assert "other lines" not in page.evaluate("drawn")
+
+
 def test_an_idle_card_does_not_look_full(view, tmp_path):
     lines = ["timestamp, index, memory.used [MiB], memory.total [MiB]"] + [
         f"2025/01/01 00:00:0{second}.000, {card}, {used} MiB, 8000 MiB"

@@ -78,11 +78,13 @@ function listBands(space, wanted, filtering) {
   }
   bands.sort((a, b) => a.unrest - b.unrest);
   bands.unshift(band("<imports>", "imports", (site) => site.line.imports));
+  const unknown = (site) => site.line.place === "<unknown>";
+  bands.unshift(band("<unknown>", filtering ? "accent" : "others", unknown));
   bands.push(
     band(
       "other lines",
       filtering ? "accent" : "others",
-      (site) => !site.line.color && !site.line.imports,
+      (site) => !site.line.color && !site.line.imports && !unknown(site),
     ),
   );
   return bands.filter((each) => each.bytes.some(Boolean));
