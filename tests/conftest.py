@@ -1,9 +1,24 @@
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from support import GIB
+
+# A suite that is started in the background inherits these as ignored, and so would every job.
+for number in (
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGHUP,
+    signal.SIGTSTP,
+    signal.SIGTTIN,
+    signal.SIGTTOU,
+):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(
+            number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL
+        )
 
 
 @pytest.fixture

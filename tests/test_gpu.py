@@ -24,10 +24,11 @@ def gpu(run, uuid):
 
 
 TRAINING = """
-import json, torch
+import json, time, torch
 from torch import nn
 model = nn.Sequential(nn.Linear(2048, 4096), nn.ReLU(), nn.Linear(4096, 2048)).cuda()  # model
 optimizer = torch.optim.Adam(model.parameters())
+time.sleep(0.5)  # the driver is read at least once before the pool grows
 for step in range(3):
     optimizer.zero_grad()
     batch = torch.zeros(512, 2048, device="cuda")

@@ -107,6 +107,17 @@ static int gpu_shares(fm_levels *levels, const fm_roster *roster, const fm_surve
     return 0;
 }
 
+/* Keeps the least that the driver has charged beyond the pool. Its reading may be old, so it counts
+ * only while the pool is at its largest: then it can err only low. */
+static void learn_context(int64_t *context, const fm_survey_gpu *gpu, const fm_account *account,
+                          const fm_space *space)
+{
+    int64_t beyond = gpu->used - account->reserved.high;
+    if (gpu->basis == FM_SURVEY_EXACT && beyond > 0 && (!*context || beyond < *context) &&
+        account->reserved.value >= space->levels[FM_RESERVED].peak)
+        *context = beyond;
+}
+
 static int gpu_levels(fm_levels *levels, const fm_books *books, const fm_roster *roster,
                       fm_recording *recording, size_t index)
 {
@@ -124,10 +135,17 @@ static int gpu_levels(fm_levels *levels, const fm_books *books, const fm_roster 
         flags |= gpu->basis == FM_SURVEY_INFERRED ? FM_SPACE_USED_INFERRED : FM_SPACE_WHOLE_DEVICE;
     FM_TRY(describe(recording, space, gpu->limit, flags));
 
-    /* The driver charges at least the pool, though it may be read too seldom to show it. */
+    /* The driver charges at least the pool and a context, though it may be read too seldom to show
+     * it. */
     const fm_account *account = find_account(books, space, false);
     int64_t pool = account ? account->reserved.high : FM_UNKNOWN;
     pool = fm_known(gpu->limit) && pool > gpu->limit ? FM_UNKNOWN : pool;
+    FM_TRY(FM_EXTEND(&levels->contexts, index + 1));
+    if (pool > 0) {
+        int64_t *context = &levels->contexts.items[index];
+        learn_context(context, gpu, account, &recording->session->spaces.items[space]);
+        pool = fm_known(gpu->limit) ? FM_MIN(pool + *context, gpu->limit) : pool + *context;
+    }
     fm_reading used = steady(gpu->used), everyone = steady(gpu->everyone);
     used.high = fm_known(used.value) ? FM_MAX(used.value, pool) : FM_UNKNOWN;
     everyone.high = fm_known(everyone.value) ? FM_MAX(everyone.value, used.high) : FM_UNKNOWN;
@@ -178,4 +196,5 @@ int fm_levels_update(fm_levels *levels, const fm_books *books, const fm_roster *
 void fm_levels_free(fm_levels *levels)
 {
     FM_RELEASE(&levels->holders);
+    FM_RELEASE(&levels->contexts);
 }

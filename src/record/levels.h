@@ -10,6 +10,7 @@ typedef struct fm_levels {
     int64_t shm_least;  /* the least use seen, plus one */
     int64_t used_floor; /* a peak of host use that was learnt of since the previous tick */
     bool gpus_explained;
+    FM_VEC(int64_t) contexts; /* by the survey's GPU: the least seen beyond the pool, or 0 */
     FM_VEC(struct fm_levels_holder) holders; /* the processes last seen on a GPU */
 } fm_levels;
 

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -169,10 +170,22 @@ static int translate(wint_t code)
     return TUI_NO_KEY;
 }
 
+/* ncurses misses a resize that comes while it is not waiting for a key. */
+static bool caught_up_with_size(void)
+{
+    struct winsize size;
+    if (getenv("LINES") || getenv("COLUMNS") || ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 ||
+        !size.ws_row || !size.ws_col || !is_term_resized(size.ws_row, size.ws_col))
+        return false;
+    return resizeterm(size.ws_row, size.ws_col) == OK;
+}
+
 int tui_terminal_key(int64_t deadline)
 {
+    if (caught_up_with_size())
+        return TUI_RESIZE;
     int64_t left = FM_MAX(deadline - fm_clock_steady(), 0);
-    timeout((int)FM_MIN((left + FM_MILLISECOND - 1) / FM_MILLISECOND, 60000));
+    timeout((int)FM_MIN((left + FM_MILLISECOND - 1) / FM_MILLISECOND, 1000));
     wint_t code;
     int got = get_wch(&code);
     if (got == KEY_CODE_YES)
