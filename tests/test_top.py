@@ -261,7 +261,7 @@ def test_moments_stacks_and_help(terminal, recording):
 
 
 def test_every_screen_fits_every_size(terminal, recording):
-    terminal.top(recording.runs)
+    terminal.top(recording.runs, prefix=("env", "COLUMNS=80", "LINES=24"))
     terminal.wait("Lines at the peak")
     for columns, rows in [(40, 10), (600, 90), (61, 13), (80, 24)]:
         terminal.tmux("resize-window", "-x", 20, "-y", 5)

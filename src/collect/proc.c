@@ -156,8 +156,8 @@ int fm_proc_descriptors(fm_proc_entries *out, const fm_roots *roots, int pid, co
 
 int64_t fm_proc_cpu_time(int pid)
 {
-    clockid_t clock;
-    int64_t time = clock_getcpuclockid(pid, &clock) == 0 ? fm_clock_read(clock) : 0;
+    /* The kernel's id for the process's clock: clock_getcpuclockid() costs a system call more. */
+    int64_t time = fm_clock_read((clockid_t)(~(unsigned)pid << 3 | 2));
     return time > 0 ? time : FM_UNKNOWN;
 }
 

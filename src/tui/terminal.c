@@ -84,7 +84,10 @@ static SCREEN *find_terminal(void)
                ":/etc/terminfo:/lib/terminfo:/usr/share/terminfo:/usr/lib/terminfo", 0);
     SCREEN *found = NULL;
     for (size_t i = 0; i < FM_COUNT(kinds) && !found; i++)
-        found = newterm(kinds[i], stdout, stdin);
+        /* An exported LINES or COLUMNS would fix the size for good. */
+        use_env(false);
+    use_tioctl(true);
+    found = newterm(kinds[i], stdout, stdin);
     if (ours)
         unsetenv("TERMINFO_DIRS");
     return found;
@@ -174,8 +177,8 @@ static int translate(wint_t code)
 static bool caught_up_with_size(void)
 {
     struct winsize size;
-    if (getenv("LINES") || getenv("COLUMNS") || ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 ||
-        !size.ws_row || !size.ws_col || !is_term_resized(size.ws_row, size.ws_col))
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 || !size.ws_row || !size.ws_col ||
+        !is_term_resized(size.ws_row, size.ws_col))
         return false;
     return resizeterm(size.ws_row, size.ws_col) == OK;
 }
