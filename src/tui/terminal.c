@@ -83,11 +83,11 @@ static SCREEN *find_terminal(void)
         setenv("TERMINFO_DIRS",
                ":/etc/terminfo:/lib/terminfo:/usr/share/terminfo:/usr/lib/terminfo", 0);
     SCREEN *found = NULL;
-    for (size_t i = 0; i < FM_COUNT(kinds) && !found; i++)
-        /* An exported LINES or COLUMNS would fix the size for good. */
-        use_env(false);
+    /* An exported LINES or COLUMNS would fix the size for good. */
+    use_env(false);
     use_tioctl(true);
-    found = newterm(kinds[i], stdout, stdin);
+    for (size_t i = 0; i < FM_COUNT(kinds) && !found; i++)
+        found = newterm(kinds[i], stdout, stdin);
     if (ours)
         unsetenv("TERMINFO_DIRS");
     return found;
