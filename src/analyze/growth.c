@@ -73,7 +73,9 @@ static int judge(fm_grower *out, const member *first, size_t count, fm_trend_rul
     }
     *out = (fm_grower){
         .stack = largest->stack, .rank = first->site->rank, .estimated = estimated > most / 10};
-    if (most < rules.least_bytes || from >= rules.to)
+    /* Most of a large model's lines allocate once, early, and never move again. */
+    bool still = count == 1 && first->site->series.points.count == 1 && from < rules.to / 2;
+    if (most < rules.least_bytes || from >= rules.to || still)
         return 0;
 
     double changes[STEPS + 1] = {0}, sum = 0;

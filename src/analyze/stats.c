@@ -15,11 +15,27 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* Most calls are for a sliding window of a few values, where qsort() is all overhead. */
+static void sort(double *values, size_t count)
+{
+    if (count > 64) {
+        qsort(values, count, sizeof *values, ascending);
+        return;
+    }
+    for (size_t i = 1; i < count; i++) {
+        double value = values[i];
+        size_t at = i;
+        for (; at > 0 && values[at - 1] > value; at--)
+            values[at] = values[at - 1];
+        values[at] = value;
+    }
+}
+
 double fm_stats_quantile(double *values, size_t count, double share)
 {
     if (!count)
         return NAN;
-    qsort(values, count, sizeof *values, ascending);
+    sort(values, count);
     double position = share * (double)(count - 1);
     size_t below = (size_t)position, above = FM_MIN(below + 1, count - 1);
     return values[below] + (values[above] - values[below]) * (position - (double)below);
