@@ -22,22 +22,18 @@ enum {
     ROOT,
 };
 
-#define KEYS(X)                                                                                    \
-    X(action)                                                                                      \
-    X(addr)                                                                                        \
-    X(size)                                                                                        \
-    X(time_us)                                                                                     \
-    X(device_free) X(frames) X(filename) X(name) X(line) X(state) X(address) X(requested_size)     \
-        X(history) X(real_size) X(blocks) X(device) X(total_size) X(segment_type)                  \
-            X(segment_pool_id) X(is_expandable) X(segments) X(device_traces)                       \
-                X(external_annotations) X(stage) X(PYTORCH_CUDA_ALLOC_CONF)
-#define VALUES(X)                                                                                  \
-    X(alloc)                                                                                       \
-    X(free_requested)                                                                              \
-    X(free_completed)                                                                              \
-    X(free)                                                                                        \
-    X(segment_alloc) X(segment_map) X(segment_free) X(segment_unmap) X(oom) X(inactive) X(small)   \
-        X(START)
+/* clang-format off */
+#define KEYS(X) \
+    X(action) X(addr) X(size) X(time_us) X(device_free) X(frames) X(filename) X(name) X(line) \
+    X(state) X(address) X(requested_size) X(history) X(real_size) X(blocks) X(device) \
+    X(total_size) X(segment_type) X(segment_pool_id) X(is_expandable) X(segments) \
+    X(device_traces) X(external_annotations) X(stage) X(PYTORCH_CUDA_ALLOC_CONF)
+/* clang-format on */
+/* clang-format off */
+#define VALUES(X) \
+    X(alloc) X(free_requested) X(free_completed) X(free) X(segment_alloc) X(segment_map) \
+    X(segment_free) X(segment_unmap) X(oom) X(inactive) X(small) X(START)
+/* clang-format on */
 #define AS_ENUMERATOR(word) WORD_##word,
 #define AS_STRING(word) #word,
 
