@@ -46,7 +46,7 @@ static void name_job(fm_buf *out, fm_buf *environment)
         fm_buf_printf(out, "slurm-%s.%s", value,
                       GET("SLURM_STEP_ID") ? GET("SLURM_STEP_ID") : "batch");
     else if (GET("PMI_RANK") && (value = GET("PMI_KVSNAME")))
-        fm_buf_printf(out, "mpi-%s", value);
+        fm_buf_printf(out, "pmi-%s", value);
     else if (fm_known(fm_launcher_rank(lookup, environment)))
         fm_buf_printf(out, "ranks-%d", world_size(environment));
 #undef GET

@@ -161,7 +161,7 @@ static int deaths(fm_incidents *incidents, fm_books *books, const fm_roster *ros
     event.process = member->process;
     event.time = recording->now;
     event.bytes = member->used;
-    if (!incidents->vanished) {
+    if (!incidents->vanished || !events) {
         FM_TRY(fm_recording_event(&incidents->vanished, recording, event));
         incidents->vanished++;
         return 0;

@@ -22,8 +22,15 @@ typedef enum tui_ink {
     TUI_OTHERS,
     TUI_REST,
     TUI_BAND, /* and the TUI_BANDS - 1 after it */
-    TUI_INKS = TUI_BAND + TUI_BANDS,
+    TUI_BAND_1,
+    TUI_BAND_2,
+    TUI_BAND_3,
+    TUI_BAND_4,
+    TUI_BAND_5,
+    TUI_INKS,
 } tui_ink;
+
+_Static_assert(TUI_INKS == TUI_BAND + TUI_BANDS, "each band has an ink");
 
 typedef struct tui_box {
     int top, left, height, width;
