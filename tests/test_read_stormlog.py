@@ -191,3 +191,10 @@ def test_an_oom_bundle_gives_the_refused_request(tmp_path):
         (tmp_path / f"{name}.json").write_text(json.dumps(content))
     (finding,) = report(tmp_path)["findings"]
     assert (finding["kind"], finding["space"], finding["bytes"]) == ("oom", "gpu1", 512 * MIB)
+
+
+def test_the_highest_ranks_overflow_nothing(tmp_path):
+    rows = [record(rank=rank, world_size=2**40) for rank in (0, 2**31 - 2, 2**31 - 1)]
+    warnings = report_on(tmp_path, as_jsonl(rows))["warnings"]
+    assert "line 3: rank is out of range" in warnings[0]
+    assert warnings[1].startswith(f"{2**31 - 3} of {2**31 - 1} ranks")

@@ -157,6 +157,69 @@ def test_gpus_are_told_apart_without_an_index_column():
     assert any("assumed to be of one GPU" in warning for warning in busy["warnings"])
 
 
+def host_rows(host, pattern):
+    """Two GPUs for five seconds. The second host starts a second before the first."""
+    return [
+        pattern.format(
+            host=f"node{host}",
+            task=host,
+            time=f"2026/03/14 09:00:0{second + 2 - host}.000",
+            gpu=gpu,
+            used=1000 * host + 100 * gpu + second,
+        )
+        for second in range(5)
+        for gpu in (0, 1)
+    ]
+
+
+HEADER = "timestamp, index, memory.used [MiB]"
+ROW = "{time}, {gpu}, {used} MiB"
+MERGES = {
+    "column": ("hostname, " + HEADER, "{host}, " + ROW, "node"),
+    "column with no header": ("", "{host}, " + ROW, "node"),
+    "pdsh": ("node1: " + HEADER, "{host}: " + ROW, "node"),
+    "srun": ("", "{task}: " + ROW, "task "),
+    "uuids": (HEADER + ", uuid", ROW + ", GPU-{host}-{gpu}", None),
+    "nothing": (HEADER, ROW, None),
+}
+
+
+@pytest.mark.parametrize("merge", MERGES)
+def test_the_hosts_of_one_log_are_kept_apart(merge):
+    header, pattern, name = MERGES[merge]
+    first, second = host_rows(1, pattern), host_rows(2, pattern)
+    orders = [first + second, [*first, header, *second]]
+    if merge != "nothing":
+        orders.append([row for pair in zip(first, second, strict=True) for row in pair])
+    for rows in orders:
+        result = piped("\n".join([header, *rows]))
+        assert [peak // MIB for _, peak, _ in peaks(result)] == [2004, 2104, 1004, 1104]
+        hosts = [(each["host"], each["duration_seconds"]) for each in result["sessions"]]
+        assert hosts == [(name and f"{name}{host}", 4) for host in (2, 1)]
+        assert any("start again" in each for each in result["warnings"]) == (merge == "nothing")
+
+
+def test_sorted_rows_are_still_one_hosts():
+    rows = host_rows(1, ROW)
+    by_index = piped("\n".join([HEADER, *rows[::2], *rows[1::2]]))
+    assert essence(by_index) == essence(piped("\n".join([HEADER, *rows])))
+    backwards = piped("\n".join([HEADER, *reversed(rows)]))
+    assert sorted(peaks(backwards)) == peaks(by_index)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Date,Time,Memory Used (MiB),Memory Max,ram",
+        "date,time,gpu_mem_used_mb,gpu_mem_total_mb,mem_used_gb",
+        "date,time,vram_used_mib,vram_total_mib,memory_total",
+    ],
+)
+def test_a_header_written_by_hand(header):
+    result = piped(header + "\n2026-03-14,09:00:00,900,8192,3\n2026-03-14,09:00:02,5,8192,3\n")
+    assert essence(result) == ([("gpu0", 900 * MIB, 8192 * MIB)], [2], [], [])
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -168,8 +231,10 @@ def test_gpus_are_told_apart_without_an_index_column():
         ("CMDLINE python\nMEM 1\n", "no readings. stdin, line 2"),
         ("memory.used\n1" + ",1" * 17000, "limit of 16384 columns"),
         ("PK\x03\x04", "zip"),
+        ("1200, 8192\n1300, 8192\n", "add the --query-gpu list"),
+        ("| NVIDIA-SMI 550.54    Driver Version: 550.54 |\n", "--format=csv"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_refusal_names_the_cause(text, cause):
     assert cause in refusal(text)

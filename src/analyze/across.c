@@ -13,12 +13,12 @@ static int list_missing(fm_buf *out, const fm_ranks *ranks)
         int present = i < ranks->list.count ? ranks->list.items[i].rank : ranks->world_size;
         if (present > next && out->size < 60) {
             fm_buf_printf(out, "%s%d", missing ? ", " : "", next);
-            if (present > next + 1)
+            if (present - 1 > next)
                 fm_buf_printf(out, "-%d", present - 1);
             fm_buf_text(out, out->size < 60 ? "" : ", ...");
         }
         missing += present - next;
-        next = present + 1;
+        next = present + (i < ranks->list.count);
     }
     return missing;
 }

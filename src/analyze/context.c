@@ -70,6 +70,8 @@ const char *fm_space_title(const fm_space *space)
 {
     if (space->kind == FM_SPACE_HOST)
         return "the host";
+    if (strcmp(space->name, "tpu") == 0)
+        return "the TPU";
     return strcmp(space->name, "gpu") == 0 ? "the GPU" : space->name;
 }
 

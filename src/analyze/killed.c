@@ -37,7 +37,8 @@ static int oom_killed(fm_findings *findings, fm_finding finding, const fm_event 
     const fm_space *host = &session->spaces.items[finding.space];
     fm_buf message = {0};
     if (job) {
-        fm_buf_text(&message, "The kernel's OOM killer ended the job");
+        fm_buf_printf(&message, "%s ended the job",
+                      kill->text ? kill->text : "The kernel's OOM killer");
     } else {
         fm_buf_printf(&message, "The kernel's OOM killer struck as process %d of the job vanished",
                       session->processes.items[kill->process].pid);
@@ -85,6 +86,12 @@ int fm_find_killed(fm_findings *findings, const fm_session *session)
 
     fm_buf message = {0};
     const fm_event *vanished = latest(session, FM_EVENT_VANISHED, true);
+    if (signalled && session->timeline == FM_TIMELINE_NONE) {
+        fm_buf_text(&message, "SIGKILL ended the job or one of its workers. The log does not say "
+                              "who sent it; most often it is the kernel, for want of host memory.");
+        finding.advice = "Confirm with dmesg or the scheduler's accounting, such as seff JOB.";
+        return add(findings, finding, &message, FM_AT_END);
+    }
     if (signalled) {
         fm_buf_text(&message, "SIGKILL ended the job.");
     } else if (!kill && session->exit_code == 128 + SIGKILL && recent(session, vanished) &&

@@ -6,10 +6,25 @@
 /* How long before the job's end a full /dev/shm can be its cause. */
 #define RECENT (60 * FM_SECOND)
 
+#define ADVICE "Enlarge it (docker run --shm-size), or lower num_workers or prefetch_factor."
+
+/* A log has such a space only if it has a DataLoader's complaint. */
+static int from_log(fm_findings *findings, const fm_session *session, uint32_t space)
+{
+    fm_finding finding = fm_finding_blank("shm_full", "/dev/shm full", session, space);
+    finding.severity = FM_CRITICAL;
+    finding.advice = ADVICE;
+    fm_buf message = {0};
+    fm_buf_text(&message, "A DataLoader worker failed as one does when /dev/shm is full.");
+    return fm_findings_add(findings, finding, &message);
+}
+
 int fm_find_shm_full(fm_findings *findings, const fm_session *session)
 {
     uint32_t index = fm_space_of_kind(session, FM_SPACE_SHM);
     const fm_space *shm = index == FM_NONE ? NULL : &session->spaces.items[index];
+    if (shm && session->timeline == FM_TIMELINE_NONE)
+        return from_log(findings, session, index);
     if (!shm || shm->limit <= 0 || !shm->levels[FM_USED].series.points.count)
         return 0;
     const fm_gauge *used = &shm->levels[FM_USED];
@@ -32,7 +47,7 @@ int fm_find_shm_full(fm_findings *findings, const fm_session *session)
     finding.severity = failed ? FM_CRITICAL : FM_WARNING;
     finding.time = used->peak_time;
     finding.bytes = used->peak;
-    finding.advice = "Enlarge it (docker run --shm-size), or lower num_workers or prefetch_factor.";
+    finding.advice = ADVICE;
     fm_finding_cite(&finding, "limit_bytes", shm->limit);
     fm_finding_cite(&finding, "least_bytes", whole.low);
     fm_buf message = {0};

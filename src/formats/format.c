@@ -24,7 +24,13 @@ fm_label fm_format_gpu_name(int64_t index)
 
 int fm_format_sample(fm_session *session, uint32_t space, int64_t time, int64_t bytes)
 {
-    int64_t latest = FM_MAX(session->duration, 0);
+    return fm_format_sample_after(session, space, session->duration, time, bytes);
+}
+
+int fm_format_sample_after(fm_session *session, uint32_t space, int64_t latest, int64_t time,
+                           int64_t bytes)
+{
+    latest = FM_MAX(latest, 0);
     if (time < latest - FM_SECOND)
         FM_TRY(fm_session_note(session, true,
                                "The times run backwards in places, because rows were sorted or the "

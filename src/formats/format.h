@@ -29,3 +29,6 @@ fm_label fm_format_gpu_name(int64_t index);
 
 /* Adds a reading of `used`. One that is out of order counts for the peak, with a warning. */
 int fm_format_sample(fm_session *session, uint32_t space, int64_t time, int64_t bytes);
+/* The same, where each space has an order of its own, and `latest` is this one's time so far. */
+int fm_format_sample_after(fm_session *session, uint32_t space, int64_t latest, int64_t time,
+                           int64_t bytes);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "formats/log_escapes.h"
 #include "formats/log_events.h"
 #include "formats/readers.h"
 #include "formats/traceback.h"
@@ -12,13 +13,20 @@ enum {
     SPEAKER_LIMIT = 4096,
     MESSAGE_LINES = 12, /* that one message may be wrapped over */
     LINE_PART = 8192,   /* what is looked at of each line */
+    LABEL_REACH = 120,  /* how much a logger may put before a launcher's label */
+    ESCAPE_DEPTH = 2,   /* a structured logger's record, inside Docker's */
 };
 
-/* One rank's part of the log. Ranks write at once, so their lines interleave. */
+/* Who wrote a line, as far as its launcher says. */
+typedef struct label {
+    int rank, pid;
+} label;
+
+/* One process's part of the log. They write at once, so their lines interleave. */
 typedef struct speaker {
     int rank;
     fm_traceback traceback;
-    size_t margin; /* the width of what a logger put before "Traceback" */
+    size_t margin; /* the width of what a logger put before the last frame */
     fm_buf message;
     int message_lines;
     uint32_t stack;
@@ -27,7 +35,9 @@ typedef struct speaker {
 typedef struct reader {
     fm_log log;
     FM_VEC(speaker) speakers;
-    fm_map by_rank;
+    fm_map by_label;
+    fm_log_escapes escapes[ESCAPE_DEPTH];
+    fm_buf unescaped[ESCAPE_DEPTH];
 } reader;
 
 /* Text may have a stray zero; other files start with many. */
@@ -58,40 +68,70 @@ static void clean(fm_input_line *line)
     *out = 0;
 }
 
-/* Moves past "[rank3]: " from PyTorch, "[default3]:" from torchrun, and " 3: " from srun --label.
- */
-static int take_rank(char **text)
+/* Reads `before`, a number and `after`, and returns what follows, or NULL. */
+static char *numbered(int *out, char *text, const char *before, const char *after)
 {
-    static const struct {
-        const char *before, *after;
-    } labels[] = {{"", ": "}, {"[default", "]:"}, {"[rank", "]: "}, {"[rank", "]:"}};
-    int rank = FM_UNKNOWN;
-    for (size_t i = 0; i < FM_COUNT(labels); i++) {
-        char *at = *text + strspn(*text, " ");
-        if (!fm_text_starts(at, labels[i].before))
-            continue;
-        at += strlen(labels[i].before);
-        size_t digits = strspn(at, DIGITS);
-        if (!digits || digits > 6 || !fm_text_starts(at + digits, labels[i].after))
-            continue;
-        rank = (int)strtol(at, NULL, 10);
-        *text = at + digits + strlen(labels[i].after);
-    }
-    return rank;
+    if (!text || !fm_text_starts(text, before))
+        return NULL;
+    text += strlen(before);
+    size_t digits = strspn(text, DIGITS);
+    if (!digits || digits > 8 || !fm_text_starts(text + digits, after))
+        return NULL;
+    *out = (int)strtol(text, NULL, 10);
+    return text + digits + strlen(after);
 }
 
-/* The first speaker has the lines with no rank. */
-static int find_speaker(uint32_t *out, reader *state, int rank)
+/* "(Worker rank=3 pid=4242) ", from vLLM and Ray. */
+static char *process_label(label *out, char *text)
 {
-    *out = fm_map_get(&state->by_rank, (uint64_t)rank);
+    char *end = text + strcspn(text + 1, "()") + 1, *pid = NULL;
+    if (*end == ')' && end[1] == ' ')
+        pid = memmem(text, (size_t)(end - text), "pid=", 4);
+    if (!numbered(&out->pid, pid, "pid=", ""))
+        return NULL;
+    (void)numbered(&out->rank, memmem(text, (size_t)(end - text), "rank=", 5), "rank=", "");
+    return end + 2;
+}
+
+/* "[rank3]: " from PyTorch, or "[default3]:" from torchrun. */
+static char *rank_label(label *out, char *text)
+{
+    char *rest = numbered(&out->rank, text, "[rank", "]: ");
+    rest = rest ? rest : numbered(&out->rank, text, "[rank", "]:");
+    return rest ? rest : numbered(&out->rank, text, "[default", "]:");
+}
+
+/* Moves past the launchers' labels, and past what a logger put before them. */
+static label take_labels(char **text)
+{
+    label found = {FM_UNKNOWN, FM_UNKNOWN};
+    char *rest = numbered(&found.rank, *text + strspn(*text, " "), "", ": "); /* srun --label */
+    *text = rest ? rest : *text;
+    for (char *at = *text; *(at += strcspn(at, "[(")) && at - *text < LABEL_REACH;) {
+        label more = found;
+        rest = *at == '[' ? rank_label(&more, at) : process_label(&more, at);
+        if (rest && memmem(*text, (size_t)(at - *text), "emory", 5))
+            break; /* it is part of a message */
+        found = rest ? more : found;
+        *text = rest ? rest : *text;
+        at = rest ? rest : at + 1;
+    }
+    return found;
+}
+
+/* The first speaker has the lines with no label. */
+static int find_speaker(uint32_t *out, reader *state, label who)
+{
+    uint64_t key = fm_map_pair((uint32_t)who.rank, (uint32_t)who.pid);
+    *out = fm_map_get(&state->by_label, key);
     if (*out != FM_NONE)
         return 0;
     /* So many can only be numbered steps, not ranks. */
     *out = state->speakers.count < SPEAKER_LIMIT ? (uint32_t)state->speakers.count : 0;
     if (*out < state->speakers.count)
         return 0;
-    FM_TRY(FM_PUSH(&state->speakers, (speaker){.rank = rank}));
-    return fm_map_put(&state->by_rank, (uint64_t)rank, *out);
+    FM_TRY(FM_PUSH(&state->speakers, (speaker){.rank = who.rank}));
+    return fm_map_put(&state->by_label, key, *out);
 }
 
 static size_t count_figures(const fm_oom_message *it)
@@ -135,18 +175,11 @@ static int end_message(reader *state, speaker *who)
     return parsed ? fm_log_refusal(&state->log, &message, who->rank, who->stack) : 0;
 }
 
-/* Most lines of a long log have none of these, and are passed over quickly. */
-static bool may_be_message(const char *text)
-{
-    return strstr(text, "emory") || strstr(text, "lloc") || strstr(text, "ALLOC") ||
-           strstr(text, "buffer size");
-}
-
 static int follow(reader *state, speaker *who, char *text)
 {
     const char *opening = strstr(text, "Traceback (most recent call last)");
     fm_oom_message message;
-    bool starts = may_be_message(text) && fm_oom_message_parse(&message, text);
+    bool starts = fm_oom_message_parse(&message, text);
     /* The bare words in quotes are code or prose about the error. */
     if (starts && message.offset && !fm_known(message.tried))
         starts = !strchr("\"'`", text[message.offset - 1]);
@@ -162,38 +195,62 @@ static int follow(reader *state, speaker *who, char *text)
         fm_buf_printf(&who->message, "%.*s\n", LINE_PART, text + (starts ? message.offset : 0));
         who->message_lines++;
     }
-    /* IPython puts the exception's name there; a logger puts the same width before every line. */
-    if (opening)
-        who->margin = fm_text_ends(text, ":") ? (size_t)(opening - text) : 0;
+    /* A logger puts the same width before every line. Before "Traceback" may be a progress bar. */
+    const char *frame = strstr(text, "File \"");
+    if (opening || frame)
+        who->margin = frame && frame - text > 2 ? (size_t)(frame - text) - 2 : 0;
     if (strlen(text) > LINE_PART)
         text[LINE_PART] = 0;
     if (starts) {
         fm_traceback_free(&who->traceback);
         return 0;
     }
-    margin = opening || strstr(text, "File \"") ? 0 : strnlen(text, margin);
+    margin = opening || frame ? 0 : strnlen(text, margin);
     return fm_traceback_line(&who->traceback, text + margin);
 }
 
-static int read_line(reader *state, fm_input_line *line)
+static int read_plain(reader *state, char *text)
+{
+    uint32_t who;
+    FM_TRY(find_speaker(&who, state, take_labels(&text)));
+    return follow(state, &state->speakers.items[who], text);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): to ESCAPE_DEPTH */
+static int read_line(reader *state, fm_input_line *line, size_t depth)
 {
     clean(line);
-    char *text = line->text;
-    uint32_t who;
-    int rank = take_rank(&text);
-    FM_TRY(fm_log_kill(&state->log, text));
-    FM_TRY(find_speaker(&who, state, rank));
-    return follow(state, &state->speakers.items[who], text);
+    FM_TRY(depth ? 0 : fm_log_ending(&state->log, line->text));
+    fm_buf *inner = depth < ESCAPE_DEPTH ? &state->unescaped[depth] : NULL;
+    if (!inner || !fm_log_unescape(inner, &state->escapes[depth], line->text))
+        return read_plain(state, line->text);
+    FM_TRY(fm_buf_status(inner));
+    for (size_t at = 0; at < inner->size;) {
+        fm_input_line part = {.text = inner->data + at, .size = strcspn(inner->data + at, "\r\n")};
+        at += part.size + 1 + fm_text_starts(part.text + part.size, "\r\n");
+        part.text[part.size] = 0;
+        FM_TRY(read_line(state, &part, depth + 1));
+    }
+    return 0;
+}
+
+static const char *hint_for(fm_slice head)
+{
+    if (fm_slice_has(head, "| NVIDIA-SMI "))
+        return ". Of nvidia-smi it reads --query-gpu=timestamp,index,memory.used --format=csv";
+    if (strspn(head.data, DIGITS ",. \r\n") >= head.size && strpbrk(head.data, DIGITS))
+        return ". If it is an nvidia-smi log, add the --query-gpu list as its first line";
+    return NULL;
 }
 
 static int read_lines(reader *state, fm_input *input)
 {
     uint32_t unlabelled;
-    FM_TRY(find_speaker(&unlabelled, state, FM_UNKNOWN));
+    FM_TRY(find_speaker(&unlabelled, state, (label){FM_UNKNOWN, FM_UNKNOWN}));
     fm_input_line line;
     int rc;
     while ((rc = fm_input_next_line(&line, input)) > 0)
-        FM_TRY(read_line(state, &line));
+        FM_TRY(read_line(state, &line, 0));
     FM_TRY(rc);
     FM_EACH (who, &state->speakers)
         FM_TRY(end_message(state, who));
@@ -202,7 +259,7 @@ static int read_lines(reader *state, fm_input *input)
 
 static int read_file(fm_job *out, fm_input *input, size_t resolution)
 {
-    reader state = {0};
+    reader state = {.log.hint = hint_for(fm_input_head(input))};
     int rc = fm_format_session(&state.log.session, out, resolution);
     rc = rc < 0 ? rc : read_lines(&state, input);
     FM_EACH (who, &state.speakers) {
@@ -210,7 +267,9 @@ static int read_file(fm_job *out, fm_input *input, size_t resolution)
         fm_buf_free(&who->message);
     }
     FM_RELEASE(&state.speakers);
-    fm_map_free(&state.by_rank);
+    fm_map_free(&state.by_label);
+    for (size_t depth = 0; depth < ESCAPE_DEPTH; depth++)
+        fm_buf_free(&state.unescaped[depth]);
     return rc;
 }
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "formats/format.h"
 #include "formats/number.h"
 
@@ -17,7 +18,9 @@ static int find_space(uint32_t *out, fm_session *session, const fm_oom_message *
     /* A Mac has one GPU. */
     int device = message->backend == FM_OOM_MPS ? 0 : message->device;
     device = session->spaces.count < SPACE_LIMIT ? device : FM_UNKNOWN;
-    return fm_session_space(out, session, FM_SPACE_GPU, fm_format_gpu_name(device).text);
+    fm_label name = fm_format_gpu_name(device);
+    name.text[0] = message->on_tpu ? 't' : 'g';
+    return fm_session_space(out, session, FM_SPACE_GPU, name.text);
 }
 
 /* In a container PyTorch cannot find its own pid among those listed. It can only be one that holds
@@ -40,6 +43,10 @@ static const char *remark_on(const fm_oom_message *message)
                "overflowed or was never set.";
     if (message->on_host)
         return "This is the host's RAM, not the GPU's memory.";
+    if (message->on_tpu)
+        return fm_known(message->capacity)
+                   ? "The size is all that the compiled program needs at once, not one array."
+                   : NULL;
     switch (message->backend) {
     case FM_OOM_MPS:
         return "On a Mac the limit is a share of the RAM, set by PYTORCH_MPS_HIGH_WATERMARK_RATIO.";
@@ -56,7 +63,8 @@ static const char *remark_on(const fm_oom_message *message)
     default:
         return fm_known(message->tried)
                    ? NULL
-                   : "The driver refused, not PyTorch's allocator, so there are no figures. At a "
+                   : "The driver refused, not a framework's allocator, so there are no figures. At "
+                     "a "
                      "job's start that usually means that other processes fill the card.";
     }
 }
@@ -129,8 +137,8 @@ int fm_log_refusal(fm_log *log, const fm_oom_message *message, int rank, uint32_
 {
     fm_session *session = log->session;
     if (!message->fatal) {
-        log->warnings++;
-        log->warning = *message;
+        if (!log->warnings++ || fm_known(message->tried))
+            log->warning = *message;
         return 0;
     }
     /* One with neither a size nor a device, after another, is an echo of that. */
@@ -158,56 +166,109 @@ int fm_log_refusal(fm_log *log, const fm_oom_message *message, int rank, uint32_
     return kept ? 0 : FM_PUSH(&session->events, event);
 }
 
-int fm_log_kill(fm_log *log, const char *line)
+/* A report of a kill for memory, and the killer, unless that is the kernel. */
+static const struct kill_report {
+    const char *text, *killer;
+} kill_reports[] = {
+    {"oom-kill event", NULL},
+    {"oom_kill event", NULL},
+    {"of memory: Killed process", NULL},
+    {"\"OOMKilled\": true", NULL},
+    {"\"OOMKilled\":true", NULL},
+    {": Out Of Memory", NULL},
+    {"OUT_OF_MEMORY (exit code", NULL},
+    {"Exceeded job memory limit", "Slurm's memory limit"},
+    {"TERM_MEMLIMIT", "LSF's memory limit"},
+    {"job killed: mem ", "PBS's memory limit"},
+    {"killed due to the node running low on memory", "Ray's memory monitor"},
+    {"killed due to memory pressure (OOM)", "Ray's memory monitor"},
+};
+
+static const struct kill_report *find_kill(const char *line)
 {
-    static const char *const reports[] = {
-        "oom-kill event",
-        "oom_kill event",
-        "of memory: Killed process",
-        "\"OOMKilled\": true",
-    };
-    fm_session *session = log->session;
-    if (!strstr(line, "ill") || fm_known(session->signal))
-        return 0;
-    bool killed = strstr(line, "OOMKilled") && strcasestr(line, "reason:");
-    for (size_t i = 0; i < FM_COUNT(reports); i++)
-        killed |= strstr(line, reports[i]) != NULL;
-    if (!killed)
-        return 0;
+    if (strstr(line, "OOMKilled") && (strcasestr(line, "reason:") || strstr(line, "\"reason\"")))
+        return kill_reports;
+    for (size_t i = 0; i < FM_COUNT(kill_reports); i++) {
+        const char *at = strstr(line, kill_reports[i].text);
+        /* Other programs than srun put those three words after a colon. */
+        if (at && (*at != ':' || strstr(line, "srun: ")))
+            return &kill_reports[i];
+    }
+    return NULL;
+}
+
+/* As a shell, torchrun, multiprocessing or a DataLoader tells of it. */
+static bool tells_of_sigkill(const char *line)
+{
+    const char *word = strstr(line, "Killed");
+    if (word &&
+        (word == line ? !word[6] : strstr(line, ": line ") && fm_text_starts(word + 6, "  ")))
+        return true;
+    return strstr(line, "killed by signal: Killed") || strstr(line, "Signal 9 (SIGKILL)") ||
+           strstr(line, "terminated with signal SIGKILL") || strstr(line, "<Signals.SIGKILL: 9>") ||
+           (strstr(line, "srun: ") && fm_text_ends(line, ": Killed"));
+}
+
+static int add_kill(fm_session *session, const char *line, const char *killer)
+{
     fm_event event = fm_event_blank(FM_EVENT_OOM_KILL);
     fm_number number;
     const char *resident = strstr(line, "anon-rss:");
     if (resident && fm_number_read(&number, resident + strlen("anon-rss:")))
         event.bytes = fm_number_bytes(number.value, FM_KIB);
     event.time = 0;
+    event.text = killer;
     session->signal = SIGKILL;
     FM_TRY(fm_session_space(&event.space, session, FM_SPACE_HOST, "host"));
     FM_TRY(fm_space_sample(session, event.space, FM_USED, 0, event.bytes, FM_UNKNOWN));
     return FM_PUSH(&session->events, event);
 }
 
+int fm_log_ending(fm_log *log, const char *line)
+{
+    /* Every report has one of these, and most lines have none. */
+    if (!strstr(line, "ill") && !strstr(line, "emory") && !strstr(line, "LL") &&
+        !strstr(line, "MEM") && !strstr(line, "</torch_"))
+        return 0;
+    log->cancelled |= strstr(line, " CANCELLED AT ") != NULL;
+    log->sigkilled |= tells_of_sigkill(line);
+    log->shm_full |= strstr(line, "insufficient shared memory (shm)") ||
+                     strstr(line, "workers are out of shared memory") ||
+                     (strstr(line, "</torch_") && strstr(line, "No space left"));
+    const struct kill_report *kill = fm_known(log->session->signal) ? NULL : find_kill(line);
+    return kill ? add_kill(log->session, line, kill->killer) : 0;
+}
+
 int fm_log_finish(fm_log *log, const char *name)
 {
     fm_session *session = log->session;
+    uint32_t space;
     session->timeline = FM_TIMELINE_NONE;
     session->duration = 0;
-    if (session->events.count)
+    if (log->shm_full)
+        FM_TRY(fm_session_space(&space, session, FM_SPACE_SHM, "shm"));
+    /* After another error, or on cancelling, a launcher kills what is left. */
+    if (log->sigkilled && !log->cancelled && !session->spaces.count) {
+        session->signal = SIGKILL;
+        FM_TRY(fm_session_space(&space, session, FM_SPACE_HOST, "host"));
+    }
+    if (session->spaces.count)
         return fm_session_note(session, false,
                                "A log cannot show which lines held the memory. To see them: "
                                "floodmark run -- COMMAND");
     if (!log->warnings)
         return fm_fail(FM_EABSENT,
                        "%s has no out-of-memory message, and is in no other format that Floodmark "
-                       "reads",
-                       name);
+                       "reads%s",
+                       name, log->hint ? log->hint : "");
     fm_buf size = {0};
     if (fm_known(log->warning.tried))
         fm_buf_printf(&size, " %s", fm_bytes_label(log->warning.tried).text);
-    int rc = fm_session_note(session, false,
-                             "Nothing ran out of memory. The allocator warned that it could not "
-                             "get%s on %s, and went on without it, perhaps more slowly.",
-                             size.size ? size.data : " a block",
-                             fm_format_gpu_name(log->warning.device).text);
+    int rc = fm_session_note(
+        session, false,
+        "The log has no out-of-memory error. The allocator warned that it could not "
+        "get%s on %s; it usually goes on without, perhaps more slowly.",
+        size.size ? size.data : " a block", fm_format_gpu_name(log->warning.device).text);
     fm_buf_free(&size);
     return rc;
 }

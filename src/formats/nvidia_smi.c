@@ -7,19 +7,18 @@
 
 #include "base/text.h"
 #include "formats/dates.h"
+#include "formats/nvidia_smi_hosts.h"
 #include "formats/readers.h"
 
 enum {
     HELD_ROWS = 4096,
-    GPU_LIMIT = 256,
+    TIME_LIMIT = 96, /* the length of a date and a time */
 };
 
-typedef struct row {
-    int64_t line, time;
-    int64_t sizes[FM_SMI_SIZES];
-    int64_t index;
-    const char *uuid, *bus, *name;
-} row;
+/* Times from the first row's are kept within this, so that any two can be subtracted. */
+#define FURTHEST ((int64_t)1 << 59)
+
+typedef fm_smi_row row;
 
 typedef struct reader {
     fm_session *session;
@@ -27,14 +26,31 @@ typedef struct reader {
     fm_smi_shape shape;
     fm_smi_columns columns;
     fm_dates dates;
-    FM_VEC(row) held;
+    FM_VEC(row) held, sample; /* the first rows, and the first host's among them */
+    const char *label;        /* that was before the current row, or NULL */
+    bool after_header;
     bool settled;
     int source[FM_SMI_SIZES]; /* of a row's sizes, which is used, total and free; or -1 */
-    size_t gpus_in_turn;      /* where no column says which GPU a row is of */
     int64_t rows;
     size_t last_size; /* the length of the last cell of the row before */
-    fm_map spaces;
+    fm_smi_hosts hosts;
 } reader;
+
+static int next_row(reader *state)
+{
+    int rc = fm_csv_next(&state->csv);
+    size_t size = rc > 0 ? fm_smi_label_size(state->csv.cells.items[0]) : 0;
+    state->label = NULL;
+    if (!size)
+        return rc;
+    char *label = state->csv.cells.items[0], task[16];
+    state->csv.cells.items[0] += size + strspn(label + size, " ");
+    label[size - strlen(": ")] = 0;
+    snprintf(task, sizeof task, "task %.9s", label);
+    FM_TRY(fm_pool_keep(&state->label, &state->session->pool,
+                        fm_known(fm_text_number(label)) ? task : label));
+    return rc;
+}
 
 /* Returns 0 for a cell that is neither a size nor a word for unknown, such as "[N/A]". */
 static int read_size(int64_t *out, reader *state, fm_smi_field field)
@@ -72,6 +88,22 @@ static bool is_torn(reader *state)
            fm_known(fm_text_number(fm_csv_cell(csv, last)));
 }
 
+static int64_t read_time(reader *state)
+{
+    const int *at = state->columns.at;
+    const char *text =
+        fm_csv_cell(&state->csv, at[at[FM_SMI_TIME] < 0 ? FM_SMI_DATE : FM_SMI_TIME]);
+    char joined[TIME_LIMIT];
+    if (at[FM_SMI_DATE] >= 0 && strcspn(text, ":") <= 2 && strchr(text, ':')) {
+        snprintf(joined, sizeof joined, "%.40s %.40s", fm_csv_cell(&state->csv, at[FM_SMI_DATE]),
+                 text);
+        text = joined;
+    }
+    int64_t time;
+    const char *rest = fm_dates_read(&time, &state->dates, text);
+    return rest && !*rest && llabs(time) < FURTHEST ? time : INT64_MIN;
+}
+
 /* Returns 1 with a row, or 0 if it had to be skipped. */
 static int read_row(row *out, reader *state)
 {
@@ -82,8 +114,11 @@ static int read_row(row *out, reader *state)
     *out = (row){.line = csv->line, .time = FM_UNKNOWN, .index = FM_UNKNOWN};
     for (int field = 0; field < FM_SMI_SIZES; field++) {
         int rc = read_size(&out->sizes[field], state, field);
-        if (rc < 0 || (rc == 0 && fm_smi_header(&ignored, csv)))
-            return rc;
+        FM_TRY(rc);
+        if (rc == 0 && fm_smi_header(&ignored, csv)) {
+            state->after_header = true;
+            return 0;
+        }
         fault = rc ? fault : "a memory cell is not a size";
     }
     fm_number index;
@@ -95,37 +130,15 @@ static int read_row(row *out, reader *state)
         fm_input_skip(csv->input, csv->line, "%s", fault);
         return 0;
     }
-    const char *rest = fm_dates_read(&out->time, &state->dates, fm_csv_cell(csv, at[FM_SMI_TIME]));
-    out->time = rest && !*rest ? out->time : INT64_MIN;
+    out->time = read_time(state);
+    out->after_header = state->after_header;
+    state->after_header = false;
+    FM_TRY(keep_cell(&out->host, state, FM_SMI_HOST));
+    out->host = out->host ? out->host : state->label;
     FM_TRY(keep_cell(&out->uuid, state, FM_SMI_UUID));
     FM_TRY(keep_cell(&out->bus, state, FM_SMI_BUS));
     FM_TRY(keep_cell(&out->name, state, FM_SMI_NAME));
     return 1;
-}
-
-/* The GPU's index, or for want of one its place in the order of appearance. */
-static int find_space(uint32_t *out, reader *state, const row *it)
-{
-    fm_session *session = state->session;
-    const char *id = it->uuid ? it->uuid : it->bus;
-    uint64_t key = fm_known(it->index) ? (uint64_t)it->index
-                   : id                ? (uintptr_t)id
-                                       : (uint64_t)state->rows % state->gpus_in_turn;
-    *out = fm_map_get(&state->spaces, key);
-    if (*out != FM_NONE)
-        return 0;
-    if (session->spaces.count == GPU_LIMIT)
-        return fm_fail(FM_EINPUT, "%s has more than the limit of %d GPUs",
-                       fm_input_name(state->csv.input), GPU_LIMIT);
-    int64_t index = fm_known(it->index) ? it->index : (int64_t)session->spaces.count;
-    FM_TRY(fm_session_space(out, session, FM_SPACE_GPU, fm_format_gpu_name(index).text));
-    fm_space *space = &session->spaces.items[*out];
-    space->flags = FM_SPACE_WHOLE_DEVICE;
-    if (state->source[FM_SMI_USED] < 0 && fm_smi_has_memory(&state->columns))
-        space->flags |= FM_SPACE_USED_INFERRED;
-    space->uuid = it->uuid;
-    space->product = it->name;
-    return fm_map_put(&state->spaces, key, *out);
 }
 
 static int64_t size_of(const reader *state, const row *it, fm_smi_field field)
@@ -133,30 +146,23 @@ static int64_t size_of(const reader *state, const row *it, fm_smi_field field)
     return state->source[field] < 0 ? FM_UNKNOWN : it->sizes[state->source[field]];
 }
 
-static int add_row(reader *state, const row *it)
+static int add_row(reader *state, row it)
 {
-    fm_session *session = state->session;
-    bool timed = session->timeline == FM_TIMELINE_CLOCK;
-    uint32_t space;
-    FM_TRY(find_space(&space, state, it));
-    int64_t time = timed ? it->time : state->rows;
+    it.time = state->session->timeline == FM_TIMELINE_CLOCK ? it.time : state->rows;
     state->rows++;
-    if (time == INT64_MIN) {
-        fm_input_skip(state->csv.input, it->line, "its time cannot be read");
-        return 0;
-    }
-    int64_t used = size_of(state, it, FM_SMI_USED), total = size_of(state, it, FM_SMI_TOTAL);
-    int64_t left = size_of(state, it, FM_SMI_FREE);
+    if (it.time == INT64_MIN)
+        fm_input_skip(state->csv.input, it.line, "its time cannot be read");
+    int64_t used = size_of(state, &it, FM_SMI_USED), total = size_of(state, &it, FM_SMI_TOTAL);
+    int64_t left = size_of(state, &it, FM_SMI_FREE);
     if (state->source[FM_SMI_USED] < 0 && fm_known(left) && left <= total)
         used = total - left;
-    session->spaces.items[space].limit = FM_MAX(session->spaces.items[space].limit, total);
-    return fm_format_sample(session, space, time, used);
+    return fm_smi_hosts_add(&state->hosts, &it, used, total);
 }
 
 static bool is_total(const reader *state, int size)
 {
-    FM_EACH (it, &state->held) {
-        const row *first = state->held.items;
+    FM_EACH (it, &state->sample) {
+        const row *first = state->sample.items;
         if (it->index == first->index && it->name == first->name &&
             it->sizes[size] != first->sizes[size])
             return false;
@@ -172,7 +178,7 @@ static bool is_total(const reader *state, int size)
 static int guess_sizes(reader *state)
 {
     const int *at = state->columns.at;
-    const int64_t *first = state->held.items[0].sizes;
+    const int64_t *first = state->sample.items[0].sizes;
     int *source = state->source, used = -1;
     source[FM_SMI_TOTAL] = source[FM_SMI_FREE] = -1;
     for (int size = FM_SMI_SIZES; size-- > 0;) {
@@ -194,9 +200,9 @@ static int guess_sizes(reader *state)
 /* Whether the rows come in bursts of `count`, as one query of that many GPUs writes them. */
 static bool in_bursts(const reader *state, size_t count)
 {
-    const row *rows = state->held.items;
+    const row *rows = state->sample.items;
     size_t bursts = 0, fitting = 0;
-    for (size_t i = 0; i + count < state->held.count; i += count, bursts++) {
+    for (size_t i = 0; i + count < state->sample.count; i += count, bursts++) {
         if (rows[i].time < 0 || rows[i + count - 1].time < 0 || rows[i + count].time < 0)
             continue;
         int64_t within = rows[i + count - 1].time - rows[i].time;
@@ -208,9 +214,9 @@ static bool in_bursts(const reader *state, size_t count)
 /* Whether unlike cards, by name or size, recur every `count` rows. */
 static bool cards_recur(const reader *state, size_t count)
 {
-    const row *rows = state->held.items;
+    const row *rows = state->sample.items;
     bool unlike = false;
-    for (size_t i = 1; i < state->held.count; i++) {
+    for (size_t i = 1; i < state->sample.count; i++) {
         const row *other = &rows[i < count ? 0 : i - count];
         bool same = rows[i].name == other->name &&
                     size_of(state, &rows[i], FM_SMI_TOTAL) == size_of(state, other, FM_SMI_TOTAL);
@@ -218,26 +224,26 @@ static bool cards_recur(const reader *state, size_t count)
             return false;
         unlike |= !same;
     }
-    return unlike && state->held.count >= 2 * count;
+    return unlike && state->sample.count >= 2 * count;
 }
 
 /* A column headed only "gpu" may hold anything. It is the index if it counts round. */
 static bool index_counts_round(const reader *state)
 {
-    const row *rows = state->held.items;
+    const row *rows = state->sample.items;
     size_t fitting = 0;
-    for (size_t i = 0; i < state->held.count; i++) {
-        if (!fm_known(rows[i].index) || rows[i].index >= GPU_LIMIT)
+    for (size_t i = 0; i < state->sample.count; i++) {
+        if (!fm_known(rows[i].index) || rows[i].index >= FM_SMI_GPU_LIMIT)
             return false;
         fitting += rows[i].index == rows[0].index || rows[i].index == rows[i - 1].index + 1;
     }
-    return fitting * 10 > state->held.count * 9;
+    return fitting * 10 > state->sample.count * 9;
 }
 
 static int count_gpus(reader *state)
 {
     int *at = state->columns.at;
-    state->gpus_in_turn = 1;
+    state->hosts.gpus_in_turn = 1;
     if (state->columns.vague_index && !index_counts_round(state)) {
         at[FM_SMI_INDEX] = -1;
         FM_EACH (it, &state->held)
@@ -249,7 +255,7 @@ static int count_gpus(reader *state)
     for (size_t count = 2; count <= 16; count++) {
         if (!in_bursts(state, count) && !cards_recur(state, count))
             continue;
-        state->gpus_in_turn = count;
+        state->hosts.gpus_in_turn = count;
         return fm_session_note(state->session, true,
                                "%s has no index column, and its rows come %zu at a time, so they "
                                "are assumed to be %zu GPUs in turn.",
@@ -268,6 +274,9 @@ static int settle(reader *state)
     if (!state->held.count)
         return fm_fail(FM_EINPUT, "%s has no readings", name);
     state->settled = true;
+    FM_EACH (it, &state->held)
+        if (it->host == state->held.items[0].host)
+            FM_TRY(FM_PUSH(&state->sample, *it));
     for (int size = 0; size < FM_SMI_SIZES; size++)
         state->source[size] = state->columns.at[size] < 0 ? -1 : size;
     if (state->columns.guessed)
@@ -286,8 +295,11 @@ static int settle(reader *state)
                                name));
     }
     FM_TRY(count_gpus(state));
+    state->hosts.space_flags = FM_SPACE_WHOLE_DEVICE;
+    if (state->source[FM_SMI_USED] < 0 && fm_smi_has_memory(&state->columns))
+        state->hosts.space_flags |= FM_SPACE_USED_INFERRED;
     FM_EACH (it, &state->held)
-        FM_TRY(add_row(state, it));
+        FM_TRY(add_row(state, *it));
     return 0;
 }
 
@@ -314,7 +326,7 @@ static int find_columns(reader *state)
     int64_t damaged[FM_CSV_TITLE_ROWS + 1];
     size_t damaged_count = 0;
     for (int rows = 0; rows <= FM_CSV_TITLE_ROWS; rows++) {
-        int rc = fm_csv_next(&state->csv);
+        int rc = next_row(state);
         if (rc <= 0) {
             FM_TRY(rc);
             break;
@@ -333,7 +345,7 @@ static int find_columns(reader *state)
         for (size_t i = 0; i < damaged_count && !headed; i++)
             fm_input_skip(state->csv.input, damaged[i], "it is unlike the rows below it");
         fm_csv_fix_width(&state->csv);
-        return headed ? fm_csv_next(&state->csv) : 1;
+        return headed ? next_row(state) : 1;
     }
     return fm_fail(FM_EINPUT,
                    "%s seems to be an nvidia-smi log, but neither a header nor units "
@@ -344,11 +356,11 @@ static int find_columns(reader *state)
 static int read_rows(reader *state)
 {
     int rc = find_columns(state);
-    for (; rc > 0; rc = fm_csv_next(&state->csv)) {
+    for (; rc > 0; rc = next_row(state)) {
         row it;
         rc = read_row(&it, state);
         if (rc > 0)
-            rc = state->settled ? add_row(state, &it) : FM_PUSH(&state->held, it);
+            rc = state->settled ? add_row(state, it) : FM_PUSH(&state->held, it);
         FM_TRY(rc);
         if (!state->settled && state->held.count == HELD_ROWS)
             FM_TRY(settle(state));
@@ -358,13 +370,15 @@ static int read_rows(reader *state)
         return fm_session_note(state->session, true,
                                "%s has no memory in it: add memory.used to --query-gpu.",
                                fm_input_name(state->csv.input));
-    FM_EACH (space, &state->session->spaces)
+    FM_EACH (card, &state->hosts.cards) {
+        const fm_space *space = &card->session->spaces.items[card->space];
         if (!fm_known(space->levels[FM_USED].peak))
             FM_TRY(
-                fm_session_note(state->session, true,
+                fm_session_note(card->session, true,
                                 "nvidia-smi gave no memory figure for %s. It gives none for a GPU "
                                 "that shares the host's memory; floodmark run measures those.",
                                 space->name));
+    }
     return 0;
 }
 
@@ -373,12 +387,14 @@ static int read_file(fm_job *out, fm_input *input, size_t resolution)
     reader state = {.csv = fm_csv_start(input)};
     state.shape = fm_smi_shape_of(fm_input_head(input), state.csv.delimiter);
     int rc = fm_format_session(&state.session, out, resolution);
+    state.hosts = (fm_smi_hosts){.out = out, .first = state.session, .name = fm_input_name(input)};
     rc = rc < 0 ? rc : read_rows(&state);
     fm_csv_free(&state.csv);
     FM_RELEASE(&state.held);
-    fm_map_free(&state.spaces);
+    FM_RELEASE(&state.sample);
+    fm_smi_hosts_free(&state.hosts);
     return rc;
 }
 
 const fm_file_format fm_nvidia_smi_format = {
-    .name = "nvidia-smi log", .recognise = fm_smi_recognise, .read = read_file};
+    .name = "nvidia-smi log", .whole = true, .recognise = fm_smi_recognise, .read = read_file};

@@ -9,6 +9,8 @@ typedef enum fm_smi_field {
     FM_SMI_FREE,
     FM_SMI_SIZES, /* the number of those above */
     FM_SMI_TIME = FM_SMI_SIZES,
+    FM_SMI_DATE, /* where the time of day has a column of its own */
+    FM_SMI_HOST,
     FM_SMI_INDEX,
     FM_SMI_UUID,
     FM_SMI_BUS,
@@ -38,6 +40,9 @@ static inline bool fm_smi_has_memory(const fm_smi_columns *columns)
     const int *at = columns->at;
     return at[FM_SMI_USED] >= 0 || (at[FM_SMI_TOTAL] >= 0 && at[FM_SMI_FREE] >= 0);
 }
+
+/* The length of the "node1: " or "3: " that pdsh or srun --label put before a line, or 0. */
+size_t fm_smi_label_size(const char *line);
 
 bool fm_smi_recognise(fm_slice head);
 

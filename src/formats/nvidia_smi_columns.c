@@ -1,4 +1,5 @@
 /* Which column of an nvidia-smi log is which. People write their own headers, or leave them out. */
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -7,8 +8,25 @@
 #include "formats/nvidia_smi.h"
 
 enum {
+    HEADING_LIMIT = 48,
     MOST_GPUS = 16 /* a bare number from here up is taken for a temperature, not an index */
 };
+
+size_t fm_smi_label_size(const char *line)
+{
+    size_t size = 0;
+    while (size < 256 &&
+           (isalnum((unsigned char)line[size]) || (line[size] && strchr("._-", line[size]))))
+        size++;
+    return size && fm_text_starts(line + size, ": ") ? size + strlen(": ") : 0;
+}
+
+static fm_slice without_label(fm_slice line)
+{
+    size_t spaces = strspn(line.data, " "), size = fm_smi_label_size(line.data + spaces);
+    size = size && spaces + size <= line.size ? spaces + size : 0;
+    return (fm_slice){line.data + size, line.size - size};
+}
 
 static bool is_mib(const char *cell)
 {
@@ -32,6 +50,90 @@ static bool is_data(fm_slice line, bool first)
            strchr(",%\r\n", *number.rest);
 }
 
+static size_t count_delimiters(fm_slice line)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < line.size; i++)
+        count += strchr(",;\t|", line.data[i]) != NULL;
+    return count;
+}
+
+typedef struct heading {
+    int field;    /* FM_SMI_FIELDS for another of nvidia-smi's, or -1 */
+    int64_t unit; /* or 0 */
+    bool of_gpu;  /* it says "gpu" or "vram" */
+} heading;
+
+static heading heading_of(const char *text)
+{
+    static const struct {
+        const char *name;
+        int field;
+    } names[] = {
+        {"memoryused", FM_SMI_USED},
+        {"memused", FM_SMI_USED},
+        {"usedmemory", FM_SMI_USED},
+        {"usedmem", FM_SMI_USED},
+        {"vramused", FM_SMI_USED},
+        {"usedvram", FM_SMI_USED},
+        {"memorytotal", FM_SMI_TOTAL},
+        {"memtotal", FM_SMI_TOTAL},
+        {"totalmemory", FM_SMI_TOTAL},
+        {"totalmem", FM_SMI_TOTAL},
+        {"vramtotal", FM_SMI_TOTAL},
+        {"totalvram", FM_SMI_TOTAL},
+        {"memorymax", FM_SMI_TOTAL},
+        {"memoryfree", FM_SMI_FREE},
+        {"memfree", FM_SMI_FREE},
+        {"freememory", FM_SMI_FREE},
+        {"freemem", FM_SMI_FREE},
+        {"vramfree", FM_SMI_FREE},
+        {"timestamp", FM_SMI_TIME},
+        {"time", FM_SMI_TIME},
+        {"datetime", FM_SMI_TIME},
+        {"ts", FM_SMI_TIME},
+        {"date", FM_SMI_DATE},
+        {"hostname", FM_SMI_HOST},
+        {"host", FM_SMI_HOST},
+        {"nodename", FM_SMI_HOST},
+        {"node", FM_SMI_HOST},
+        {"machine", FM_SMI_HOST},
+        {"server", FM_SMI_HOST},
+        {"index", FM_SMI_INDEX},
+        {"idx", FM_SMI_INDEX},
+        {"gpuid", FM_SMI_INDEX},
+        {"uuid", FM_SMI_UUID},
+        {"pcibusid", FM_SMI_BUS},
+        {"busid", FM_SMI_BUS},
+        {"name", FM_SMI_NAME},
+        {"powerdraw", FM_SMI_FIELDS},
+        {"utilizationgpu", FM_SMI_FIELDS},
+        {"temperaturegpu", FM_SMI_FIELDS},
+    };
+    char letters[HEADING_LIMIT];
+    size_t size = 0;
+    /* A digit makes it one card's of many: "gpu1_memory_used". */
+    for (; *text && size < sizeof letters - 1; text++)
+        if (((*text | 0x20) >= 'a' && (*text | 0x20) <= 'z') || *text == '%' ||
+            isdigit((unsigned char)*text))
+            letters[size++] = (char)(*text | 0x20);
+    letters[size] = 0;
+    heading found = {.of_gpu = strstr(letters, "gpu") || strstr(letters, "vram")};
+    for (size_t i = 0; i < FM_COUNT(names); i++) {
+        const char *rest = letters;
+        if (!fm_text_starts(rest, names[i].name) && fm_text_starts(rest, "gpu"))
+            rest += strlen("gpu");
+        if (!fm_text_starts(rest, names[i].name))
+            continue;
+        rest += strlen(names[i].name);
+        found.field = names[i].field;
+        found.unit = found.field < FM_SMI_SIZES ? fm_number_unit(&rest) : 0;
+        if (!*rest || found.field == FM_SMI_FIELDS)
+            return found;
+    }
+    return (heading){.field = -1};
+}
+
 static bool is_header(fm_slice line)
 {
     static const char *const names[] = {
@@ -40,15 +142,16 @@ static bool is_header(fm_slice line)
     for (size_t i = 0; i < FM_COUNT(names); i++)
         if (fm_csv_head_has(line, names[i]))
             return true;
+    size_t end = count_delimiters(line) ? FM_MIN(line.size, FM_KIB) : 0;
+    for (size_t at = 0, size; at < end; at += size + 1) {
+        char cell[HEADING_LIMIT];
+        size = FM_MIN(strcspn(line.data + at, ",;\t|\r\n"), line.size - at);
+        snprintf(cell, sizeof cell, "%.*s", (int)FM_MIN(size, sizeof cell), line.data + at);
+        heading named = heading_of(cell);
+        if (named.field == FM_SMI_USED && named.of_gpu)
+            return true;
+    }
     return false;
-}
-
-static size_t count_delimiters(fm_slice line)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < line.size; i++)
-        count += strchr(",;\t|", line.data[i]) != NULL;
-    return count;
 }
 
 /* A job's log may hold one query's answer, so most of what follows must be rows too. */
@@ -59,7 +162,7 @@ bool fm_smi_recognise(fm_slice head)
     fm_slice line;
     bool found = false;
     for (int row = 0; row <= FM_CSV_TITLE_ROWS && !found && fm_slice_line(&line, &head); row++)
-        found = is_header(line) || is_data(line, row == 0);
+        found = is_header(without_label(line)) || is_data(without_label(line), row == 0);
     if (!found)
         return false;
     size_t wanted = count_delimiters(line), rows = 0, others = 0;
@@ -81,6 +184,7 @@ fm_smi_shape fm_smi_shape_of(fm_slice head, char delimiter)
         by_cells[cells < FM_COUNT(by_cells) ? cells : 0]++;
         fm_dates dates = {0};
         int64_t time;
+        line = without_label(line);
         dated += fm_dates_read(&time, &dates, line.data + (line.data[0] == '"')) && !dates.unit;
     }
     fm_smi_shape shape = {.dated = dated * 2 > rows};
@@ -97,70 +201,36 @@ static fm_smi_columns no_columns(void)
     return columns;
 }
 
-/* Returns the field that a heading names, or FM_SMI_FIELDS for another of nvidia-smi's, or -1. */
-static int field_named(int64_t *unit, const char *heading)
-{
-    static const struct {
-        const char *name;
-        int field;
-    } names[] = {
-        {"memoryused", FM_SMI_USED},
-        {"memused", FM_SMI_USED},
-        {"memorytotal", FM_SMI_TOTAL},
-        {"memtotal", FM_SMI_TOTAL},
-        {"memoryfree", FM_SMI_FREE},
-        {"memfree", FM_SMI_FREE},
-        {"timestamp", FM_SMI_TIME},
-        {"time", FM_SMI_TIME},
-        {"datetime", FM_SMI_TIME},
-        {"index", FM_SMI_INDEX},
-        {"gpuindex", FM_SMI_INDEX},
-        {"gpuid", FM_SMI_INDEX},
-        {"uuid", FM_SMI_UUID},
-        {"gpuuuid", FM_SMI_UUID},
-        {"pcibusid", FM_SMI_BUS},
-        {"gpubusid", FM_SMI_BUS},
-        {"name", FM_SMI_NAME},
-        {"gpuname", FM_SMI_NAME},
-        {"powerdraw", FM_SMI_FIELDS},
-        {"utilizationgpu", FM_SMI_FIELDS},
-        {"temperaturegpu", FM_SMI_FIELDS},
-    };
-    char letters[32];
-    size_t size = 0;
-    for (; *heading && size < sizeof letters - 1; heading++)
-        if (((*heading | 0x20) >= 'a' && (*heading | 0x20) <= 'z') || *heading == '%')
-            letters[size++] = (char)(*heading | 0x20);
-    letters[size] = 0;
-    for (size_t i = 0; i < FM_COUNT(names); i++) {
-        if (!fm_text_starts(letters, names[i].name))
-            continue;
-        const char *rest = letters + strlen(names[i].name);
-        *unit = names[i].field < FM_SMI_SIZES ? fm_number_unit(&rest) : 0;
-        if (!*rest || names[i].field == FM_SMI_FIELDS)
-            return names[i].field;
-    }
-    return -1;
-}
-
 bool fm_smi_header(fm_smi_columns *out, const fm_csv *csv)
 {
-    bool any = false;
+    bool any = false, of_gpu = false;
     *out = no_columns();
+    /* Beside "gpu_memory_used", a plain "memory_used" or "memory_total" may be the host's. */
+    FM_EACH (cell, &csv->cells) {
+        heading named = heading_of(*cell);
+        of_gpu |= named.field == FM_SMI_USED && named.of_gpu;
+    }
     for (int column = (int)csv->cells.count; column-- > 0;) {
-        int64_t unit = 0;
-        int field = field_named(&unit, csv->cells.items[column]);
-        any |= (field >= 0 && field < FM_SMI_SIZES) || field == FM_SMI_FIELDS;
-        if (field >= 0 && field < FM_SMI_FIELDS)
-            out->at[field] = column;
-        if (field >= 0 && field < FM_SMI_SIZES && unit)
-            out->units[field] = unit;
+        heading named = heading_of(csv->cells.items[column]);
+        bool size = named.field >= 0 && named.field < FM_SMI_SIZES;
+        any |= size || named.field == FM_SMI_FIELDS;
+        if (named.field < 0 || named.field == FM_SMI_FIELDS || (size && of_gpu && !named.of_gpu))
+            continue;
+        out->at[named.field] = column;
+        if (size)
+            out->units[named.field] = named.unit ? named.unit : FM_MIB;
     }
     if (any && out->at[FM_SMI_INDEX] < 0) {
         out->at[FM_SMI_INDEX] = FM_MAX(fm_csv_column(csv, "gpu"), fm_csv_column(csv, "device"));
         out->vague_index = out->at[FM_SMI_INDEX] >= 0;
     }
     return any;
+}
+
+/* "node07", which a script put first. None of nvidia-smi's own words is like it. */
+static bool is_host_name(const char *cell)
+{
+    return islower((unsigned char)cell[0]) && strpbrk(cell, "0123456789") && !strchr(cell, ' ');
 }
 
 bool fm_smi_guess(fm_smi_columns *out, const fm_csv *csv)
@@ -186,6 +256,8 @@ bool fm_smi_guess(fm_smi_columns *out, const fm_csv *csv)
             field = FM_SMI_BUS;
         else if (fm_text_starts(cell, "NVIDIA ") || fm_text_starts(cell, "Tesla "))
             field = FM_SMI_NAME;
+        else if (column < 2 && is_host_name(cell))
+            field = FM_SMI_HOST;
         if (field >= 0 && out->at[field] < 0)
             out->at[field] = column;
     }

@@ -27,6 +27,17 @@ static const struct opening {
     {"cuda runtime error (2) : out of memory", FM_OOM_CUDA, false},
     {"Cuda failure 2 'out of memory'", FM_OOM_CUDA, false},
     {"cudaErrorMemoryAllocation", FM_OOM_CUDA, false},
+    {"CUDA_ERROR_OUT_OF_MEMORY", FM_OOM_CUDA, true},
+    {"CudaAPIError: [2] Call to cuMemAlloc", FM_OOM_CUDA, false},
+    {"Cuda failure 'out of memory'", FM_OOM_CUDA, false},
+    {"CUDA failure 2: out of memory", FM_OOM_CUDA, false},
+    {"allocating % on device #: cudaMalloc failed", FM_OOM_CUDA, false},
+    {"cudaMalloc failed: out of memory", FM_OOM_CUDA, false},
+    {"Out of memory error on GPU #. Cannot allocate", FM_OOM_CUDA, false},
+    {"std::bad_alloc: out_of_memory", FM_OOM_CUDA, false},
+    {"std::bad_alloc: CUDA error", FM_OOM_CUDA, false},
+    {"MemoryError: std::bad_alloc: out_of_memory", FM_OOM_CUDA, false},
+    {"MemoryError: std::bad_alloc: CUDA error", FM_OOM_CUDA, false},
     {"CUBLAS_STATUS_ALLOC_FAILED", FM_OOM_CUDA, false},
     {"CUDNN_STATUS_ALLOC_FAILED", FM_OOM_CUDA, false},
     {"HIP error: out of memory", FM_OOM_HIP, false},
@@ -39,6 +50,9 @@ static const struct opening {
     {"DefaultCPUAllocator: not enough memory", FM_OOM_CPU, false},
     {"Unable to allocate % for an array", FM_OOM_CPU, false},
     {"std::bad_alloc", FM_OOM_CPU, false},
+    {"OSError: [Errno 12] Cannot allocate memory", FM_OOM_CPU, false},
+    {"ArrowMemoryError: malloc of size # failed", FM_OOM_CPU, false},
+    {"ArrowMemoryError: realloc of size # failed", FM_OOM_CPU, false},
     {"MemoryError", FM_OOM_CPU, false},
     {"OOM when allocating tensor", FM_OOM_TENSORFLOW, false},
     {"Out of memory while trying to allocate", FM_OOM_XLA, false},
@@ -47,6 +61,10 @@ static const struct opening {
     {"RESOURCE_EXHAUSTED: Failed to allocate request for", FM_OOM_XLA, false},
     {"Error allocating device buffer: RESOURCE_EXHAUSTED", FM_OOM_XLA, false},
     {"RESOURCE_EXHAUSTED: Error allocating device buffer", FM_OOM_XLA, false},
+    {"Error allocating device buffer: Attempting to allocate", FM_OOM_XLA, false},
+    {"Attempting to allocate %. That was not possible", FM_OOM_XLA, false},
+    {"Attempting to reserve % at the bottom of memory", FM_OOM_XLA, false},
+    {"Ran out of memory in memory space hbm", FM_OOM_XLA, false},
     {"Allocator (GPU_#_bfc) ran out of memory", FM_OOM_XLA, true},
     {"Out of memory allocating % (allocated so far", FM_OOM_CUPY, false},
     {"out of memory to allocate % (total", FM_OOM_CUPY, false},
@@ -63,12 +81,19 @@ static const struct phrase {
     {"allocate request for %", FIELD(tried)},
     {"Invalid buffer size: %", FIELD(tried)},
     {"Requested : %", FIELD(tried)},
+    {"Attempting to reserve %", FIELD(tried)},
+    {"hbm. Used % of", FIELD(tried)},
+    {"allocating % on device", FIELD(tried)},
+    {"Cannot allocate % memory on GPU", FIELD(tried)},
+    {"of % hbm", FIELD(capacity)},
     {"% total capacity", FIELD(capacity)},
     {"total capacity of %", FIELD(capacity)},
     {"total capacty of %", FIELD(capacity)},
     {"Device limit : %", FIELD(capacity)},
     {"of which % is free", FIELD(free)},
     {"; % free", FIELD(free)},
+    {"There are % free", FIELD(free)},
+    {"available memory is only %", FIELD(free)},
     {"Free (according to CUDA): %", FIELD(free)},
     {"% already allocated", FIELD(allocated)},
     {"% is allocated by PyTorch", FIELD(allocated)},
@@ -215,8 +240,9 @@ static int64_t tensor_size(const char *text)
 
 static void read_device(fm_oom_message *out, const char *text)
 {
-    static const char *const patterns[] = {"GPU # has",  "(GPU #;",     "device:GPU:#",
-                                           "(GPU_#_bfc", "on device #", "device ordinal #"};
+    static const char *const patterns[] = {"GPU # has",    "(GPU #;",       "device:GPU:#",
+                                           "(GPU_#_bfc",   "on device #",   "device ordinal #",
+                                           "device:TPU:#", "error on GPU #"};
     found part;
     for (size_t i = 0; i < FM_COUNT(patterns) && !fm_known(out->device); i++)
         if (find(&part, text, patterns[i]) && part.number <= SHRT_MAX)
@@ -225,6 +251,8 @@ static void read_device(fm_oom_message *out, const char *text)
     out->on_host = out->backend == FM_OOM_CPU || find(&part, text, "device:CPU:") ||
                    find(&part, text, "by allocator gpu_host_bfc") ||
                    (out->backend == FM_OOM_XLA && find(&part, text, "Out of memory allocating"));
+    out->on_tpu = find(&part, text, "That was not possible") ||
+                  find(&part, text, "memory space hbm") || find(&part, text, "device:TPU:");
 }
 
 static void read_figures(fm_oom_message *out, const char *text)
@@ -241,6 +269,8 @@ static void read_figures(fm_oom_message *out, const char *text)
         out->processes[out->process_count].pid = (int)FM_MIN(part.number, INT_MAX);
         out->processes[out->process_count++].bytes = part.size;
     }
+    if (match(&part, text, "ArrowMemoryError") && find(&part, text, "of size # failed"))
+        out->tried = fm_number_bytes((long double)part.number, 1);
     if (out->backend == FM_OOM_TENSORFLOW)
         out->tried = tensor_size(text);
     /* Old CuPy's total includes the request. */
@@ -264,10 +294,18 @@ static void cut_at_next(char *text)
         text[next - text] = 0;
 }
 
+/* Every opening has one of these. Most lines of a long log have none, and are passed over quickly.
+ */
+static bool may_have_opening(const char *text)
+{
+    return strstr(text, "emory") || strstr(text, "lloc") || strstr(text, "ALLOC") ||
+           strstr(text, "MEMORY") || strstr(text, "buffer size");
+}
+
 bool fm_oom_message_parse(fm_oom_message *out, const char *text)
 {
     const char *start;
-    const struct opening *opening = find_opening(&start, text);
+    const struct opening *opening = may_have_opening(text) ? find_opening(&start, text) : NULL;
     if (!opening)
         return false;
     *out = (fm_oom_message){

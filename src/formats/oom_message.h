@@ -1,4 +1,4 @@
-/* The out-of-memory messages of PyTorch, JAX, TensorFlow, CuPy, NumPy and Python. */
+/* The out-of-memory messages of PyTorch, JAX, TensorFlow, CuPy, NumPy, Python and others. */
 #pragma once
 
 #include <stddef.h>
@@ -21,8 +21,9 @@ typedef enum fm_oom_backend {
 /* Sizes are bytes, as rounded in the message, or FM_UNKNOWN where it does not say. */
 typedef struct fm_oom_message {
     fm_oom_backend backend;
-    bool fatal;    /* false for a warning, after which the library carries on */
-    bool on_host;  /* it was not a device's memory that ran out */
+    bool fatal;   /* false for a warning, after which the library carries on */
+    bool on_host; /* it was not a device's memory that ran out */
+    bool on_tpu;
     bool enormous; /* the request was too large to state */
     size_t offset; /* where in the text it starts */
     int device;

@@ -33,7 +33,7 @@ int fm_telemetry_session_read(fm_telemetry_session *out, fm_pool *pool, const fm
     FM_TRY(keep_member(&out->source, pool, object, "source", "stormlog.session"));
     if (!out->session_id || !fm_known(out->started_at_ns))
         return fm_fail(FM_EINVALID, "a session needs session_id and started_at_ns");
-    if (out->pid > INT32_MAX || out->rank > INT32_MAX)
+    if (out->pid > INT32_MAX || out->rank >= INT32_MAX)
         return fm_fail(FM_EINVALID, "a session's pid or rank is out of range");
     for (out->status = FM_RUNNING; out->status <= FM_INCOMPLETE; out->status++)
         if (fm_json_is(fm_json_member(object, "status"), fm_status_name(out->status)))

@@ -293,7 +293,7 @@ int fm_telemetry_decode(fm_telemetry_event *out, fm_telemetry_decoder *decoder,
         out->schema_version = 2;
     }
     /* No analysis can use a rank or a pid outside these, whatever the mode. */
-    if (out->rank < 0 || out->rank > INT32_MAX || out->pid < -1 || out->pid > INT32_MAX)
+    if (out->rank < 0 || out->rank >= INT32_MAX || out->pid < -1 || out->pid > INT32_MAX)
         return fm_fail(FM_EINVALID, "%s is out of range",
                        out->pid < -1 || out->pid > INT32_MAX ? "pid" : "rank");
     if (decoder->strict)

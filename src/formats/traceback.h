@@ -1,6 +1,7 @@
-/* Follows the Python and IPython tracebacks in one process's output. */
+/* Follows the Python, IPython and Rich tracebacks in one process's output. */
 #pragma once
 
+#include "base/buf.h"
 #include "model/session.h"
 
 /* A zeroed one has seen nothing. */
@@ -9,8 +10,11 @@ typedef struct fm_traceback {
     fm_pool pool;
     int since; /* lines since the last that was part of it */
     bool begun, raised;
-    bool mixed;   /* it began inside another, so two processes share the output */
+    bool mixed;   /* it began inside another, or a frame was missed, so it is not to be trusted */
     bool ipython; /* the last frame is followed by numbered lines, not by its source */
+    bool marked;  /* one of those had the arrow */
+    bool boxed;   /* Rich's box is open */
+    fm_buf heading;
 } fm_traceback;
 
 /* Takes the next line, without any prefix that a launcher added. May change it. */

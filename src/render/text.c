@@ -57,9 +57,11 @@ static void describe_file(fm_buf *out, const fm_session *session, const fm_findi
 {
     fm_buf_printf(out, " (%s)", session->origin);
     if (worst && worst->space != FM_NONE &&
-        (strcmp(worst->kind, "oom") == 0 || strcmp(worst->kind, "killed") == 0)) {
+        (strcmp(worst->kind, "oom") == 0 || strcmp(worst->title, "OOM-killed") == 0)) {
         fm_buf_printf(out, ": the job ran out of memory on %s",
                       fm_space_title(&session->spaces.items[worst->space]));
+    } else if (fm_known(session->signal)) {
+        fm_buf_text(out, ": the job was killed");
     } else if (session->timeline == FM_TIMELINE_CLOCK && fm_known(session->duration)) {
         fm_buf_printf(out, " covers %s", fm_duration_label(session->duration).text);
     } else if (session->timeline == FM_TIMELINE_ORDER) {
