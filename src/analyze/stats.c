@@ -125,18 +125,3 @@ fm_fit fm_stats_fit(const double *x, const double *y, size_t count)
     double r = fmax(-1, fmin(1, xy / sqrt(xx * yy)));
     return (fm_fit){xy / xx, r, chance(r, count)};
 }
-
-bool fm_stats_keeps_rising(const double *values, size_t count, double least)
-{
-    if (count < 4)
-        return false;
-    double lows[4] = {INFINITY, INFINITY, INFINITY, INFINITY};
-    for (size_t i = 0; i < count; i++)
-        lows[4 * i / count] = fmin(lows[4 * i / count], values[i]);
-    double rise = lows[3] - lows[0];
-    size_t third = (count + 1) / 2, fourth = (3 * count + 3) / 4;
-    double late = fm_stats_spread(values + fourth, count - fourth).mean -
-                  fm_stats_spread(values + third, fourth - third).mean;
-    return rise >= least && late >= rise / 10 &&
-           fmin(lows[3] - lows[2], lows[2] - lows[1]) >= rise / 10;
-}

@@ -34,8 +34,3 @@ typedef struct fm_fit {
 
 /* Least squares. `x` may be NULL for the index. All is NaN if either side is constant. */
 fm_fit fm_stats_fit(const double *x, const double *y, size_t count);
-
-/* Whether the lowest value of each quarter rises by `least` in all, and still does in both of the
- * last two, as does the mean. A line fits one step or a warm-up well, but this does not. Four
- * values are enough. */
-bool fm_stats_keeps_rising(const double *values, size_t count, double least);

@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "analyze/settling.h"
+#include "analyze/shift.h"
 #include "analyze/stats.h"
 
 enum {
     BUCKETS = 256,
     SMOOTH = 16, /* rises */
     LEAST_POINTS = 4,
+    FEW_POINTS = 32,
 };
 
 /* Shares of the growth's own duration or size. They are wide, because a busy machine stretches
@@ -21,6 +23,8 @@ enum {
 #define PLATEAU 0.12      /* at the end; a longer one means that it has levelled off */
 #define AFTERMATH 0.50    /* how long the job may go on after a release */
 #define DECAY 0.45        /* from the second quarter to the last, in growth that is dying away */
+#define STALL 0.2         /* from the middle to the last quarter, in growth that has stopped */
+#define EVEN 0.15         /* the most that growth bends, where only its evenness speaks for it */
 #define LATEST_START 0.75 /* of the series' life */
 
 typedef struct curve {
@@ -326,14 +330,75 @@ static fm_trend judge_smoothed(curve *c, fm_trend trend)
     return !toothed && dies_away(c, 0, c->end) ? (fm_trend){.verdict = FM_TREND_NONE} : trend;
 }
 
+/* Whether the last quarter of smooth growth is nearly level. */
+static bool stalls(const curve *c, const double *lows, int first, int end)
+{
+    climb up = measure(c, first);
+    int last = end - (int)fmin(grace(c), end), quarter = (last - first) / 4;
+    return !c->toothed && up.rises >= SMOOTH / 2 && up.pause < quarter && quarter > SMOOTH / 2 &&
+           fm_stats_spread(lows + last - quarter, (size_t)quarter).deviation < up.growth / 16 &&
+           fm_stats_fit(NULL, lows + last - quarter, (size_t)quarter).slope <
+               STALL * fm_stats_fit(NULL, lows + first + quarter, 2 * (size_t)quarter).slope;
+}
+
 /* The least of ever fewer noisy readings rises, so a floor climbs to the end of a plateau. */
 static bool settles(const curve *c, const double *lows, const fm_trend *trend)
 {
     int first = (int)((double)(trend->from - c->rules.from) / c->width);
     int end = trend->released ? c->end + 1 : BUCKETS;
-    double spare = grace(c);
-    return fm_settles(lows, (size_t)end, spare) ||
-           fm_settles(lows + first, (size_t)(end - first), spare);
+    /* The tail of a curve looks straight, so it is also seen from where the curve got going. */
+    double base = c->floor[c->end / 10];
+    int begun = 0;
+    while (begun < first && c->floor[begun] < base + (c->floor[c->end] - base) / 4)
+        begun++;
+    int starts[] = {0, begun, first};
+    for (size_t i = 0; i < FM_COUNT(starts); i++)
+        if ((!i || starts[i] != starts[i - 1]) &&
+            fm_settles(lows + starts[i], (size_t)(end - starts[i]), grace(c)))
+            return true;
+    return stalls(c, lows, first, end);
+}
+
+static fm_trend judge_lows(curve c)
+{
+    double raw[BUCKETS];
+    memcpy(raw, c.lows, sizeof raw);
+    fm_trend trend = judge_each_end(&c);
+    if (trend.verdict != FM_TREND_TOO_SHORT && (double)trend.growth <= 64 * c.jitter)
+        trend = judge_smoothed(&c, trend);
+    if (trend.verdict == FM_TREND_GROWING && !c.rules.cut_short && settles(&c, raw, &trend))
+        return (fm_trend){.verdict = FM_TREND_NONE};
+    return trend;
+}
+
+/* A shift can hide a leak that goes on at one pace on both sides of it, and can make a warm-up seem
+ * to go on. `seen` is the verdict with it. */
+static fm_trend judge_without_shift(curve *c, fm_trend seen)
+{
+    fm_shift shift = fm_shift_remove(c->lows, BUCKETS);
+    if (!shift.at || (seen.verdict != FM_TREND_NONE && shift.size < (double)seen.growth / 4))
+        return seen;
+    fm_trend trend = judge_lows(*c);
+    if (seen.verdict != FM_TREND_NONE)
+        return trend.verdict == FM_TREND_NONE ? trend : seen;
+    if (trend.bend > EVEN || trend.to - trend.from < (c->rules.to - c->rules.from) / 2)
+        return (fm_trend){.verdict = FM_TREND_NONE};
+    if ((double)(trend.from - c->rules.from) < (double)shift.at * c->width)
+        trend.start = FM_MAX(trend.start - (int64_t)shift.size, 0);
+    return trend;
+}
+
+/* Needs only the rules, the width and the lows. */
+static fm_trend judge_curve(curve *c)
+{
+    fm_spread all = fm_stats_spread(c->lows, BUCKETS);
+    if (all.most - all.least < (double)c->rules.least_bytes / 2)
+        return (fm_trend){.verdict = FM_TREND_NONE};
+    double changes[BUCKETS - 1];
+    for (int i = 1; i < BUCKETS; i++)
+        changes[i - 1] = fabs(c->lows[i] - c->lows[i - 1]);
+    c->jitter = fm_stats_median(changes, BUCKETS - 1);
+    return judge_without_shift(c, judge_lows(*c));
 }
 
 static fm_trend examine(const fm_series *series, fm_trend_rules rules)
@@ -341,24 +406,12 @@ static fm_trend examine(const fm_series *series, fm_trend_rules rules)
     curve c = {.rules = rules, .width = (double)(rules.to - rules.from) / BUCKETS};
     fm_point points[BUCKETS];
     fm_series_resample(points, BUCKETS, series, rules.from, rules.to);
-    double held = 0, changes[BUCKETS - 1];
+    double held = 0;
     for (int i = BUCKETS; i-- > 0;)
         held = fm_known(points[i].low) ? (double)points[i].low : held;
     for (int i = 0; i < BUCKETS; i++)
         c.lows[i] = held = fm_known(points[i].low) ? (double)points[i].low : held;
-    for (int i = 1; i < BUCKETS; i++)
-        changes[i - 1] = fabs(c.lows[i] - c.lows[i - 1]);
-    c.jitter = fm_stats_median(changes, BUCKETS - 1);
-
-    fm_trend trend = judge_each_end(&c);
-    double raw[BUCKETS];
-    memcpy(raw, c.lows, sizeof raw);
-    if (trend.verdict != FM_TREND_TOO_SHORT && (double)trend.growth <= 64 * c.jitter)
-        trend = judge_smoothed(&c, trend);
-    if (trend.verdict == FM_TREND_GROWING && c.jitter > 0 && !rules.cut_short &&
-        settles(&c, raw, &trend))
-        return (fm_trend){.verdict = FM_TREND_NONE};
-    return trend;
+    return judge_curve(&c);
 }
 
 fm_trend fm_trend_of(const fm_series *series, fm_trend_rules rules)
@@ -403,6 +456,34 @@ int fm_trend_of_readings(fm_trend *out, const int64_t *times, const int64_t *val
     out->held_to += origin;
     fm_series_free(&series);
     return rc;
+}
+
+/* The lowest value of each quarter rises, and still does in both of the last two, as does the mean.
+ */
+static bool few_keep_rising(const double *values, size_t count, double least)
+{
+    double lows[4] = {INFINITY, INFINITY, INFINITY, INFINITY};
+    for (size_t i = 0; i < count; i++)
+        lows[4 * i / count] = fmin(lows[4 * i / count], values[i]);
+    double rise = lows[3] - lows[0];
+    size_t third = (count + 1) / 2, fourth = (3 * count + 3) / 4;
+    double late = fm_stats_spread(values + fourth, count - fourth).mean -
+                  fm_stats_spread(values + third, fourth - third).mean;
+    return rise >= least && late >= rise / 10 &&
+           fmin(lows[3] - lows[2], lows[2] - lows[1]) >= rise / 10;
+}
+
+bool fm_trend_keeps_rising(const double *values, size_t count, double least)
+{
+    if (count < FEW_POINTS)
+        return count >= LEAST_POINTS && few_keep_rising(values, count, least);
+    curve c = {.rules = {.to = BUCKETS * FM_SECOND, .least_bytes = (int64_t)least},
+               .width = FM_SECOND};
+    for (size_t i = 0; i < BUCKETS; i++) {
+        size_t first = i * count / BUCKETS, end = FM_MAX((i + 1) * count / BUCKETS, first + 1);
+        c.lows[i] = fm_stats_spread(values + first, end - first).least;
+    }
+    return judge_curve(&c).verdict == FM_TREND_GROWING;
 }
 
 int64_t fm_trend_usual(const fm_series *series, int64_t from, int64_t to, double share)

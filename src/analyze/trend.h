@@ -49,6 +49,10 @@ fm_trend fm_trend_of(const fm_series *series, fm_trend_rules rules);
  * one reading a second. */
 int fm_trend_of_readings(fm_trend *out, const int64_t *times, const int64_t *values, size_t count);
 
+/* Whether evenly spaced sizes without a clock grow by `least`, and go on growing. A line fits one
+ * step or a warm-up well, but this does not. Four values are enough. */
+bool fm_trend_keeps_rising(const double *values, size_t count, double least);
+
 /* How much higher a series is in the last quarter of a stretch than in the first: the most of what
  * its lows, its middles and its highs say, and at least 0. FM_UNKNOWN if either has no reading. */
 int64_t fm_trend_rise(const fm_series *series, int64_t from, int64_t to);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyze/stats.h"
+#include "analyze/trend.h"
 #include "analyzer/analyses.h"
 
 #define LEAST_BYTES (16.0 * FM_MIB)
@@ -313,7 +314,7 @@ static void find_growth(study *s)
     }
     fm_fit fit = fm_stats_fit(s->x, s->y, count);
     if (count < 5 || !(fit.r > 0.5 && fit.p < 0.05) ||
-        !fm_stats_keeps_rising(s->y, count, LEAST_BYTES))
+        !fm_trend_keeps_rising(s->y, count, LEAST_BYTES))
         return;
     begin_insight(s, "Memory Growth Trend", fit.slope > 1e6, fit.r);
     fm_json_real(s->json, "growth_rate", fit.slope);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyze/stats.h"
+#include "analyze/trend.h"
 #include "analyzer/analyses.h"
 
 #define LEAST_NOISE (32.0 * FM_MIB)
@@ -146,7 +147,7 @@ static finding find_drift(track *t, const fm_gap_rules *rules)
     fm_fit fit = fm_stats_fit(t->work, t->gaps, count);
     double fitness = fit.r * fit.r;
     if (count < 5 || !(fit.slope > 0 && fitness >= rules->r_squared) ||
-        !fm_stats_keeps_rising(t->gaps, count, LEAST_DRIFT))
+        !fm_trend_keeps_rising(t->gaps, count, LEAST_DRIFT))
         return (finding){0};
     return (finding){.critical = fitness > 0.85,
                      .confidence = fitness,
