@@ -19,11 +19,15 @@ enum {
     SPACING_MAX = 1000,
     /* A child between vfork and exec touches only a little stack and code. */
     VFORK_FAULTS_MAX = 64,
-    /* Workers start and end one by one, so a correction waits this many ticks for the last. */
-    CHANGING_TICKS_MAX = 8,
+    /* Workers start and end one by one, so a correction waits for some ticks without a change, but
+     * not for ever. */
+    CALM_TICKS = 3,
+    WAITING_TICKS_MAX = 12,
+    FALSE_ALARMS_MAX = 3,
 };
 
-/* The CPU time that corrections may take ahead of their share. */
+/* The share of a core that corrections get, and the CPU time that they may take ahead of it. */
+#define SHARE_MIN 0.002
 #define ROUTINE_BURST (10 * FM_MILLISECOND)
 #define URGENT_BURST (250 * FM_MILLISECOND)
 
@@ -33,7 +37,7 @@ int fm_host_open(fm_host *out, const fm_roots *roots)
         .page_size = sysconf(_SC_PAGESIZE),
         .spacing = SPACING_MIN,
         .others = FM_UNKNOWN,
-        .budget = {.share = 0.003},
+        .budget = {.share = SHARE_MIN},
     };
     return fm_rollup_open(&out->rollup, roots);
 }
@@ -127,7 +131,7 @@ static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
         if (member->stat.forked || !(member->recent || member->execs))
             charge->before.high_water = member->memory.high_water;
         host->doubt = fm_add_known(host->doubt, member->memory.resident);
-        host->changing = true;
+        host->unsettled = CALM_TICKS;
         host->spacing = SPACING_MIN;
     }
     charge->borrowed = is_borrowed(member, parent);
@@ -252,7 +256,8 @@ static bool family_was_read(const fm_tree *tree, const fm_rollup_round *round,
 /* Whether that much missing from `used` would move the peak, or distort the timeline. */
 static bool is_urgent(const fm_host *host, int64_t used, int64_t missing)
 {
-    return missing > used / 3 || used + missing > host->peak + host->peak / 8;
+    int64_t peak = FM_MAX(host->peak, used);
+    return missing > used / 3 || used + missing > peak + peak / 8;
 }
 
 /* Its private pages beyond its growth. A page also turns private when the parent copies it, so no
@@ -293,12 +298,16 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
     bool found_something = llabs(total(tree) - before) > before / 32;
     host->spacing = found_something ? SPACING_MIN : FM_MIN(8 * host->spacing, SPACING_MAX);
     host->found_much = is_urgent(host, before, total(tree) - before);
+    if (found_something)
+        host->false_alarms = 0;
+    else if (host->asked_for_others)
+        host->false_alarms = FM_MIN(host->false_alarms + 1, FALSE_ALARMS_MAX);
     host->answered_at = now;
     host->others = FM_UNKNOWN;
     host->missing_much = false;
     host->cost = round->cost;
     /* A job of many processes has many cores, and more to lose by a stale figure. */
-    host->budget.share = FM_MIN(FM_MAX(0.0005 * ((double)round->items.count - 2), 0.003), 0.05);
+    host->budget.share = FM_MIN(FM_MAX(0.0005 * ((double)round->items.count - 5), SHARE_MIN), 0.05);
     fm_budget_spend(&host->budget, now, round->cost);
 }
 
@@ -318,14 +327,25 @@ static int64_t newly_mapped(const fm_tree *tree)
     return sum;
 }
 
+/* The most that a correction could add. It is next to nothing for a job and the shell above it. */
+static int64_t uncharged(const fm_tree *tree)
+{
+    int64_t sum = 0;
+    FM_EACH (member, &tree->members)
+        if (counts(member))
+            sum = fm_add_known(sum, FM_MAX(member->memory.resident - fm_host_share(member), 0));
+    return sum;
+}
+
 static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
 {
-    if (host->changing && host->changing_ticks++ < CHANGING_TICKS_MAX)
+    if (host->unsettled && host->waited++ < WAITING_TICKS_MAX)
         return;
     bool urgent =
         host->found_much || host->missing_much || is_urgent(host, total(tree), newly_mapped(tree));
     host->budget.burst = urgent ? URGENT_BURST : ROUTINE_BURST;
-    if (host->asked || tree->members.count < 2 || host->doubt < FM_MAX(FM_MIB, total(tree) / 256) ||
+    int64_t doubt = FM_MIN(host->doubt, uncharged(tree));
+    if (host->asked || tree->members.count < 2 || doubt < FM_MAX(FM_MIB, total(tree) / 128) ||
         now < host->answered_at + host->cost * host->spacing ||
         !fm_budget_allows(&host->budget, now))
         return;
@@ -351,7 +371,8 @@ static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
     host->asked = fm_rollup_begin(host->rollup) == 0;
     host->uncorrected |= !host->asked;
     host->doubt = 0;
-    host->changing_ticks = 0;
+    host->waited = 0;
+    host->asked_for_others = host->missing_much;
 }
 
 /* The member's charge at the moment its high-water mark rose since the previous tick, or 0. */
@@ -389,7 +410,7 @@ static int64_t highest(const fm_host *host, const fm_tree *tree)
     return fm_add_known(held, most);
 }
 
-void fm_host_compare(fm_host *host, int64_t everyone)
+void fm_host_compare(fm_host *host, const fm_tree *tree, int64_t everyone)
 {
     host->missing_much = !fm_known(everyone); /* nothing can rule it out */
     if (!fm_known(everyone) || !fm_known(host->used))
@@ -398,7 +419,8 @@ void fm_host_compare(fm_host *host, int64_t everyone)
     int64_t others = FM_BYTES_MAX + everyone - host->used;
     if (!fm_known(host->others) || others < host->others)
         host->others = others;
-    int64_t missing = FM_MIN(others - host->others, host->doubt);
+    int64_t missing =
+        FM_MIN((others - host->others) >> host->false_alarms, FM_MIN(host->doubt, uncharged(tree)));
     if (missing > host->used / 8)
         host->spacing = SPACING_MIN;
     host->missing_much = is_urgent(host, host->used, missing);
@@ -412,14 +434,14 @@ void fm_host_prepare(fm_host *host)
 void fm_host_update(fm_host *host, fm_tree *tree, int64_t now)
 {
     bool readable = true;
-    host->changing = false;
+    host->unsettled -= host->unsettled > 0;
     FM_EACH (member, &tree->members) {
         readable &= !member->living || member->readable;
         if (member->living && member->shown)
             follow(host, tree, member);
     }
     if (tree->any_ended) {
-        host->changing = true;
+        host->unsettled = CALM_TICKS;
         host->doubt = FM_BYTES_MAX;
         host->spacing = SPACING_MIN;
     }

@@ -13,11 +13,12 @@ typedef struct fm_host {
     int64_t others; /* the lowest that everyone else has used since the last correction */
     fm_rollup *rollup;
     int64_t peak;
-    bool changing;           /* a member has ended or has a new image, on this tick */
-    unsigned changing_ticks; /* such ticks since a correction was asked for */
-    bool found_much;         /* the last correction did, so the next is urgent */
-    bool missing_much;       /* as everyone's use suggests */
-    bool asked;
+    unsigned unsettled; /* ticks to wait, since a member ended or had a new image */
+    unsigned waited;    /* such ticks since a correction was asked for */
+    int false_alarms;   /* in a row: each halves the weight of everyone's use */
+    bool found_much;    /* the last correction did, so the next is urgent */
+    bool missing_much;  /* as everyone's use suggests */
+    bool asked, asked_for_others;
     fm_rollup_round *answer;
     int64_t answered_at, spacing, cost;
     fm_budget budget;
@@ -33,7 +34,7 @@ void fm_host_update(fm_host *host, fm_tree *tree, int64_t now);
 
 /* Brings the next correction forward if the use of the whole cgroup or machine has risen by more
  * than the job's, as it does under copy-on-write. */
-void fm_host_compare(fm_host *host, int64_t everyone);
+void fm_host_compare(fm_host *host, const fm_tree *tree, int64_t everyone);
 
 /* The member's part of `used`. */
 int64_t fm_host_share(const fm_member *member);

@@ -262,13 +262,17 @@ static void does_not_correct_on_top_of_a_newcomer(void **state)
 
 static void says_when_it_cannot_correct(void **state)
 {
-    write_process(*state, (fake_process){.pid = 10, .anon = 100});
+    write_process(*state, (fake_process){.pid = 10, .anon = 100, .file = 20});
     write_process(*state, (fake_process){.pid = 11, .parent = 10, .anon = 10});
     scratch_write(*state, "proc/11/smaps_rollup", "nonsense\n");
     fm_survey *survey = open_fixture(*state, (fm_survey_options){.root_pid = 10, .no_gpus = true});
+    for (int i = 0; i < 20; i++, usleep(2000)) /* they share nothing, so none is tried */
+        assert_int_equal(count_notes(tick(survey), "may be too low"), 0);
+
+    write_process(*state, (fake_process){.pid = 11, .parent = 10, .anon = 10, .file = 20});
     const fm_survey_view *view;
     tick_until(view, survey, count_notes(view, "may be too low"));
-    assert_int_equal(view->host.used, 110 * FM_MIB);
+    assert_int_equal(view->host.used, 130 * FM_MIB);
     assert_int_equal(tick(survey)->note_count, 0);
     fm_survey_free(survey);
 }
