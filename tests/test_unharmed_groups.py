@@ -1,6 +1,7 @@
 """A job that leaves its process group gets the signals that it would alone."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -51,3 +52,16 @@ def test_a_job_that_left_the_session_hears_no_hang_up_or_ctrl_c(start, blow):
     keys = [(b"ready", b"\n"), *([(b"armed", b"\x03")] if blow == "true" else [])]
     _, screen = on_terminal(["/bin/sh", "-c", shell, "sh", *start(DETACHED)], keys)
     assert screen.rstrip().endswith("SIGTERM")
+
+
+def test_a_job_with_its_own_group_has_the_terminal_before_and_after_ctrl_z(start):
+    source = """
+        import os
+        os.setpgrp()
+        print("got", input("first? "))
+        print("got", input("second? "))
+    """
+    shell = 'set -m; "$@"; echo stopped; fg; echo "status $?"'
+    keys = [(b"first? ", b"one\n"), (b"second? ", b"\x1a"), (b"stopped", b"two\n")]
+    _, screen = on_terminal(["/bin/bash", "-c", shell, "bash", *start(source)], keys)
+    assert re.findall(r"got \w+|status \d+", screen) == ["got one", "got two", "status 0"]

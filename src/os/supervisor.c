@@ -96,6 +96,8 @@ int fm_supervisor_start(fm_supervisor *out, char *const *argv, char *const *envi
     int rc = spawn(out, argv, environment);
     if (rc < 0)
         fm_supervisor_release(out);
+    else
+        out->foreground = fm_foreground_open(out->job);
     return rc;
 }
 
@@ -116,6 +118,7 @@ int fm_supervisor_fork(fm_supervisor *supervisor)
         return 0;
     /* A name of its own, or `pkill floodmark` would look like a signal to the whole group. */
     prctl(PR_SET_NAME, "fm-recorder");
+    fm_file_close(&supervisor->foreground.terminal);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = FM_MIN(files.rlim_max, FM_MAX(files.rlim_cur, 65536));
@@ -197,11 +200,11 @@ static int64_t job_resident_high(const struct rusage *usage)
     return its_own ? usage->ru_maxrss * FM_KIB : FM_UNKNOWN;
 }
 
-int fm_supervisor_wait(fm_job_end *out, fm_supervisor *supervisor)
+static int follow_job(fm_job_end *out, fm_supervisor *supervisor)
 {
     sigset_t all;
     sigfillset(&all);
-    for (;;) {
+    for (int64_t start = fm_clock_steady();;) {
         int status, pid;
         struct rusage usage;
         while ((pid = wait4(-1, &status, WNOHANG | WUNTRACED, &usage)) > 0) {
@@ -221,9 +224,23 @@ int fm_supervisor_wait(fm_job_end *out, fm_supervisor *supervisor)
         if (pid < 0 && errno != EINTR)
             return fm_fail_errno(FM_ESYSTEM, "cannot wait for the job");
         siginfo_t signal;
-        if (sigwaitinfo(&all, &signal) > 0 && signal.si_signo != SIGCHLD)
+        /* A job that makes a group does so as it starts, as a rule. */
+        struct timespec pause =
+            fm_clock_timespec(FM_MIN(FM_MILLISECOND + (fm_clock_steady() - start) / 2, FM_SECOND));
+        bool watching = fm_foreground_follow(&supervisor->foreground);
+        int number = sigtimedwait(&all, &signal, watching ? &pause : NULL);
+        if (number == SIGCONT)
+            fm_foreground_resume(&supervisor->foreground);
+        if (number > 0 && number != SIGCHLD)
             relay(supervisor, &signal);
     }
+}
+
+int fm_supervisor_wait(fm_job_end *out, fm_supervisor *supervisor)
+{
+    int rc = follow_job(out, supervisor);
+    fm_foreground_close(&supervisor->foreground);
+    return rc;
 }
 
 int fm_supervisor_dismiss(fm_supervisor *supervisor, fm_job_end end)

@@ -10,12 +10,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "os/foreground.h"
+
 typedef struct fm_supervisor {
     int job, helper; /* pids; 0 for none */
     int channel;     /* between supervisor and helper */
     sigset_t mask;   /* the caller's, which the job inherits */
     struct sigaction on_child;
     int was_subreaper;
+    fm_foreground foreground;
 } fm_supervisor;
 
 typedef struct fm_job_end {
