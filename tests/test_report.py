@@ -197,6 +197,48 @@ def test_a_shell_between_does_not_hide_the_kill(tmp_path):
     assert not Recording(tmp_path, "sh", "-c", "exit 137").findings("killed")
 
 
+KILLED_WORKER = """
+import multiprocessing, os, signal, sys, time
+def work():
+    hoard = b"x" * (120 << 20)  # hoard
+    time.sleep(0.5)
+    time.sleep(600) if sys.argv[1] == "parent" else os.kill(os.getpid(), signal.SIGKILL)
+worker = multiprocessing.get_context("fork").Process(target=work)
+worker.start()
+if sys.argv[1] == "parent":
+    time.sleep(0.5)
+    worker.kill()
+worker.join()
+print(worker.pid, worker.exitcode)
+sys.exit(int(sys.argv[2]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("sender", "status", "severities"),
+    [("another", 1, ["critical"]), ("another", 0, ["info"]), ("parent", 1, [])],
+)
+def test_a_killed_worker_is_named_unless_its_parent_did_it(tmp_path, sender, status, severities):
+    run = record_script(tmp_path, KILLED_WORKER, sender, status, status=status)
+    pid, code = run.done.stdout.split()
+    assert code == "-9"
+    assert [finding["severity"] for finding in run.findings("killed")] == severities
+    for finding in run.findings("killed"):
+        assert f"SIGKILL ended process {pid} " in finding["message"]
+        assert (finding["line"], mib(finding["bytes"])) == (run.line("hoard"), 120)
+
+
+def test_a_notebook_cell_is_quoted(tmp_path):
+    source = r"""
+        from IPython.core.interactiveshell import InteractiveShell
+        shell = InteractiveShell.instance()
+        shell.run_cell("import time\nif True:\n    table = b'x' * (90 << 20)\ntime.sleep(0.5)")
+    """
+    run = record_script(tmp_path, source, env={"IPYTHONDIR": str(tmp_path)})
+    (cell,) = (e for e in run.space()["at_peak"] if mib(e["bytes"]) == 90)
+    assert (cell["line"], cell["source"]) == (3, "table = b'x' * (90 << 20)")
+
+
 def test_an_oom_kill_needs_the_kernels_counter(tmp_path, cgroup):
     run = record_script(tmp_path, VICTIM, cgroup.events, status=-signal.SIGKILL, env=cgroup.env)
     (killed,) = run.findings("killed")

@@ -195,5 +195,5 @@ def test_a_jupyter_kernel(tmp_path):
     run = as_if_bare(tmp_path, soak_python(), NOTEBOOK)
     assert "KeyboardInterrupt" in run.done.stdout
     (table,) = (e for e in run.space()["at_peak"] if e["line"] and e["bytes"] >= 64 * MIB)
-    assert table["line"] == 2
+    assert (table["line"], table["source"]) == (2, "table = numpy.ones((rows, 2048))")
     assert alarms(run) == []

@@ -16,6 +16,9 @@ void fm_agent_publish_settings(void);
 /* Names what keeps memory alive, in the ledger. */
 void fm_census_take(void);
 
+/* Answers the recorder's queries about notebook cells. */
+void fm_cells_answer(fm_shared_desk *desk);
+
 /* Calls a function of agent.py, and returns whether its result is true. */
 bool fm_script_call(const char *function);
 

@@ -32,12 +32,15 @@ static struct {
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_SEQ_CST)
 #define STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_SEQ_CST)
 
+static fm_shared_desk *desk; /* of the errands last taken; a ledger's header never moves */
+
 static uint32_t take_errands(bool at_exit)
 {
     fm_visit visit;
     if (!fm_tracer_enter(&visit))
         return 0;
     fm_shared_header *header = visit.tracer->writer.header;
+    STORE(desk, &header->desk);
     uint32_t errands = FM_SHARED_SWAP(header->desk.errands, 0);
     if (at_exit) {
         errands = (errands | FM_SHARED_LOAD(header->desk.at_exit)) & ~FM_ERRAND_FREE_CACHES;
@@ -65,6 +68,8 @@ static bool run_errands(uint32_t errands)
     bool polling = errands & FM_ERRAND_POOLS && fm_script_call("poll_pools");
     if (errands & FM_ERRAND_CENSUS)
         fm_census_take();
+    if (errands & FM_ERRAND_CELLS)
+        fm_cells_answer(LOAD(desk));
     if (fm_py.leave_tracing)
         fm_py.leave_tracing(thread);
     return polling;
@@ -243,7 +248,7 @@ static void finish(void)
     hold();
     uint32_t errands = take_errands(true);
     if (errands && !fm_py.enter_tracing && !(is_unset("gettrace") && is_unset("getprofile")))
-        errands &= FM_ERRAND_CENSUS; /* the job's tracer would see agent.py */
+        errands &= FM_ERRAND_CENSUS | FM_ERRAND_CELLS; /* the job's tracer would see agent.py */
     uint8_t role = fm_thread.role;
     fm_thread.role = FM_ROLE_AGENT;
     if (errands)

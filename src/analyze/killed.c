@@ -6,6 +6,12 @@
 
 /* How long before the job's end a death can be its cause. */
 #define RECENT (60 * FM_SECOND)
+/* How close to a worker's death the peak must be for its lines to be those of the death. */
+#define AT_DEATH (2 * FM_SECOND)
+
+static const char unknown_sender[] = " No OOM kill was counted, so who sent it is unknown.";
+static const char find_sender[] =
+    "Look for a time limit, a scheduler or a memory watchdog in their logs.";
 
 static const fm_event *latest(const fm_session *session, fm_event_kind kind, bool needs_process)
 {
@@ -21,10 +27,12 @@ static bool recent(const fm_session *session, const fm_event *event)
     return event && session->duration - event->time <= RECENT;
 }
 
+/* `moment` is FM_MOMENTS if no moment's lines apply. */
 static int add(fm_findings *findings, fm_finding finding, fm_buf *message, fm_moment moment)
 {
     const fm_space *host = &finding.session->spaces.items[finding.space];
-    finding.bytes = fm_blame_largest(message, &finding, moment);
+    if (moment != FM_MOMENTS)
+        finding.bytes = fm_blame_largest(message, &finding, moment);
     fm_finding_cite(&finding, "oom_killed", moment == FM_AT_OOM);
     fm_finding_cite(&finding, "limit_bytes", host->limit);
     fm_finding_cite(&finding, "used_peak_bytes", host->levels[FM_USED].peak);
@@ -62,6 +70,32 @@ static int oom_killed(fm_findings *findings, fm_finding finding, const fm_event 
                          ? "Most of it was not this job's: run it where it has more room."
                          : fm_advice_to_shrink(findings, &finding, FM_AT_OOM);
     return add(findings, finding, &message, FM_AT_OOM);
+}
+
+static int worker_killed(fm_findings *findings, fm_finding finding)
+{
+    const fm_session *session = finding.session;
+    const fm_event *death = NULL;
+    FM_EACH (event, &session->events)
+        if (event->flags & FM_EVENT_SIGKILL && event->process != FM_NONE)
+            death = event;
+    if (!death)
+        return 0;
+    const fm_process *worker = &session->processes.items[death->process];
+    finding.time = fm_known(worker->end) ? worker->end : death->time;
+    finding.rank = fm_event_rank(session, death);
+    finding.advice = find_sender;
+    if (fm_session_succeeded(session))
+        finding.severity = FM_INFO;
+    else if (!fm_session_failed(session) || !recent(session, death))
+        finding.severity = FM_WARNING;
+
+    fm_buf message = {0};
+    fm_buf_printf(&message, "SIGKILL ended process %d of the job after %s.%s", worker->pid,
+                  fm_duration_label(finding.time).text, unknown_sender);
+    int64_t peak_time = session->spaces.items[finding.space].levels[FM_ALLOCATED].peak_time;
+    bool at_peak = fm_known(peak_time) && llabs(finding.time - peak_time) <= AT_DEATH;
+    return add(findings, finding, &message, at_peak ? FM_AT_PEAK : FM_MOMENTS);
 }
 
 int fm_find_killed(fm_findings *findings, const fm_session *session)
@@ -102,9 +136,9 @@ int fm_find_killed(fm_findings *findings, const fm_session *session)
                       session->processes.items[vanished->process].pid);
         finding.rank = fm_event_rank(session, vanished);
     } else {
-        return 0;
+        return kill ? 0 : worker_killed(findings, finding);
     }
-    fm_buf_text(&message, " No OOM kill was counted, so who sent it is unknown.");
-    finding.advice = "Look for a time limit, a scheduler or a memory watchdog in their logs.";
+    fm_buf_text(&message, unknown_sender);
+    finding.advice = find_sender;
     return add(findings, finding, &message, FM_AT_END);
 }

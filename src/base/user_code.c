@@ -51,3 +51,13 @@ bool fm_is_user_code(const char *file)
             return false;
     return !in_standard_library(file) && !is_compiled_graph(file);
 }
+
+bool fm_is_notebook_cell(const char *file)
+{
+    const char *kernel = strstr(file, "/ipykernel_");
+    if (!kernel)
+        return fm_text_starts(file, "<ipython-input-");
+    kernel += strlen("/ipykernel_");
+    size_t pid = strspn(kernel, "0123456789");
+    return pid && kernel[pid] == '/';
+}

@@ -1,4 +1,4 @@
-/* Where the recorder leaves errands for the agent, and the probe leaves the job's settings. */
+/* Where the recorder leaves errands for the agent, and the probe leaves news of the job. */
 #pragma once
 
 #include <stdint.h>
@@ -8,6 +8,7 @@ enum {
     FM_ERRAND_CACHE_STATE = 1 << 1,
     FM_ERRAND_POOLS = 1 << 2, /* read them, and go on for as long as there are any */
     FM_ERRAND_CENSUS = 1 << 3,
+    FM_ERRAND_CELLS = 1 << 4, /* answer the queries */
 };
 
 /* Only these leave the job: the rest of an environment may hold secrets. */
@@ -38,11 +39,27 @@ enum {
     FM_SETTING_MAX = 256
 };
 
+enum {
+    FM_QUERIES = 24,
+    FM_QUERY_ASKED = 1,
+    FM_QUERY_ANSWERED,
+};
+
+/* What a notebook cell's line says. `text` holds the cell's name, and then the answer. */
+typedef struct fm_shared_query {
+    uint32_t state;
+    int32_t line;
+    char text[240];
+} fm_shared_query;
+
 typedef struct fm_shared_desk {
     /* The reader writes these three. The agent takes the errands, leaving none. */
     uint32_t allowed, errands;
     uint32_t at_exit; /* errands to run when the interpreter exits */
 
+    int32_t killed_child; /* the latest that another's SIGKILL ended, or 0 */
+
     uint32_t settings_sequence;                 /* odd during an update */
     char settings[FM_SETTINGS][FM_SETTING_MAX]; /* "=" and the value, or "" if it is not set */
+    fm_shared_query queries[FM_QUERIES];
 } fm_shared_desk;

@@ -120,6 +120,7 @@ enum {
     FM_EVENT_SURVIVED = 1 << 1, /* and it ran on for long */
     FM_EVENT_INFERRED = 1 << 2, /* the stack is a guess */
     FM_EVENT_CRITICAL = 1 << 3, /* of an alert */
+    FM_EVENT_SIGKILL = 1 << 4,  /* its parent saw that SIGKILL ended it, and had sent none */
 };
 
 #define FM_SURVIVAL (5 * FM_SECOND) /* how long is long, for FM_EVENT_SURVIVED */

@@ -5,8 +5,8 @@ add_library(fm_tracing OBJECT
 
 # The preloaded library. It needs only libc and is never sanitised: it runs inside any program.
 add_library(fm_probe MODULE
-  $<TARGET_OBJECTS:fm_tracing> host.c hook_c10.c hook_malloc.c hook_mmap.c hook_new.c process.c
-  phase.c ../ledger/phases.c
+  $<TARGET_OBJECTS:fm_tracing> host.c hook_c10.c hook_malloc.c hook_mmap.c hook_new.c hook_wait.c
+  process.c phase.c ../ledger/phases.c
   ../ledger/pages.c ../ledger/send.c ../ledger/table.c ../ledger/writer.c)
 set_target_properties(fm_probe PROPERTIES
   OUTPUT_NAME floodmark-probe LIBRARY_OUTPUT_DIRECTORY ${FM_PROBE_DIRECTORY})

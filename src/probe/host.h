@@ -134,3 +134,4 @@ void fm_host_free(void *block);
 void fm_operators_init(void);
 /* Finds the next mmap, munmap and mremap. Until then ours call the kernel. */
 void fm_mappings_init(void);
+void fm_waits_init(void);

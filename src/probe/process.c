@@ -91,6 +91,7 @@ __attribute__((constructor)) static void load(int count, char **arguments)
     fm_library_init();
     fm_operators_init();
     fm_mappings_init();
+    fm_waits_init();
     next_exit = dlsym(RTLD_NEXT, "_exit");
 
     const char *name = getenv(FM_LEDGER_SOCKET_VARIABLE);

@@ -10,5 +10,8 @@ void fm_errands_allow(fm_ledger *ledger);
  * while the books are open. */
 void fm_errands_ask(fm_books *books, const fm_recording *recording, uint32_t extra);
 
-/* Takes in the holders, cache states and settings that have arrived. */
+/* Asks for the text of notebook cells' lines, and takes in what has arrived. */
+int fm_errands_quote_cells(fm_tenant *tenant, fm_recording *recording);
+
+/* Takes in the holders, cache states, settings and cells that have arrived. */
 int fm_errands_collect(fm_books *books, fm_recording *recording);

@@ -131,6 +131,7 @@ int fm_errands_collect(fm_books *books, fm_recording *recording)
     FM_EACH (tenant, &books->tenants) {
         FM_TRY(take_settings(*tenant, recording));
         FM_TRY(take_findings(books, *tenant, recording));
+        FM_TRY(fm_errands_quote_cells(*tenant, recording));
     }
     return 0;
 }

@@ -1,5 +1,7 @@
 #include "record/incidents.h"
 
+#include "ledger/annex.h"
+
 /* The kernel counts a kill before the victim has finished dying. */
 #define DYING (5 * FM_SECOND)
 /* A small process that ends this soon after a large one was only its helper. */
@@ -136,6 +138,58 @@ static int record_kill(fm_incidents *incidents, fm_books *books, fm_recording *r
     return 0;
 }
 
+/* A kind of death keeps one event, `*latest`, so that a storm of them cannot fill the table. */
+static int record_death(uint32_t *latest, fm_recording *recording, uint32_t process, int64_t used,
+                        uint32_t flags)
+{
+    fm_event event = fm_event_blank(FM_EVENT_VANISHED);
+    event.flags = flags;
+    event.space = recording->host;
+    event.process = process;
+    event.time = recording->now;
+    event.bytes = used;
+    if (!*latest) {
+        FM_TRY(fm_recording_event(latest, recording, event));
+        ++*latest;
+        return 0;
+    }
+    fm_event *last = &recording->session->events.items[*latest - 1];
+    if (event.time - last->time <= AFTERMATH && event.bytes < last->bytes)
+        return 0;
+    *last = event;
+    return fm_encoder_touch(recording->encoder, FM_RECORD_EVENT, *latest - 1);
+}
+
+static int killed_children(fm_incidents *incidents, fm_books *books, fm_recording *recording)
+{
+    const fm_session *session = recording->session;
+    FM_EACH (tenant, &books->tenants) {
+        int child = FM_SHARED_LOAD(fm_ledger_header((*tenant)->ledger)->desk.killed_child);
+        if (child == (*tenant)->killed_child)
+            continue;
+        (*tenant)->killed_child = child;
+        size_t after = session->processes.count;
+        while (after && session->processes.items[after - 1].pid != child)
+            after--;
+        if (after && session->processes.items[after - 1].parent_pid == (*tenant)->pid)
+            FM_TRY(record_death(&incidents->sigkill, recording, (uint32_t)after - 1, FM_UNKNOWN,
+                                FM_EVENT_SIGKILL));
+    }
+    return 0;
+}
+
+/* A process that goes just after the kernel's counter rose is that kill's victim. */
+static int name_victim(uint32_t event, const fm_member *member, fm_recording *recording)
+{
+    fm_event *kill = &recording->session->events.items[event];
+    if (kill->kind != FM_EVENT_OOM_KILL || kill->process != FM_NONE ||
+        recording->now - kill->time > DYING)
+        return 0;
+    kill->process = member->process;
+    kill->bytes = member->used;
+    return fm_encoder_touch(recording->encoder, FM_RECORD_EVENT, event);
+}
+
 static int deaths(fm_incidents *incidents, fm_books *books, const fm_roster *roster,
                   fm_recording *recording)
 {
@@ -145,32 +199,12 @@ static int deaths(fm_incidents *incidents, fm_books *books, const fm_roster *ros
     if (!member || member->process == FM_NONE)
         return 0;
 
-    fm_event *events = recording->session->events.items;
-    fm_event *kill = incidents->kill ? &events[incidents->kill - 1] : NULL;
-    if (kill && kill->kind == FM_EVENT_OOM_KILL && kill->process == FM_NONE &&
-        recording->now - kill->time <= DYING) {
-        kill->process = member->process;
-        kill->bytes = member->used;
-        FM_TRY(fm_encoder_touch(recording->encoder, FM_RECORD_EVENT, incidents->kill - 1));
-    }
+    if (incidents->kill)
+        FM_TRY(name_victim(incidents->kill - 1, member, recording));
     /* Forked workers end with _exit as a rule, and without a ledger every end looks abrupt. */
     if (!member->probed || recording->session->processes.items[member->process].forked)
         return 0;
-    fm_event event = fm_event_blank(FM_EVENT_VANISHED);
-    event.space = recording->host;
-    event.process = member->process;
-    event.time = recording->now;
-    event.bytes = member->used;
-    if (!incidents->vanished || !events) {
-        FM_TRY(fm_recording_event(&incidents->vanished, recording, event));
-        incidents->vanished++;
-        return 0;
-    }
-    fm_event *last = &events[incidents->vanished - 1];
-    if (event.time - last->time <= AFTERMATH && event.bytes < last->bytes)
-        return 0;
-    *last = event;
-    return fm_encoder_touch(recording->encoder, FM_RECORD_EVENT, incidents->vanished - 1);
+    return record_death(&incidents->vanished, recording, member->process, member->used, 0);
 }
 
 /* Whether this process's end is the job's, as far as can be told yet. Shells, resource trackers and
@@ -231,6 +265,7 @@ int fm_incidents_update(fm_incidents *incidents, fm_books *books, fm_roster *ros
 {
     FM_TRY(refusals(incidents, books, recording, incidents->refreshed == recording->now));
     FM_TRY(deaths(incidents, books, roster, recording));
+    FM_TRY(killed_children(incidents, books, recording));
     FM_TRY(note_the_done(books, recording));
     for (uint32_t i = 0; i < books->accounts.count; i++)
         FM_TRY(ends(books, recording, i, last));

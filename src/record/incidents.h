@@ -7,8 +7,8 @@
 /* A zeroed one is ready. */
 typedef struct fm_incidents {
     int64_t oom_kills;
-    uint32_t kill, vanished; /* the latest event of each kind, plus one */
-    int64_t refreshed;       /* when a refusal last made the GPUs be read out of turn */
+    uint32_t kill, vanished, sigkill; /* the latest event of each kind, plus one */
+    int64_t refreshed;                /* when a refusal last made the GPUs be read out of turn */
     bool wants_refresh;
 } fm_incidents;
 

@@ -36,15 +36,16 @@ const char *fm_sources_line(fm_sources *sources, const char *path, int line, int
         text += 3;
     for (; *text && line > 1; line--)
         text = next_line(text);
+    return fm_sources_trim(sources, text);
+}
+
+const char *fm_sources_trim(fm_sources *sources, const char *text)
+{
     text += strspn(text, " \t\f");
     size_t length = strcspn(text, "\r\n");
     while (length && strchr(" \t", text[length - 1]))
         length--;
-    if (length >= sizeof sources->line) {
-        length = sizeof sources->line - 1;
-        while (length && ((unsigned char)text[length] & 0xc0) == 0x80)
-            length--;
-    }
+    length = fm_text_fit(text, length, sizeof sources->line - 1);
     memcpy(sources->line, text, length);
     sources->line[length] = '\0';
     return length ? sources->line : NULL;

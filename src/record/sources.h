@@ -17,4 +17,6 @@ typedef struct fm_sources {
 /* The line without its indent, valid until the next call. NULL if it cannot be read, or if the file
  * has changed since `loaded` (Unix time), for it may then not be what is running. */
 const char *fm_sources_line(fm_sources *sources, const char *path, int line, int64_t loaded);
+/* The same for the first line of `text`. NULL if it is blank. */
+const char *fm_sources_trim(fm_sources *sources, const char *text);
 void fm_sources_free(fm_sources *sources);

@@ -1,6 +1,7 @@
 #include "record/tenant.h"
 
 #include "base/text.h"
+#include "base/user_code.h"
 #include "ledger/annex.h"
 #include "os/file.h"
 #include "record/roster.h"
@@ -31,6 +32,7 @@ void fm_tenant_free(fm_tenant *tenant)
         FM_RELEASE(&phase->high);
     FM_RELEASE(&tenant->phases);
     FM_RELEASE(&tenant->stays);
+    FM_RELEASE(&tenant->errands.cell_frames);
     free(tenant);
 }
 
@@ -61,7 +63,7 @@ int fm_tenant_enter_process(fm_tenant *tenant, fm_recording *recording)
     return fm_roster_enter(&tenant->process, recording, process);
 }
 
-static int frame_of(uint32_t *out, const fm_tenant *tenant, fm_recording *recording,
+static int frame_of(uint32_t *out, fm_tenant *tenant, fm_recording *recording,
                     const fm_ledger_node *node)
 {
     const fm_ledger_process *process = &tenant->view->process;
@@ -82,6 +84,8 @@ static int frame_of(uint32_t *out, const fm_tenant *tenant, fm_recording *record
     FM_TRY(fm_stacks_frame(out, &session->stacks, &session->pool, frame));
     if (*out < before || frame.kind != FM_FRAME_USER)
         return 0;
+    if (fm_is_notebook_cell(frame.file))
+        return FM_PUSH(&tenant->errands.cell_frames, *out);
     return fm_pool_keep(
         &session->stacks.frames.items[*out].source, &session->pool,
         fm_sources_line(&recording->sources, frame.file, frame.line, process->loaded_wall_ns));

@@ -1,6 +1,7 @@
 /* One ledger, and what its indices mean in the session. */
 #pragma once
 
+#include "ledger/desk.h"
 #include "ledger/reader.h"
 #include "record/recording.h"
 
@@ -23,6 +24,8 @@ typedef struct fm_errands {
     bool growing, has_framework;
     uint32_t names_read, settings_sequence, settings_set;
     uint64_t holders_seen, holders_read, states_read;
+    FM_VEC(uint32_t) cell_frames; /* the session's frames whose text is yet to be asked for */
+    uint32_t queried[FM_QUERIES], queries_out; /* each query's frame, and a bit for each in use */
 } fm_errands;
 
 /* A ledger's space. */
@@ -64,6 +67,7 @@ typedef struct fm_tenant {
     const fm_ledger_view *view;
     int pid;
     uint32_t flags;   /* of its process, so far explained */
+    int killed_child; /* the latest that it has reported */
     bool successor;   /* it follows another by exec */
     uint64_t serial;  /* its process in the survey, or 0 if that never saw it */
     uint32_t process; /* in the session, or FM_NONE */
