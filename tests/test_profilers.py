@@ -1,6 +1,7 @@
 """The profilers. The checks that need a framework are in profiled/, one process for each file."""
 
 import ctypes
+import ctypes.util
 import gc
 import json
 import mmap
@@ -16,6 +17,7 @@ import pytest
 import floodmark
 from floodmark import CPUMemoryProfiler
 from support import (
+    FLOODMARK,
     GPUSIM,
     MIB,
     PACKAGE_ENV,
@@ -132,11 +134,11 @@ LIBRARY_JOB = """
         if forked and (child := os.fork()):
             sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
         assert _native.torch_attach() is None
-        watch = _native.torch_watch(3)
+        watch = _native.peak_watch(3)
         library.change(500, 600)
         library.refuse(7, 600)
         library.change(-500, 100)
-        assert (_native.torch_high(watch), _native.torch_totals(3)) == ((600, 9000), (100, 9000))
+        assert (_native.peak_high(watch), _native.torch_totals(3)) == ((600, 9000), (100, 9000))
         lines = [(line["file"], line["bytes"]) for line in _native.torch_refusal(3)["lines"]]
         assert lines == [(__file__, 500), ("<unknown>", 100)], lines
         assert ctypes.c_long.in_dll(library, "heard").value == 7 + 7 * forked
@@ -230,36 +232,72 @@ def test_cpu_monitoring_needs_no_gil_and_leaves_no_thread():
     wait_for(lambda: set(os.listdir("/proc/self/task")) <= threads)
 
 
-def test_blocks_share_a_thread_that_rests_between_them_and_ends_before_a_fork(tmp_path):
+def test_the_thread_that_watches_blocks_ends_after_them_and_before_a_fork(tmp_path):
     source = """
         import os, time
         from floodmark import CPUMemoryProfiler
 
         def others():
-            return set(os.listdir("/proc/self/task")) - {str(os.getpid())}
-
-        def settles(look):
-            for _ in range(200):
-                before = look()
-                time.sleep(0.1)
-                if look() == before:
-                    return True
+            return [name for name in os.listdir("/proc/self/task") if int(name) != os.getpid()]
 
         profiler = CPUMemoryProfiler()
-        profiler.profile_function(int)
-        (thread,) = others()
-        assert settles(lambda: open(f"/proc/self/task/{thread}/status").read().split("\\nvol")[1])
+        with profiler.profile_context(), profiler.profile_context():
+            assert len(others()) == 1
+        while others():
+            time.sleep(0.01)
         len(b"x" * (100 << 20))
         result = profiler.profile_function(int)
         assert result.peak_rss - result.snapshot_before.rss < 10 << 20
-        assert others() == {thread}
         if not os.fork():
             os._exit(0)
         os.wait()
-        assert settles(others) and not others()
+        assert not others()
     """
-    done = execute(sys.executable, write_script(tmp_path, source), env=PACKAGE_ENV)
+    done = execute(sys.executable, write_script(tmp_path, source), env=PACKAGE_ENV, timeout=60)
     assert done.returncode == 0, done.stderr
+
+
+TEMPORARIES = """
+    import ctypes, json, mmap, resource
+    import numpy
+    from floodmark import CPUMemoryProfiler
+
+    SIZE = 40 << 20
+
+    def mapped():
+        mmap.mmap(-1, SIZE, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+
+    def shrunk():
+        bytearray(b"x").__imul__(SIZE).clear()
+
+    makers = [mapped, shrunk, lambda: len(b"x" * SIZE), lambda: numpy.ones(SIZE, "u1").size,
+              lambda: len([bytes(400) + b"x" for _ in range(SIZE // 456)])]
+    len(b"x" * (200 << 20))
+    mark = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    profiler = CPUMemoryProfiler()
+    # With no room for a stack, no thread can start to sample.
+    attributes = ctypes.create_string_buffer(128)
+    libc = ctypes.CDLL(None)
+    libc.pthread_attr_init(attributes)
+    libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(1 << 60))
+    assert libc.pthread_setattr_default_np(attributes) == 0
+    results = [profiler.profile_function(make) for make in makers]
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss == mark
+    print(json.dumps([(r.peak_rss - r.snapshot_before.rss) / 2**20 for r in results]))
+"""
+
+
+@pytest.mark.parametrize("how", ["alone", "under run", "with jemalloc"])
+def test_a_temporary_below_an_earlier_peak_is_seen_without_sampling(tmp_path, how):
+    env = dict(PACKAGE_ENV)
+    if how == "with jemalloc":
+        env["LD_PRELOAD"] = ctypes.util.find_library("jemalloc") or pytest.skip("no jemalloc")
+        env["MALLOC_CONF"] = "dirty_decay_ms:0"
+    prefix = [FLOODMARK, "run", "--"] if how == "under run" else []
+    script = write_script(tmp_path, TEMPORARIES)
+    done = execute(*prefix, sys.executable, script, env=env, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == pytest.approx([40] * 5, abs=4)
 
 
 def test_a_pickled_profiler_keeps_its_results_and_goes_on():

@@ -9,18 +9,27 @@ VERSION: str
 
 # Sampling for the profilers: see sampler.c. An interval of 0 starts no thread.
 def sampler_open(device: int, interval: float, keep: int, /) -> object:
-    """A PyTorch device, or -1 for the resident set. Keeps at least `keep` rows; -1 for all."""
+    """A PyTorch device, -1 for the resident set, or -2 if every reading is supplied.
+
+    It keeps at least `keep` rows, or all for -1.
+    """
 
 def sampler_open_vram(device: int, pid: int, children: bool, interval: float, /) -> object: ...
 def sampler_read(sampler: object, /) -> tuple[int | None, int | None, int | None, int | None]:
     """Allocated and reserved now, then the highest of each since the last call."""
 
 def sampler_take(sampler: object, /) -> list[tuple[Any, ...]]:
-    """Removes the rows, which are the first fields of _sampling.Sample."""
+    """Removes the rows, which are the fields of _sampling.Sample."""
 
 def sampler_close(sampler: object, /) -> None: ...
-def sampler_rest(sampler: object, resting: bool, /) -> None:
-    """A resting sampler's thread does not wake. It can still be read."""
+def sampler_supply(sampler: object, *counters: int | None) -> None:
+    """A reading that only Python could take: the fields of _sampling.Sample from `allocated` on."""
+
+def peak_watch(device: int, /) -> object:
+    """Of a PyTorch device, or -1 for the resident set. Open for as long as the result is kept."""
+
+def peak_high(watch: object, /) -> tuple[int | None, int | None]:
+    """The most that has been allocated and reserved."""
 
 def host_sizes() -> tuple[int, int]:
     """This process's resident and virtual sizes."""
@@ -35,10 +44,6 @@ def torch_attach() -> str | None:
 def torch_totals(device: int, /) -> tuple[int | None, int | None]: ...
 def torch_mark(device: int, /) -> int: ...
 def torch_correct(device: int, mark: int, allocated: int, reserved: int, /) -> None: ...
-def torch_watch(device: int, /) -> object:
-    """Open for as long as the result is kept."""
-
-def torch_high(watch: object, /) -> tuple[int | None, int | None]: ...
 def torch_refusal(device: int, /) -> dict[str, Any] | None:
     """`count`, `monotonic_ns`, `allocated_bytes`, `reserved_bytes`, `request` and `lines`.
 

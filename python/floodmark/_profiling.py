@@ -14,7 +14,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from floodmark._adapters import Adapter
 from floodmark._decorate import in_phase
-from floodmark._sampling import Monitor, Sample, Sampler
+from floodmark._sampling import Monitor, Sample, Sampler, Watch
 
 F = TypeVar("F", bound=Callable[..., Any])
 Snapshot = TypeVar("Snapshot")
@@ -67,6 +67,8 @@ def _after_fork() -> None:
     for profiler in _living:
         profiler._lock = threading.RLock()
         profiler._monitor = None
+        if "_sampler" in vars(profiler):
+            profiler._sampler.forget()
 
 
 os.register_at_fork(after_in_child=_after_fork)
@@ -129,7 +131,7 @@ class Profiler(Generic[Snapshot]):
     def _measure(self, record: Callable[[Block], None]) -> Iterator[Sample]:
         """Yields the reading at the start, and calls `record` however the block ends."""
         self._wait()
-        watch = self._sampler.watch()
+        watch = Watch(self._sampler)
         started = time.perf_counter()
 
         def finish(failed: bool) -> None:

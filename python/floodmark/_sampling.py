@@ -11,7 +11,6 @@ import os
 import threading
 import time
 import weakref
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -19,9 +18,8 @@ from typing import NamedTuple
 from floodmark import _native
 from floodmark._adapters import Adapter, Reading
 
-# Seconds between readings while a block is open and its peak can only be sampled.
-_NATIVE_PERIOD = 0.001
-_POLL_PERIOD = 0.005
+_POLL_PERIOD = 0.005  # seconds: the least between readings that take the GIL from the job
+_RESIDENT, _SUPPLIED = -1, -2  # the extension's sources, beside PyTorch's devices
 
 
 class Sample(NamedTuple):
@@ -74,13 +72,22 @@ def _end_pollers() -> None:
         poller._thread.join(1)
 
 
+os.register_at_fork(after_in_child=_pollers.clear)
+
+
 class Watch:
     """The highest readings from its opening on."""
 
     def __init__(self, sampler: Sampler) -> None:
         self._sampler = sampler
         self.allocated = self.reserved = 0
+        # First, because it also tells the extension of a cache that was emptied.
         self.before = sampler.read()
+        self._native: object = None
+        if sampler.source == _SUPPLIED:
+            sampler.follow(self)
+        else:
+            self._native = _native.peak_watch(sampler.source)
 
     def raise_to(self, allocated: int | None, reserved: int | None) -> None:
         self.allocated = max(self.allocated, allocated or 0)
@@ -89,7 +96,8 @@ class Watch:
     def read(self) -> tuple[Sample, int, int]:
         """The reading now, and the most that was allocated and reserved."""
         before, after = self.before, self._sampler.read()
-        self._catch_up()
+        if self._native:
+            self.raise_to(*_native.peak_high(self._native))
         self.raise_to(before.allocated, before.reserved)
         self.raise_to(after.allocated, after.reserved)
         # An allocator's own mark that has moved, even after a reset, was reached meanwhile.
@@ -100,212 +108,88 @@ class Watch:
         return after, self.allocated, self.reserved
 
     def close(self) -> None:
-        """It may not be read afterwards."""
-
-    def _catch_up(self) -> None:
-        pass
-
-
-class _ReportedWatch(Watch):
-    """Exact: PyTorch's allocator reports every change."""
-
-    def __init__(self, sampler: Sampler, device: int) -> None:
-        super().__init__(sampler)
-        self._watch = _native.torch_watch(device)
-
-    def _catch_up(self) -> None:
-        self.raise_to(*_native.torch_high(self._watch))
-
-    def close(self) -> None:
-        self._watch = None
-
-
-class _SampledWatch(Watch):
-    def __init__(self, sampler: Sampler, lookout: _Lookout) -> None:
-        self._lookout = lookout
-        super().__init__(sampler)
-        lookout.add(self)
-
-    def _catch_up(self) -> None:
-        self._lookout.look()
-
-    def close(self) -> None:
-        self._lookout.remove(self)
-
-
-class _Lookout:
-    """One thread for all of a source's watches, which runs while any is open.
-
-    Starting a thread costs more than the rest of a block, so the resident set's rests in between.
-    """
-
-    def __init__(self, adapter: Adapter | None) -> None:
-        self._adapter = adapter  # None for the resident set
-        self.forget()
-        _lookouts.add(self)
-
-    def forget(self) -> None:
-        self._lock = threading.RLock()
-        self._watches: set[Watch] = set()
-        self._sampler: object = None
-        self._poller: _Poller | None = None
-
-    def add(self, watch: Watch) -> None:
-        with self._lock:
-            if self._watches:
-                self.look()  # what came before is not this watch's
-            elif self._adapter:
-                with suppress(RuntimeError):  # out of threads: the marks will have to do
-                    self._poller = _Poller(self.look, _POLL_PERIOD)
-            elif self._sampler:
-                _native.sampler_rest(self._sampler, False)
-                _native.sampler_read(self._sampler)  # forgets the highs since the last block
-            else:
-                try:
-                    self._sampler = _native.sampler_open(-1, _NATIVE_PERIOD, 0)
-                except OSError:
-                    self._sampler = _native.sampler_open(-1, 0, 0)
-            self._watches.add(watch)
-
-    def look(self) -> None:
-        with self._lock:
-            if not self._watches:
-                return
-            if self._adapter:
-                allocated, reserved = self._adapter.read()[:2]
-            else:
-                allocated, reserved = _native.sampler_read(self._sampler)[2:]
-            for watch in list(self._watches):
-                watch.raise_to(allocated, reserved)
-
-    def remove(self, watch: Watch) -> None:
-        with self._lock:
-            self._watches.discard(watch)
-            if self._watches:
-                return
-            if self._poller:
-                self._poller.stop()
-                self._poller = None
-            if self._sampler:
-                _native.sampler_rest(self._sampler, True)
-
-    def end_rest(self) -> None:
-        """Ends a thread that no watch needs."""
-        if self._lock.acquire(blocking=False):
-            try:
-                if not self._watches:
-                    self._sampler = None
-            finally:
-                self._lock.release()
-
-
-_lookouts: weakref.WeakSet[_Lookout] = weakref.WeakSet()
-_shared: weakref.WeakValueDictionary[str, _Lookout] = weakref.WeakValueDictionary()
-
-
-def _resident_lookout() -> _Lookout:
-    """It is shared, and goes with the last profiler."""
-    return _shared.get("resident") or _shared.setdefault("resident", _Lookout(None))
-
-
-def _before_fork() -> None:
-    """Python warns a job that forks with more than one thread."""
-    if lookout := _shared.get("resident"):
-        lookout.end_rest()
-
-
-def _after_fork() -> None:
-    _pollers.clear()
-    for lookout in _lookouts:
-        lookout.forget()
-
-
-os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+        self._native = None
+        self._sampler.drop(self)
 
 
 class Sampler:
-    """An adapter's device."""
+    """An adapter's device. If only Python can read it, one thread does so for all its watches."""
 
     def __init__(self, adapter: Adapter) -> None:
-        self._adapter = adapter
-        # What C can read: -1 for the resident set, or a PyTorch device.
-        self.native = -1 if adapter.on_host else None
+        self.adapter = adapter
+        self.source = _RESIDENT if adapter.on_host else _SUPPLIED
         if adapter.listen():
-            self.native = adapter.device_id
-        self._lookout = _resident_lookout() if adapter.on_host else _Lookout(adapter)
+            self.source = adapter.device_id
+        self.forget()
+
+    def forget(self) -> None:
+        """Call it in a forked child."""
+        self._lock = threading.RLock()
+        self._watches: set[Watch] = set()
+        self._poller: _Poller | None = None
 
     def read(self) -> Sample:
         resident, virtual = _native.host_sizes()
-        now = Reading(resident) if self._adapter.on_host else self._adapter.read()
+        now = Reading(resident) if self.adapter.on_host else self.adapter.read()
         if now.allocated is None:
-            raise RuntimeError(f"{self._adapter.device} does not say how much is allocated")
+            raise RuntimeError(f"{self.adapter.device} does not say how much is allocated")
         clocks = time.monotonic(), time.time(), time.process_time()
-        counters = now.peak_allocated, now.peak_reserved, now.active, now.inactive
-        return Sample(*clocks, resident, virtual, None, now.allocated, now.reserved, *counters)
+        return Sample(*clocks, resident, virtual, None, now.allocated, *_counters(now))
 
-    def watch(self) -> Watch:
-        if self.native is not None and self.native >= 0:
-            return _ReportedWatch(self, self.native)
-        return _SampledWatch(self, self._lookout)
+    def follow(self, watch: Watch) -> None:
+        with self._lock:
+            self._watches.add(watch)
+            with suppress(RuntimeError):  # out of threads: the allocator's marks will have to do
+                self._poller = self._poller or _Poller(self._look, _POLL_PERIOD)
+
+    def drop(self, watch: Watch) -> None:
+        with self._lock:
+            self._watches.discard(watch)
+            if self._poller and not self._watches:
+                self._poller.stop()
+                self._poller = None
+
+    def _look(self) -> None:
+        watches = list(self._watches)  # first: what came before a watch is not its own
+        if watches:
+            allocated, reserved = self.adapter.read()[:2]
+            for watch in watches:
+                watch.raise_to(allocated, reserved)
+
+
+def _counters(now: Reading) -> tuple[int | None, int | None, int | None, int | None, int | None]:
+    return now.reserved, now.peak_allocated, now.peak_reserved, now.active, now.inactive
 
 
 class Monitor:
     """A sample at once and then each interval, of which it keeps the last `limit`.
 
-    On a PyTorch device C takes them all, and Python, whenever it gets to run in time, takes a
+    On a PyTorch device C takes them all, and Python, whenever it gets to run in time, supplies a
     fuller one in its place.
     """
 
     def __init__(self, sampler: Sampler, interval: float, limit: int | None) -> None:
-        self._sampler, self._interval = sampler, interval
-        self._start = time.monotonic()
-        self._taken = -1  # the last tick given out
-        self._polled: deque[Sample] = deque(maxlen=limit)
-        self._last: Sample | None = None
-        self._peak = 0
-        self._marks = 0, 0  # the allocator's own peaks, carried through C's samples
-        self._native: object = None
+        self._adapter = sampler.adapter
+        self._native = _native.sampler_open(sampler.source, interval, limit or -1)
         self._poller: _Poller | None = None
-        if sampler.native != -1:
+        if sampler.source != _RESIDENT:
             self._poll()
-            least = _POLL_PERIOD if sampler.native is None else 2 * _POLL_PERIOD
+            least = _POLL_PERIOD if sampler.source == _SUPPLIED else 2 * _POLL_PERIOD
             self._poller = _Poller(self._poll, interval * math.ceil(min(least / interval, 1e9)))
-        if sampler.native is not None:
-            self._native = _native.sampler_open(sampler.native, interval, limit or -1)
 
     def _poll(self) -> None:
-        sample = self._sampler.read()._replace(machine=_native.machine_memory()[1])
-        moved = self._last and self._last.peak_allocated != sample.peak_allocated
-        self._peak = max(self._peak, sample.allocated, (moved and sample.peak_allocated) or 0)
-        self._last = sample
-        self._polled.append(sample)
+        now = self._adapter.read()
+        _native.sampler_supply(self._native, now.allocated, *_counters(now))
 
     def take(self) -> tuple[list[Sample], int]:
         """The samples since the last call, and the most that was allocated meanwhile."""
-        rows, peak = [], 0
-        if self._native:
-            rows = [Sample(*row) for row in _native.sampler_take(self._native)]
-            peak = _native.sampler_read(self._native)[2] or 0
-        polled = [self._polled.popleft() for _ in range(len(self._polled))]
-        peak, self._peak = max(peak, self._peak), 0
-        if not (self._native and self._poller):
-            return rows + polled, peak
-        ticks = {int((s.steady - self._start) / self._interval): s for s in rows + polled}
-        fresh = sorted(tick for tick in ticks if tick > self._taken)
-        self._taken = fresh[-1] if fresh else self._taken
-        return [self._with_marks(ticks[tick]) for tick in fresh], peak
-
-    def _with_marks(self, sample: Sample) -> Sample:
-        allocated, reserved = self._marks if sample.peak_reserved is None else (0, 0)
-        allocated = max(allocated, sample.peak_allocated or 0)
-        reserved = max(reserved, sample.peak_reserved or 0, sample.reserved or 0)
-        self._marks = allocated, reserved
-        return sample._replace(peak_allocated=allocated, peak_reserved=reserved)
+        rows = [Sample(*row) for row in _native.sampler_take(self._native)]
+        return rows, _native.sampler_read(self._native)[2] or 0
 
     def stop(self) -> tuple[list[Sample], int]:
         """Returns what is left to take."""
         if self._poller:
             self._poller.stop()
         rest = self.take()
-        self._native = None
+        _native.sampler_close(self._native)
         return rest

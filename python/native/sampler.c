@@ -1,5 +1,6 @@
 /* Sampling for the profilers: a meter on a tracker's thread, kept as plain rows and a high-water
- * mark rather than as events. Python holds one as a capsule. */
+ * mark rather than as events. Python holds one as a capsule, and supplies the readings that need
+ * the interpreter. */
 #include "module.h"
 
 #include <pthread.h>
@@ -14,11 +15,17 @@
 
 #define SAMPLER "floodmark.sampler"
 
+/* The sources other than PyTorch's devices. */
+enum {
+    RESIDENT = -1,
+    SUPPLIED = -2
+};
+
 /* Bytes and nanoseconds. */
 typedef struct row {
     int64_t steady, wall, cpu;
-    int64_t allocated, reserved, high;
     int64_t resident, mapped, machine;
+    int64_t allocated, reserved, peak_allocated, peak_reserved, active, inactive;
 } row;
 
 typedef FM_VEC(row) rows;
@@ -27,12 +34,13 @@ typedef struct sampler {
     pid_t owner;
     fm_tracker *tracker;   /* NULL if it has no thread */
     pthread_mutex_t mutex; /* guards the rest */
-    pthread_cond_t roused;
-    bool resting;    /* the thread waits for `roused` */
-    fm_meter meter;  /* zeroed once closed */
-    fm_reading high; /* since the last read from Python */
-    size_t keep;     /* rows */
+    fm_meter meter;        /* zeroed if every reading is supplied, and once closed */
+    fm_reading high;       /* since the last read from Python */
+    size_t keep;           /* rows */
     rows rows;
+    int64_t start, interval_ns, tick;      /* the last is that of the latest row */
+    int64_t peak_allocated, peak_reserved; /* the allocator's own, carried from row to row */
+    int64_t supplied_peak;
     fm_roots roots;
     fm_buf text;
     int statm;
@@ -49,18 +57,35 @@ static int read_sizes(row *out, fm_buf *text, int *statm)
     return 0;
 }
 
-static void add_row(sampler *self, const fm_reading *now, int64_t high)
+/* A PyTorch device is read both here and by Python. A tick has one row, and Python's is fuller. */
+static bool make_room(sampler *self, int64_t now, bool supplied)
 {
-    row added = {fm_clock_steady(), fm_clock_wall(), fm_clock_read(CLOCK_PROCESS_CPUTIME_ID),
-                 now->allocated,    now->reserved,   high,
-                 FM_UNKNOWN,        FM_UNKNOWN,      FM_UNKNOWN};
-    if (self->meter.peek) /* only a GPU's snapshots have it */
-        added.machine = fm_machine_memory(&self->text, &self->roots).used;
-    read_sizes(&added, &self->text, &self->statm);
+    int64_t tick = (now - self->start) / self->interval_ns;
+    if (self->meter.peek && tick == self->tick) {
+        if (!supplied || !self->rows.count)
+            return false;
+        self->rows.count--;
+    }
+    self->tick = tick;
     if (self->rows.count / 2 >= self->keep) {
         memmove(self->rows.items, self->rows.items + self->keep, self->keep * sizeof(row));
         self->rows.count = self->keep;
     }
+    return true;
+}
+
+/* `added` has the allocator's counters. Call it locked. */
+static void add_row(sampler *self, row added, bool supplied)
+{
+    added.steady = fm_clock_steady();
+    if (!self->keep || !make_room(self, added.steady, supplied))
+        return;
+    added.wall = fm_clock_wall();
+    added.cpu = fm_clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    added.resident = added.mapped = added.machine = FM_UNKNOWN;
+    if (self->meter.peek || supplied) /* only a device's snapshots have it */
+        added.machine = fm_machine_memory(&self->text, &self->roots).used;
+    read_sizes(&added, &self->text, &self->statm);
     (void)FM_PUSH(&self->rows, added); /* without memory the series has a gap */
 }
 
@@ -73,8 +98,17 @@ static fm_reading measure(sampler *self, bool tick)
     high.allocated = FM_MAX(high.allocated, now.allocated);
     self->high.allocated = FM_MAX(self->high.allocated, high.allocated);
     self->high.reserved = FM_MAX(self->high.reserved, FM_MAX(high.reserved, now.reserved));
-    if (tick && self->keep && fm_known(now.allocated))
-        add_row(self, &now, high.allocated);
+    self->peak_allocated = FM_MAX(self->peak_allocated, high.allocated);
+    self->peak_reserved = FM_MAX(self->peak_reserved, FM_MAX(high.reserved, now.reserved));
+    if (tick && fm_known(now.allocated))
+        add_row(self,
+                (row){.allocated = now.allocated,
+                      .reserved = now.reserved,
+                      .peak_allocated = self->peak_allocated,
+                      .peak_reserved = self->peak_reserved,
+                      .active = FM_UNKNOWN,
+                      .inactive = FM_UNKNOWN},
+                false);
     return now;
 }
 
@@ -84,31 +118,20 @@ static int on_tick(fm_reading *now, fm_reading *high, void *context, bool tick)
     (void)now, (void)high, (void)tick;
     sampler *self = context;
     pthread_mutex_lock(&self->mutex);
-    while (self->resting)
-        pthread_cond_wait(&self->roused, &self->mutex);
     measure(self, true);
     pthread_mutex_unlock(&self->mutex);
     return 0;
 }
 
-static void set_resting(sampler *self, bool resting)
-{
-    pthread_mutex_lock(&self->mutex);
-    self->resting = resting;
-    pthread_mutex_unlock(&self->mutex);
-    if (!resting)
-        pthread_cond_signal(&self->roused);
-}
-
 static void close_meter(sampler *self)
 {
-    set_resting(self, false);
     if (self->tracker)
         fm_tracker_halt(self->tracker);
     pthread_mutex_lock(&self->mutex);
     if (self->meter.close)
         self->meter.close(self->meter.self);
     self->meter = (fm_meter){0};
+    self->keep = 0;
     fm_file_close(&self->statm);
     pthread_mutex_unlock(&self->mutex);
 }
@@ -136,12 +159,14 @@ static int64_t nanoseconds(double seconds)
     return seconds > 0 ? (int64_t)FM_MAX(FM_MIN(seconds, 3e7) * 1e9, 1e4) : 0;
 }
 
-static int start_thread(sampler *self, int64_t interval_ns)
+static int start(sampler *self)
 {
     if (self->keep)
         FM_TRY(fm_roots_init(&self->roots, NULL, NULL, NULL));
+    if (!self->meter.read)
+        return 0;
     fm_tracker_options options = {
-        .meter = {.read = on_tick, .self = self}, .interval_ns = interval_ns, .history = 1};
+        .meter = {.read = on_tick, .self = self}, .interval_ns = self->interval_ns, .history = 1};
     FM_TRY(fm_tracker_open(&self->tracker, &options));
     return fm_tracker_start(self->tracker);
 }
@@ -153,17 +178,20 @@ static PyObject *wrap(int rc, fm_meter meter, double interval, Py_ssize_t keep)
         return fm_py_raise(rc);
     sampler *self = calloc(1, sizeof *self);
     if (!self) {
-        meter.close(meter.self);
+        if (meter.close)
+            meter.close(meter.self);
         return PyErr_NoMemory();
     }
     self->owner = getpid();
     pthread_mutex_init(&self->mutex, NULL);
-    pthread_cond_init(&self->roused, NULL);
     self->meter = meter;
     self->high = FM_NO_READING;
-    self->keep = keep < 0 ? SIZE_MAX : (size_t)keep;
+    self->start = fm_clock_steady();
+    self->interval_ns = nanoseconds(interval);
+    self->tick = self->peak_allocated = self->peak_reserved = self->supplied_peak = FM_UNKNOWN;
+    self->keep = !self->interval_ns ? 0 : keep < 0 ? SIZE_MAX : (size_t)keep;
     self->statm = -1;
-    rc = interval > 0 ? start_thread(self, nanoseconds(interval)) : 0;
+    rc = self->interval_ns ? start(self) : 0;
     PyObject *capsule = rc < 0 ? fm_py_raise(rc) : PyCapsule_New(self, SAMPLER, free_capsule);
     if (!capsule)
         free_sampler(self);
@@ -179,7 +207,9 @@ static PyObject *open_allocator(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "idn", &device, &interval, &keep))
         return NULL;
     fm_meter meter = {0};
-    int rc = device < 0 ? fm_meter_resident(&meter) : fm_meter_torch(&meter, device);
+    int rc = device == RESIDENT   ? fm_meter_resident(&meter)
+             : device == SUPPLIED ? 0
+                                  : fm_meter_torch(&meter, device);
     return wrap(rc, meter, interval, keep);
 }
 
@@ -221,11 +251,12 @@ static PyObject *read_now(PyObject *module, PyObject *capsule)
 
 static PyObject *describe_row(const row *item)
 {
-    return Py_BuildValue("(dddNNNNNN)", (double)item->steady / 1e9, (double)item->wall / 1e9,
+    return Py_BuildValue("(dddNNNNNNNNN)", (double)item->steady / 1e9, (double)item->wall / 1e9,
                          (double)item->cpu / 1e9, fm_py_known(item->resident),
                          fm_py_known(item->mapped), fm_py_known(item->machine),
                          fm_py_known(item->allocated), fm_py_known(item->reserved),
-                         fm_py_known(item->high));
+                         fm_py_known(item->peak_allocated), fm_py_known(item->peak_reserved),
+                         fm_py_known(item->active), fm_py_known(item->inactive));
 }
 
 static PyObject *take_rows(PyObject *module, PyObject *capsule)
@@ -265,18 +296,34 @@ static PyObject *close_sampler(PyObject *module, PyObject *capsule)
     Py_RETURN_NONE;
 }
 
-static PyObject *rest(PyObject *module, PyObject *arguments)
+static void take_supply(sampler *self, const row *given)
+{
+    pthread_mutex_lock(&self->mutex);
+    /* A mark that has moved, even by a reset, was reached since the previous supply. */
+    if (fm_known(self->supplied_peak) && given->peak_allocated != self->supplied_peak)
+        self->high.allocated = FM_MAX(self->high.allocated, given->peak_allocated);
+    self->high.allocated = FM_MAX(self->high.allocated, given->allocated);
+    self->peak_allocated = self->supplied_peak = given->peak_allocated;
+    self->peak_reserved = given->peak_reserved;
+    add_row(self, *given, true);
+    pthread_mutex_unlock(&self->mutex);
+}
+
+static PyObject *supply(PyObject *module, PyObject *arguments)
 {
     (void)module;
     PyObject *capsule;
-    int resting;
-    if (!PyArg_ParseTuple(arguments, "Op", &capsule, &resting))
+    row given = {0};
+    if (!PyArg_ParseTuple(arguments, "OO&O&O&O&O&O&", &capsule, fm_py_to_size, &given.allocated,
+                          fm_py_to_size, &given.reserved, fm_py_to_size, &given.peak_allocated,
+                          fm_py_to_size, &given.peak_reserved, fm_py_to_size, &given.active,
+                          fm_py_to_size, &given.inactive))
         return NULL;
     sampler *self = PyCapsule_GetPointer(capsule, SAMPLER);
     if (!self)
         return NULL;
-    if (self->owner == getpid())
-        set_resting(self, resting);
+    if (self->owner == getpid() && fm_known(given.allocated))
+        take_supply(self, &given);
     Py_RETURN_NONE;
 }
 
@@ -311,7 +358,7 @@ int fm_py_add_sampler(PyObject *module)
         {"sampler_read", read_now, METH_O, NULL},
         {"sampler_take", take_rows, METH_O, NULL},
         {"sampler_close", close_sampler, METH_O, NULL},
-        {"sampler_rest", rest, METH_VARARGS, NULL},
+        {"sampler_supply", supply, METH_VARARGS, NULL},
         {"host_sizes", host_sizes, METH_NOARGS, NULL},
         {"machine_memory", machine_memory, METH_NOARGS, NULL},
         {0},

@@ -2,8 +2,6 @@
 #include "module.h"
 #include "torch_totals.h"
 
-#define WATCH "floodmark.torch_watch"
-
 static PyObject *pair(fm_totals totals)
 {
     return Py_BuildValue("(NN)", fm_py_known(totals.allocated), fm_py_known(totals.reserved));
@@ -41,34 +39,6 @@ static PyObject *correct(PyObject *module, PyObject *arguments)
         return NULL;
     fm_torch_correct(device, at, (fm_totals){allocated, reserved});
     Py_RETURN_NONE;
-}
-
-static void free_watch(PyObject *capsule)
-{
-    fm_torch_watch_free(PyCapsule_GetPointer(capsule, WATCH));
-}
-
-static PyObject *watch(PyObject *module, PyObject *arguments)
-{
-    (void)module;
-    int device;
-    if (!PyArg_ParseTuple(arguments, "i", &device))
-        return NULL;
-    fm_torch_watch *opened;
-    int rc = fm_torch_watch_open(&opened, device);
-    if (rc < 0)
-        return fm_py_raise(rc);
-    PyObject *capsule = PyCapsule_New(opened, WATCH, free_watch);
-    if (!capsule)
-        fm_torch_watch_free(opened);
-    return capsule;
-}
-
-static PyObject *high(PyObject *module, PyObject *capsule)
-{
-    (void)module;
-    fm_torch_watch *opened = PyCapsule_GetPointer(capsule, WATCH);
-    return opened ? pair(fm_torch_watch_high(opened, false)) : NULL;
 }
 
 static PyObject *describe_line(const fm_frame *frame, int64_t bytes, bool inferred)
@@ -119,8 +89,6 @@ int fm_py_add_torch(PyObject *module)
         {"torch_totals", totals, METH_VARARGS, NULL},
         {"torch_mark", mark, METH_VARARGS, NULL},
         {"torch_correct", correct, METH_VARARGS, NULL},
-        {"torch_watch", watch, METH_VARARGS, NULL},
-        {"torch_high", high, METH_O, NULL},
         {"torch_refusal", last_refusal, METH_VARARGS, NULL},
         {0},
     };

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "high_marks.h"
 #include "torch_hook.h"
 
 #define NO_TOTALS ((fm_totals){FM_UNKNOWN, FM_UNKNOWN})
@@ -13,14 +14,13 @@ enum {
 
 struct fm_torch_watch {
     int device;
-    fm_totals high;
-    fm_torch_watch *next, **link;
+    fm_high_mark mark;
 };
 
 /* The allocator never takes this lock. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct device {
-    fm_torch_watch *watches;
+    fm_high_mark *marks;
     bool corrected;
     uint64_t mark; /* the correction stands while the gauge's sequence is this */
     fm_totals correction;
@@ -76,11 +76,6 @@ static fm_totals current(int device)
     return sequence > 1 ? now : NO_TOTALS;
 }
 
-static fm_totals higher(fm_totals a, fm_totals b)
-{
-    return (fm_totals){FM_MAX(a.allocated, b.allocated), FM_MAX(a.reserved, b.reserved)};
-}
-
 /* Hands the gauge's highest totals to every open watch, and returns the current ones. */
 static fm_totals settle(int device)
 {
@@ -88,8 +83,8 @@ static fm_totals settle(int device)
     fm_totals high = {FM_SHARED_SWAP(gauge->high.allocated, FM_UNKNOWN),
                       FM_SHARED_SWAP(gauge->high.reserved, FM_UNKNOWN)};
     fm_totals now = current(device);
-    for (fm_torch_watch *watch = devices[device].watches; watch; watch = watch->next)
-        watch->high = higher(watch->high, higher(high, now));
+    fm_high_marks_raise(devices[device].marks, high);
+    fm_high_marks_raise(devices[device].marks, now);
     return now;
 }
 
@@ -130,11 +125,8 @@ int fm_torch_watch_open(fm_torch_watch **out, int device)
     if (!watch)
         return fm_fail_memory();
     lock();
-    fm_totals now = settle(device);
-    *watch = (fm_torch_watch){device, now, devices[device].watches, &devices[device].watches};
-    if (watch->next)
-        watch->next->link = &watch->next;
-    *watch->link = watch;
+    watch->device = device;
+    fm_high_marks_add(&devices[device].marks, &watch->mark, settle(device));
     unlock();
     return 0;
 }
@@ -142,9 +134,9 @@ int fm_torch_watch_open(fm_torch_watch **out, int device)
 fm_totals fm_torch_watch_high(fm_torch_watch *watch, bool restart)
 {
     lock();
-    fm_totals now = settle(watch->device), high = watch->high;
+    fm_totals now = settle(watch->device), high = watch->mark.high;
     if (restart)
-        watch->high = now;
+        watch->mark.high = now;
     unlock();
     return high;
 }
@@ -154,9 +146,7 @@ void fm_torch_watch_free(fm_torch_watch *watch)
     if (!watch)
         return;
     lock();
-    *watch->link = watch->next;
-    if (watch->next)
-        watch->next->link = watch->link;
+    fm_high_marks_remove(&watch->mark);
     unlock();
     free(watch);
 }

@@ -3,14 +3,6 @@
 
 #include "telemetry.h"
 
-/* A converter for "O&": None, and what no size can be, are unknown. */
-static int to_size(PyObject *value, void *out)
-{
-    long long size = value == Py_None ? FM_UNKNOWN : PyLong_AsLongLong(value);
-    *(int64_t *)out = size >= 0 && size <= FM_BYTES_MAX ? size : FM_UNKNOWN;
-    return size != -1 || !PyErr_Occurred();
-}
-
 static int read_options(fm_tracker_options *out, fm_pool *pool, PyObject *record, PyObject *gpu)
 {
     if (fm_py_event(&out->voice.blank, pool, record) < 0)
@@ -131,11 +123,11 @@ static PyObject *supply(PyObject *self, PyObject *arguments)
     fm_supply given;
     fm_reading *reading = &given.reading;
     int tick;
-    if (!PyArg_ParseTuple(arguments, "(O&O&O&O&O&O&O&O&)zzp", to_size, &reading->allocated, to_size,
-                          &reading->reserved, to_size, &reading->active, to_size,
-                          &reading->inactive, to_size, &reading->used, to_size, &reading->free,
-                          to_size, &reading->total, to_size, &given.peak, &given.error,
-                          &given.missing, &tick))
+    if (!PyArg_ParseTuple(arguments, "(O&O&O&O&O&O&O&O&)zzp", fm_py_to_size, &reading->allocated,
+                          fm_py_to_size, &reading->reserved, fm_py_to_size, &reading->active,
+                          fm_py_to_size, &reading->inactive, fm_py_to_size, &reading->used,
+                          fm_py_to_size, &reading->free, fm_py_to_size, &reading->total,
+                          fm_py_to_size, &given.peak, &given.error, &given.missing, &tick))
         return NULL;
     /* Only a tick may wait for the driver, and taking the GIL back can take milliseconds. */
     if (tick)
