@@ -13,7 +13,7 @@ from floodmark import (
     OOMFlightRecorderConfig,
     classify_oom_exception,
 )
-from support import MIB, SHARED, report
+from support import MIB, PACKAGE_ENV, SHARED, record_script, report
 
 
 class Unprintable(Exception):
@@ -82,6 +82,41 @@ def test_a_real_memory_error_is_bundled_and_raised(tmp_path):
     assert custom["sample_allocated_bytes"] == events[-1]["memory_allocated"] > MIB
     assert read(bundle, "environment.json")["system"]["memory_total"] > MIB
     assert "oom" in {finding["kind"] for finding in report(bundle)["findings"]}
+
+
+@pytest.mark.parametrize("request_", ["bytearray(1 << 30)", "numpy.ones(1 << 30, 'u1')"])
+def test_under_run_a_host_bundle_names_the_lines_that_held_memory(tmp_path, request_):
+    source = f"""
+        import resource, numpy, floodmark
+        tracker = floodmark.CPUMemoryTracker(enable_oom_flight_recorder=True)
+        kept = numpy.ones(96 << 20, "u1")  # kept
+        def load():
+            batch = numpy.ones(64 << 20, "u1")  # batch
+            return {request_}  # asked
+        mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (mapped + (200 << 20), -1))
+        try:
+            with tracker.capture_oom():
+                load()
+        except MemoryError:
+            print(tracker.last_oom_dump_path)
+        try:
+            raise MemoryError
+        except MemoryError as unrelated:
+            print(tracker.handle_exception(unrelated))
+    """
+    run = record_script(tmp_path, source, env=PACKAGE_ENV)
+    bundle, other = (tmp_path / name for name in run.done.stdout.split())
+    held = read(bundle, "lines_at_oom.json")
+    assert (held["device_index"], held["request"]["line"]) == (-1, run.line("asked"))
+    expected = [(run.line("kept"), 96), (run.line("batch"), 64)]
+    assert [(at["line"], at["bytes"] // MIB) for at in held["lines"][:2]] == expected
+    found = report(bundle)
+    (space,) = found["spaces"]
+    assert [(at["line"], at["bytes"] // MIB) for at in space["at_oom"][:2]] == expected
+    (oom,) = (finding for finding in found["findings"] if finding["kind"] == "oom")
+    assert (oom["space"], oom["line"], oom["bytes"] // MIB) == ("host", run.line("asked"), 1024)
+    assert "lines_at_oom.json" not in os.listdir(other)
 
 
 def test_only_an_oom_with_the_recorder_on_is_bundled(tmp_path):

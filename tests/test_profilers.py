@@ -81,7 +81,7 @@ TORCH_JOB = """
     except torch.OutOfMemoryError:
         pass
     print(json.dumps([[r.peak_memory_usage() >> 20 for r in profiler.results],
-                      _native.torch_refusal(0)]))
+                      _native.last_refusal(0)]))
 """
 
 
@@ -139,7 +139,7 @@ LIBRARY_JOB = """
         library.refuse(7, 600)
         library.change(-500, 100)
         assert (_native.peak_high(watch), _native.torch_totals(3)) == ((600, 9000), (100, 9000))
-        lines = [(line["file"], line["bytes"]) for line in _native.torch_refusal(3)["lines"]]
+        lines = [(line["file"], line["bytes"]) for line in _native.last_refusal(3)["lines"]]
         assert lines == [(__file__, 500), ("<unknown>", 100)], lines
         assert ctypes.c_long.in_dll(library, "heard").value == 7 + 7 * forked
 """

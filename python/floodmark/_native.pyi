@@ -44,11 +44,6 @@ def torch_attach() -> str | None:
 def torch_totals(device: int, /) -> tuple[int | None, int | None]: ...
 def torch_mark(device: int, /) -> int: ...
 def torch_correct(device: int, mark: int, allocated: int, reserved: int, /) -> None: ...
-def torch_refusal(device: int, /) -> dict[str, Any] | None:
-    """`count`, `monotonic_ns`, `allocated_bytes`, `reserved_bytes`, `request` and `lines`.
-
-    The request and each line have `file`, `line`, `function`, `source`, `bytes` and `inferred`.
-    """
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -174,6 +169,9 @@ def json_text(value: object, /) -> str:
 
 def oom_message(text: bytes, /) -> dict[str, Any] | None:
     """`backend`, `fatal`, `device` and `tried`, if the text has an out-of-memory message."""
+
+def last_refusal(device: int, /) -> dict[str, Any] | None:
+    """Of a PyTorch device, or -1 for the host: what lines_at_oom.json has, but for the device."""
 
 def retention_excess(sizes: list[int], max_bytes: int, max_files: int, /) -> int:
     """How many of the first must go. The last always stays."""

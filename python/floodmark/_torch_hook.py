@@ -1,6 +1,6 @@
 """Hearing every change in PyTorch's GPU allocator, without resetting any of its counters.
 
-After `attach`, `_native.torch_totals`, `peak_watch` and `torch_refusal` work.
+After `attach`, `_native.torch_totals`, `peak_watch` and `last_refusal` work.
 """
 
 from __future__ import annotations

@@ -10,6 +10,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from floodmark._adapters import Adapter, Reading
@@ -19,7 +20,7 @@ from floodmark._run import DEVICE, Run, Selection, nanoseconds, warn
 from floodmark.session import SessionSummary, create_session_summary
 
 if TYPE_CHECKING:
-    from floodmark._oom_evidence import Evidence
+    from floodmark._bundle import Evidence
     from floodmark.oom_flight_recorder import OOMFlightRecorder
     from floodmark.telemetry_sink import AppendOnlyTelemetrySink, TelemetrySinkConfig
 
@@ -275,9 +276,21 @@ class Tracker:
     def _prepare_capture(self, stack: ExitStack) -> None:
         """Starts whatever must be running before an OOM."""
 
-    def _evidence(self, error: BaseException) -> list[Evidence]:
+    def _evidence(self) -> list[Evidence]:
         """What adds this framework's files to a bundle."""
         return []
+
+    def _gather(self, error: BaseException) -> list[Evidence]:
+        """Memory is short, and a part that fails must not cost the bundle."""
+        from floodmark._oom_evidence import held_lines
+
+        evidence = []
+        for source in (partial(held_lines, error), self._evidence):
+            try:
+                evidence += source()
+            except Exception as failure:
+                warn("Part of the OOM bundle is missing: %r", failure)
+        return evidence
 
     def _bundle_metadata(self, reading: Reading) -> dict[str, Any]:
         return {}
@@ -293,7 +306,7 @@ class Tracker:
             return None
         # Whatever goes wrong here, the job must see its own exception.
         try:
-            evidence = self._evidence(error)
+            evidence = self._gather(error)
             self._note("error", f"OOM detected ({reason})", {"oom_reason": reason})
             run, reading = self._current(), self._state()["last"]
             records = run.core.events(Selection(last=int(self.oom_buffer_size)))

@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from floodmark import _native
+from floodmark._bundle import Bundle, Evidence
 from floodmark._environment import system_info
-from floodmark._oom_evidence import Bundle, Evidence, parse_message, text_of, write_pages
+from floodmark._oom_evidence import parse_message, text_of
 from floodmark._run import warn
 from floodmark.session import SessionSummary, session_summary_to_dict
 
@@ -186,7 +187,7 @@ class OOMFlightRecorder:
         except BaseException:
             shutil.rmtree(bundle.path, ignore_errors=True)
             raise
-        for add in (self._add_environment, *evidence, write_pages):
+        for add in (self._add_environment, *evidence):
             try:
                 add(bundle)
             except Exception as error:

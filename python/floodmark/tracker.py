@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 from floodmark._adapters import Adapter, Reading
 from floodmark._adapters.cpu import CPUAdapter
 from floodmark._adapters.torch import CUDAAdapter, adapter_for
-from floodmark._run import HOST, Selection, nanoseconds
+from floodmark._run import HOST, Selection, nanoseconds, warn
 from floodmark._tracking import Tracker, check_positive
 from floodmark._watchdog import MemoryWatchdog
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
-    from floodmark._oom_evidence import Evidence
+    from floodmark._bundle import Evidence
     from floodmark.device_collectors import DeviceMemoryCollector
     from floodmark.telemetry_sink import TelemetrySinkConfig
 
@@ -358,11 +358,16 @@ class MemoryTracker(Tracker):
 
     def _prepare_capture(self, stack: ExitStack) -> None:
         if self._recorder and self.enable_native_cuda_history and self._is_cuda():
-            from floodmark._oom_evidence import recording_history
+            from floodmark.cuda_native_debug import cuda_memory_history
 
-            if stack.enter_context(recording_history(self.device, self.native_history_max_entries)):
-                self._count_capture(1)
-                stack.callback(self._count_capture, -1)
+            history = cuda_memory_history(self.device, self.native_history_max_entries)
+            try:
+                stack.enter_context(history)
+            except Exception as error:
+                warn("PyTorch cannot record its allocator's history: %s", error)
+                return
+            self._count_capture(1)
+            stack.callback(self._count_capture, -1)
 
     def _count_capture(self, step: int) -> None:
         with self._lock:
@@ -371,13 +376,12 @@ class MemoryTracker(Tracker):
     def _is_cuda(self) -> bool:
         return isinstance(self._adapter, CUDAAdapter) and self.backend == "cuda"
 
-    def _evidence(self, error: BaseException) -> list[Evidence]:
-        from floodmark import _oom_evidence
+    def _evidence(self) -> list[Evidence]:
+        if not self._capturing_history:
+            return []
+        from floodmark.cuda_native_debug import _history_evidence
 
-        evidence = _oom_evidence.held_lines(error) if isinstance(self._adapter, CUDAAdapter) else []
-        if self._capturing_history:
-            evidence.append(_oom_evidence.native_history(self._adapter.device_id))
-        return evidence
+        return [_history_evidence(self._adapter.device_id)]
 
     def _bundle_metadata(self, reading: Reading) -> dict[str, Any]:
         capabilities = dict(self.collector_capabilities)

@@ -86,11 +86,8 @@ static void in_child(void)
     looking = joinable = false;
     fm_releases_listen(false);
     close_meter();
-    while (marks) {
-        fm_high_mark *inherited = marks;
-        fm_high_marks_remove(inherited);
-        inherited->link = NULL;
-    }
+    for (; marks; marks = marks->next)
+        marks->link = NULL;
 }
 
 static void prepare(void)

@@ -44,17 +44,23 @@ static void hear_refusal(int64_t bytes, int64_t allocated, int64_t reserved, fm_
     next_refusal(bytes, allocated, reserved, device);
 }
 
-/* The probe's, if it is recording and `target` is its hook, as under RTLD_DEEPBIND it is not. */
-static const fm_access *find_probe(void *target)
+const fm_access *fm_probe_access(void)
 {
     const fm_access *(*get)(void) = dlsym(RTLD_DEFAULT, FM_ACCESS_FUNCTION);
     dlerror();
+    const fm_access *access = get ? get() : NULL;
+    return access && access->ledger_magic == FM_LEDGER_MAGIC && access->is_recording() ? access
+                                                                                       : NULL;
+}
+
+/* The probe's, if `target` is its hook, as under RTLD_DEEPBIND it is not. */
+static const fm_access *find_probe(void *target)
+{
+    const fm_access *access = fm_probe_access();
     fm_library probe;
-    if (!get || !fm_library_at(&probe, (uintptr_t)get) ||
-        !fm_library_holds(&probe, (uintptr_t)target))
-        return NULL;
-    const fm_access *access = get();
-    return access->ledger_magic == FM_LEDGER_MAGIC && access->is_recording() ? access : NULL;
+    bool hears = access && fm_library_at(&probe, (uintptr_t)access->is_recording) &&
+                 fm_library_holds(&probe, (uintptr_t)target);
+    return hears ? access : NULL;
 }
 
 static bool keep_private(int fd)

@@ -1,7 +1,10 @@
-/* The source of PyTorch's reports, for the files that implement torch_totals.h. */
+/* The hooks in this process, for torch_totals.c and refusal.c. */
 #pragma once
 
 #include "probe/access.h"
+
+/* NULL unless the probe is recording this process. */
+const fm_access *fm_probe_access(void);
 
 /* NULL until fm_torch_attach() has succeeded. */
 const fm_access *fm_torch_access(void);

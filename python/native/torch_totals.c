@@ -1,6 +1,7 @@
 #include "torch_totals.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 #include "high_marks.h"
 #include "torch_hook.h"

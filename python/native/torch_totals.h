@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "ledger/writer.h"
-#include "model/lines.h"
 
 /* Starts listening, for the rest of the process's life: through the probe if one is recording this
  * process, else by redirecting the allocator's two reports. Call it with the GIL, once PyTorch is
@@ -30,21 +30,3 @@ int fm_torch_watch_open(fm_torch_watch **out, int device);
 /* The highest totals since it was opened or last restarted, those at that moment included. */
 fm_totals fm_torch_watch_high(fm_torch_watch *watch, bool restart);
 void fm_torch_watch_free(fm_torch_watch *watch);
-
-/* The last request that the allocator refused on a device. */
-typedef struct fm_torch_refusal {
-    uint32_t count; /* so far; if 0, nothing else is set */
-    int64_t bytes;
-    int64_t time_ns; /* steady clock */
-    fm_totals totals;
-    fm_frame asker;
-    bool asker_inferred;
-    /* What held `totals.allocated`, largest first. Blocks from before fm_torch_attach() come last,
-     * as "<unknown>". */
-    fm_lines lines;
-    fm_session *session; /* owns the strings */
-} fm_torch_refusal;
-
-/* Copies the ledger, so it takes milliseconds. Free `out` whatever the result. */
-int fm_torch_refusal_read(fm_torch_refusal *out, int device);
-void fm_torch_refusal_free(fm_torch_refusal *refusal);

@@ -54,6 +54,7 @@ static int read_place(uint32_t *stack, uint32_t *flags, fm_session *session,
     int rc = 0;
     *stack = FM_NONE;
     *flags = fm_json_has(fm_json_member(row, "inferred"), FM_JSON_TRUE) ? FM_SITE_INFERRED : 0;
+    *flags |= fm_json_has(fm_json_member(row, "estimated"), FM_JSON_TRUE) ? FM_SITE_ESTIMATED : 0;
     if (frame.file && strcmp(frame.file, "<imports>") == 0) {
         *flags |= FM_SITE_IMPORT;
     } else if (frame.file && strcmp(frame.file, "<other>") == 0) {
@@ -69,13 +70,20 @@ static int read_place(uint32_t *stack, uint32_t *flags, fm_session *session,
     return rc;
 }
 
+static bool is_host(const fm_json_value *root)
+{
+    int64_t device;
+    return fm_json_to_integer(&device, fm_json_member(root, "device_index")) && device == -1;
+}
+
 /* The device that refused need not be the one that was tracked. */
 static int place_refusal(fm_session *session, const fm_json_value *root)
 {
     fm_event *event = refusal_of(session);
     uint32_t space;
     fm_label name = fm_format_gpu_name(fm_json_count(root, "device_index"));
-    FM_TRY(fm_session_space(&space, session, FM_SPACE_GPU, name.text));
+    FM_TRY(is_host(root) ? fm_session_space(&space, session, FM_SPACE_HOST, "host")
+                         : fm_session_space(&space, session, FM_SPACE_GPU, name.text));
     for (fm_level level = 0; level < FM_LEVELS && space != event->space; level++)
         event->levels[level] = FM_UNKNOWN;
     event->space = space;
@@ -93,7 +101,7 @@ static int add_listed(fm_session *session, const fm_json_value *root, const char
     const fm_json_value *lines = fm_json_member(root, "lines");
     const fm_json_value *request = fm_json_member(root, "request");
     if (!fm_json_has(lines, FM_JSON_ARRAY) || !fm_known(size_in(request, "bytes")) ||
-        !fm_known(fm_json_count(root, "device_index")))
+        !(is_host(root) || fm_known(fm_json_count(root, "device_index"))))
         return fm_fail(FM_EINPUT, "%s lacks its device, its request or its lines", path);
     FM_TRY(place_refusal(session, root));
     uint32_t stack, flags;

@@ -219,7 +219,7 @@ def check_a_refusal_names_the_lines_that_held_memory():
     with pytest.raises(torch.OutOfMemoryError):
         take(15 * 1024, 1)
     del held
-    refusal = _native.torch_refusal(1)
+    refusal = _native.last_refusal(1)
     assert (refusal["request"]["line"], refusal["request"]["bytes"]) == (
         line_of(__file__, "take"),
         15 * GIB,
@@ -227,7 +227,7 @@ def check_a_refusal_names_the_lines_that_held_memory():
     assert [(line["file"], line["line"], line["bytes"]) for line in refusal["lines"]] == [
         (__file__, line_of(__file__, "holds"), 3 * GIB)
     ]
-    assert _native.torch_refusal(0) is None
+    assert _native.last_refusal(0) is None
 
 
 def check_pytorchs_profiler_still_hears_the_allocator():

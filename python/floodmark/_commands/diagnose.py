@@ -12,8 +12,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from floodmark import _machine, _oom_evidence
+from floodmark import _machine, cuda_native_debug
 from floodmark._adapters.torch import CUDAAdapter
+from floodmark._bundle import Bundle
 from floodmark._commands.activity import Activity
 from floodmark._commands.common import (
     INTERRUPTED,
@@ -26,7 +27,6 @@ from floodmark._commands.common import (
 )
 from floodmark._commands.frameworks import JAX, Framework, backend_of
 from floodmark._commands.job import JobAdapter
-from floodmark._oom_evidence import Bundle
 from floodmark._run import Selection, nanoseconds
 from floodmark.exit_codes import verdict_status
 from floodmark.report import REPORT_FILENAME, REPORT_FORMAT, REPORT_SCHEMA_VERSION
@@ -84,8 +84,13 @@ class Diagnose(Activity):
         if adapter.backend != "cuda":
             raise Failure(USAGE, f"--native-history needs CUDA, not {backend_of(adapter)}")
         limit = options.native_history_max_entries
-        if not self._history.enter_context(_oom_evidence.recording_history(adapter.device, limit)):
-            raise Failure(UNEXPECTED, "PyTorch cannot record its allocator's history")
+        try:
+            self._history.enter_context(
+                cuda_native_debug.cuda_memory_history(adapter.device, limit)
+            )
+        except Exception as error:
+            message = f"PyTorch cannot record its allocator's history: {error}"
+            raise Failure(UNEXPECTED, message) from error
 
     def _directory(self, now: datetime) -> Path:
         if not self._inside:
@@ -200,8 +205,7 @@ class Diagnose(Activity):
         bundle.add_json("diagnostic_summary.json", summary)
         if self.options.native_history:
             with self._history:
-                _oom_evidence.native_history(self.adapter.device_id)(bundle)
-            _oom_evidence.write_pages(bundle)
+                cuda_native_debug._history_evidence(self.adapter.device_id)(bundle)
         bundle.add_json(REPORT_FILENAME, self._report(bundle, summary, raised))
         return raised
 

@@ -15,7 +15,7 @@ from floodmark._run import warn
 from floodmark._series_tracker import MB, SeriesResult, SeriesTracker, SeriesWatchdog
 
 if TYPE_CHECKING:
-    from floodmark._oom_evidence import Evidence
+    from floodmark._bundle import Evidence
     from floodmark.session import SessionSummary
     from floodmark.telemetry_sink import TelemetrySinkConfig
 
@@ -151,7 +151,7 @@ class MemoryTracker(SeriesTracker):
         reason = classify_oom_exception(exception).reason or "manual"
         return self._dump(reason, exception, context, metadata)
 
-    def _evidence(self, error: BaseException) -> list[Evidence]:
+    def _evidence(self) -> list[Evidence]:
         from floodmark._oom_evidence import jax_profile
 
         return [jax_profile]

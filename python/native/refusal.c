@@ -1,16 +1,16 @@
 /* Reads a copy of the process's ledger as the recorder would, so both name the same lines. */
+#include "refusal.h"
+
 #include <unistd.h>
 
 #include "record/tenant.h"
 #include "torch_hook.h"
-#include "torch_totals.h"
 
-static int open_copy(fm_tenant **out)
+static int open_copy(fm_tenant **out, const fm_access *access)
 {
-    const fm_access *access = fm_torch_access();
     int fd = access ? access->copy_ledger() : -1;
     if (fd < 0)
-        return fm_fail(FM_EABSENT, "PyTorch's allocations are not being recorded");
+        return fm_fail(FM_EABSENT, "this process's allocations are not being recorded");
     fm_ledger *ledger;
     int rc = fm_ledger_open(&ledger, fd, getpid());
     close(fd);
@@ -19,12 +19,13 @@ static int open_copy(fm_tenant **out)
     return fm_tenant_poll(*out);
 }
 
-static int gather(fm_torch_refusal *out, fm_tenant *tenant, fm_recording *recording, uint32_t slot)
+static int gather(fm_refusal *out, fm_tenant *tenant, fm_recording *recording, uint32_t slot)
 {
     const fm_ledger_space *state = &tenant->view->spaces[slot];
     fm_session *session = out->session;
     uint32_t space, index;
-    FM_TRY(fm_session_space(&space, session, FM_SPACE_GPU, "gpu"));
+    bool host = slot == FM_LEDGER_HOST;
+    FM_TRY(fm_session_space(&space, session, host ? FM_SPACE_HOST : FM_SPACE_GPU, "refuser"));
     int64_t rest = state->refused_allocated;
     for (uint32_t i = 0; i < tenant->view->site_count; i++) {
         fm_ledger_site site;
@@ -41,25 +42,29 @@ static int gather(fm_torch_refusal *out, fm_tenant *tenant, fm_recording *record
         fm_frame unknown = fm_site_frame(session, &(fm_site){.stack = FM_NONE});
         FM_TRY(FM_PUSH(&out->lines, (fm_line){.frame = unknown, .bytes = rest, .site = FM_NONE}));
     }
-    out->asker = fm_site_frame(session, &session->sites.items[index]);
-    out->asker_inferred = session->sites.items[index].flags & FM_SITE_INFERRED;
-    out->bytes = state->refused_bytes;
-    out->time_ns = state->refused_ns;
-    out->totals = (fm_totals){state->refused_allocated, state->refused_reserved};
+    const fm_site *asker = &session->sites.items[index];
+    out->request = (fm_line){.frame = fm_site_frame(session, asker),
+                             .bytes = state->refused_bytes,
+                             .inferred = asker->flags & FM_SITE_INFERRED,
+                             .site = index};
+    out->totals =
+        (fm_totals){state->refused_allocated, host ? FM_UNKNOWN : state->refused_reserved};
     out->count = state->refusals;
     return 0;
 }
 
-int fm_torch_refusal_read(fm_torch_refusal *out, int device)
+int fm_refusal_read(fm_refusal *out, int device)
 {
-    *out = (fm_torch_refusal){0};
+    *out = (fm_refusal){0};
     FM_TRY(fm_session_create(&out->session, 0));
     fm_recording recording = {.session = out->session};
     fm_tenant *tenant = NULL;
-    int rc = open_copy(&tenant);
-    for (uint32_t i = FM_LEDGER_FIRST_GPU; rc == 0 && i < FM_LEDGER_SPACES && !out->count; i++) {
+    int rc = open_copy(&tenant, device < 0 ? fm_probe_access() : fm_torch_access());
+    for (uint32_t i = 0; rc == 0 && i < FM_LEDGER_SPACES && !out->count; i++) {
         const fm_ledger_space *space = &tenant->view->spaces[i];
-        if (space->refusals && space->ordinal == device)
+        bool wanted =
+            device < 0 ? i == FM_LEDGER_HOST : i >= FM_LEDGER_FIRST_GPU && space->ordinal == device;
+        if (wanted && space->refusals)
             rc = gather(out, tenant, &recording, i);
     }
     fm_sources_free(&recording.sources);
@@ -67,9 +72,9 @@ int fm_torch_refusal_read(fm_torch_refusal *out, int device)
     return rc;
 }
 
-void fm_torch_refusal_free(fm_torch_refusal *refusal)
+void fm_refusal_free(fm_refusal *refusal)
 {
     FM_RELEASE(&refusal->lines);
     fm_session_free(refusal->session);
-    *refusal = (fm_torch_refusal){0};
+    *refusal = (fm_refusal){0};
 }
