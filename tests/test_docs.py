@@ -31,6 +31,15 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
 
 
+def test_includes_point_only_up_the_architectures_list():
+    rows = re.findall(r"^\| (`src/.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+    height = {name: n for n, row in enumerate(rows) for name in re.findall(r"src/(\w+)", row)}
+    for path in (ROOT / "src").glob("*/**/*.[ch]"):
+        folder = path.relative_to(ROOT / "src").parts[0]
+        for included in re.findall(r'^#include "(\w+)/', path.read_text(), re.M):
+            assert height[included] <= height[folder], f"{path} includes {included}"
+
+
 def test_every_link_leads_somewhere_and_every_page_is_listed():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -3,15 +3,10 @@
 
 #include "agent/python.h"
 #include "base/clock.h"
+#include "probe/agent_entry.h"
 #include "probe/tracer.h"
 
-/* Call once at load, in a process that has a ledger. */
-void fm_agent_init(void);
-
-/* Writes the variables that bear on advice to the ledger. */
-void fm_agent_publish_settings(void);
-
-/* The rest need the GIL, and leave no exception set. */
+/* These need the GIL, and leave no exception set. */
 
 /* Names what keeps memory alive, in the ledger. */
 void fm_census_take(void);

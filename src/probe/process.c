@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/agent.h"
 #include "base/clock.h"
 #include "base/launcher.h"
+#include "probe/agent_entry.h"
 #include "probe/cpython.h"
 #include "probe/host.h"
 #include "probe/tracer.h"
