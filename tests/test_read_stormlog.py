@@ -52,6 +52,10 @@ SAVED = {
     "csv title": lambda: "Memory of run 7\n\n" + as_csv(run(), lineterminator="\r\n"),
     "csv tabs": lambda: as_csv(run(), delimiter="\t").encode("utf-16"),
     "csv commas": lambda: as_csv(respelt(lambda size: f"{size},0"), delimiter=";"),
+    "csv from R": lambda: as_csv(
+        [{k: "NA" if v is None else v for k, v in r.items()} for r in run()]
+    ),
+    "csv minus sign": lambda: as_csv([{**r, "allocator_change_bytes": "\u22125"} for r in run()]),
     "csv thousands": lambda: as_csv(respelt(lambda size: f"{size:,}")),
 }
 

@@ -111,6 +111,11 @@ SHEETS = {
     "dots": lambda text: re.sub(r"(\d+)(\d{3}) MiB", r"\1.\2", text.replace(", ", ";")),
     "day first": lambda text: text.replace("2026/03/14", "14/03/2026"),
     "iso": lambda text: re.sub(r"2026/03/14 ([\d:.]+)", r"2026-03-14T\1+01:00", text),
+    "date(1)": lambda text: re.sub(r"2026/03/14 ([\d:.]+)", r"Sat Mar 14 \1 UTC 2026", text),
+    "date(1) in the US": lambda text: re.sub(
+        r"2026/03/14 ([\d:.]+)", r"Sat 14 Mar 2026 \1 AM PDT", text
+    ),
+    "no day": lambda text: text.replace("2026/03/14 ", ""),
     "header again": lambda text: text + text.splitlines()[0],
 }
 
@@ -221,6 +226,25 @@ def test_a_header_written_by_hand(header):
 
 
 @pytest.mark.parametrize(
+    "header", ["elapsed_s,util,gpu_mem_mb", "ts,util,vram_mib", "seconds,gpu_util,used_mib"]
+)
+def test_a_heading_that_only_suggests_used_memory_is_assumed_aloud(header):
+    result = piped(header + "\n0,5,900\n2,5,7\n")
+    assert essence(result)[:2] == ([("gpu0", 900 * MIB, None)], [2])
+    assert "column 3 is assumed" in result["warnings"][0]
+
+
+def test_the_usual_heading_beats_a_loose_one():
+    result = piped("timestamp,gpu_mem_mb,memory.used\n0,8192,900\n2,8192,7\n")
+    assert essence(result) == ([("gpu0", 900 * MIB, None)], [2], [], [])
+
+
+def test_times_of_day_run_on_past_midnight():
+    result = piped("time, memory.used\n23:59:58, 5\n23:59:59, 6\n00:00:01, 7\n")
+    assert essence(result) == ([("gpu0", 7 * MIB, None)], [3], [], [])
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("", "stdin is empty"),
@@ -233,8 +257,11 @@ def test_a_header_written_by_hand(header):
         ("PK\x03\x04", "zip"),
         ("1200, 8192\n1300, 8192\n", "add the --query-gpu list"),
         ("| NVIDIA-SMI 550.54    Driver Version: 550.54 |\n", "--format=csv"),
+        ("2026/03/14 09:00:00.100, NVIDIA L4, 35, 1200\n", "add the --query-gpu list"),
+        ("# gpu     fb\n# Idx     MB\n    0    900\n", "not dmon"),
+        ("timestamp,mem_mib\n0,900\n", "no other format"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_refusal_names_the_cause(text, cause):
     assert cause in refusal(text)

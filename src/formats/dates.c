@@ -8,6 +8,7 @@
 
 #include "formats/number.h"
 
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 #define DAY (86400 * FM_SECOND)
 #define SERIAL_DAY_OF_1970 25569
 #define EARLIEST_UNIX (100000000 * FM_SECOND) /* less is a count from some other start */
@@ -98,6 +99,49 @@ static const char *read_date(int64_t out[2], bool *zoned, const char *text)
     return text;
 }
 
+/* As date(1) prints it: "Mon Apr 25 16:06:10 UTC 2026" or "Mon 25 Apr 2026 04:06:10 PM UTC". */
+static const char *read_worded(int64_t out[2], bool *zoned, const char *text)
+{
+    static const char months[] = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec ";
+    char month[5] = "";
+    int day = 0, year = 0;
+    if (strspn(text, LETTERS) != 3 || text[3] != ' ')
+        return NULL;
+    text += 3 + strspn(text + 3, " ");
+    const char *after_day = after(field(&day, text), " ");
+    text = after_day ? after_day : text;
+    const char *place = memccpy(month, text, 0, 4) ? NULL : strstr(months, month);
+    if (!place || month[3] != ' ')
+        return NULL;
+    text = after(field(after_day ? &year : &day, text + 4 + (text[4] == ' ')), " ");
+    int64_t time = 0;
+    if (!text || !(text = read_clock(&time, text)))
+        return NULL;
+    size_t zone = *text == ' ' ? strspn(text + 1, LETTERS) : 0;
+    *zoned = zone == 3 && strncmp(text + 1, "UTC", 3) == 0;
+    text += zone ? zone + 1 : 0;
+    text = after_day ? text : field(&year, after(text, " "));
+    int64_t start = midnight(year, (int)(place - months) / 4 + 1, day);
+    out[0] = out[1] = start + time;
+    return fm_known(start) ? text : NULL;
+}
+
+/* It must have seconds: "06:10.8" is what a spreadsheet leaves of a time, without the hour. */
+static const char *read_time_of_day(int64_t out[2], fm_dates *dates, const char *text)
+{
+    int64_t time;
+    int ignored;
+    if (!after(field(&ignored, after(field(&ignored, text), ":")), ":") ||
+        !(text = read_clock(&time, text)) || dates->latest > 10000 * DAY)
+        return NULL;
+    time += dates->latest / DAY * DAY;
+    time += time < dates->latest - DAY / 2 ? DAY : 0;
+    time -= dates->begun && time > dates->latest + DAY - 60 * FM_SECOND && time >= DAY ? DAY : 0;
+    out[0] = out[1] = dates->latest = time;
+    dates->dayless = true;
+    return text;
+}
+
 static int64_t unit_of(long double first)
 {
     if (first > 40000 && first < 60000 && first != floorl(first))
@@ -131,7 +175,12 @@ const char *fm_dates_read(int64_t *out, fm_dates *dates, const char *text)
 {
     int64_t times[2];
     bool zoned = false;
-    const char *rest = dates->unit ? NULL : read_date(times, &zoned, text);
+    bool dated = !dates->unit && !dates->dayless;
+    const char *rest = dated ? read_date(times, &zoned, text) : NULL;
+    if (!rest && dated)
+        rest = read_worded(times, &zoned, text);
+    if (!rest && (dates->dayless || !dates->begun))
+        rest = read_time_of_day(times, dates, text);
     if (!rest && (dates->unit || !dates->begun))
         rest = read_count(times, dates, text);
     if (!rest)

@@ -6,12 +6,15 @@
 /* A zeroed one has read nothing. */
 typedef struct fm_dates {
     bool begun, zoned;
+    bool dayless;     /* the column has only times of day */
+    int64_t latest;   /* of those, from the first midnight */
     int64_t unit;     /* of a bare number, in nanoseconds; 0 for dates */
     int64_t first[2]; /* taking "01/02/2024" month first and day first, each as if in UTC */
 } fm_dates;
 
-/* Reads a date and time, a Unix time, a spreadsheet's serial day or a count of seconds. Sets `out`
- * to the nanoseconds since the first, negative if it is earlier, and returns what follows, or NULL.
+/* Reads a date and time, a time of day, a Unix time, a spreadsheet's serial day or a count of
+ * seconds. Sets `out` to the nanoseconds since the first, negative if it is earlier, and returns
+ * what follows, or NULL.
  */
 const char *fm_dates_read(int64_t *out, fm_dates *dates, const char *text);
 

@@ -12,7 +12,8 @@
 static bool recognise(fm_slice head)
 {
     head.size = FM_MIN(head.size, 1024);
-    return fm_slice_has(head, TITLE) || fm_slice_has(head, "vram_mib");
+    return fm_slice_has(head, TITLE) ||
+           (fm_slice_has(head, "vram_mib") && fm_slice_has(head, "scope"));
 }
 
 static void read_comment(fm_gmprof *file, const char *text)

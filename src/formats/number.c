@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #define DIGITS "0123456789"
+#define MINUS "\xe2\x88\x92" /* as spreadsheets write it in some languages */
 
 enum {
     MOST_CHARACTERS = 64,
@@ -68,7 +69,8 @@ static const char *read_exponent(int *out, const char *text)
 bool fm_number_read(fm_number *out, const char *text)
 {
     text = skip_spaces(text);
-    const char *start = text + (*text == '-' || *text == '+');
+    size_t minus = *text == '-' ? 1 : fm_text_starts(text, MINUS) ? strlen(MINUS) : 0;
+    const char *start = text + minus + (*text == '+');
     const char *first = start + strspn(start, DIGITS);
     if (first == start && !(*first == '.' && is_fraction(first)))
         return false;
@@ -97,7 +99,7 @@ bool fm_number_read(fm_number *out, const char *text)
     for (int i = exponent < 0 ? -exponent : exponent; i > 0; i--)
         scale *= 10;
     out->value = exponent < 0 ? out->value / scale : out->value * scale;
-    out->value = *text == '-' ? -out->value : out->value;
+    out->value = minus ? -out->value : out->value;
     out->rest = skip_spaces(rest);
     return true;
 }

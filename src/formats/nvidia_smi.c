@@ -281,6 +281,11 @@ static int settle(reader *state)
         state->source[size] = state->columns.at[size] < 0 ? -1 : size;
     if (state->columns.guessed)
         FM_TRY(guess_sizes(state));
+    if (state->columns.loose)
+        FM_TRY(fm_session_note(
+            state->session, true,
+            "%s has no column called memory.used, so column %d is assumed to be that.", name,
+            state->columns.at[FM_SMI_USED] + 1));
 
     size_t timed = 0;
     FM_EACH (it, &state->held)

@@ -24,6 +24,7 @@ typedef struct fm_smi_columns {
     /* There is no header, so the sizes are in the file's order and have yet to be told apart. */
     bool guessed;
     bool vague_index; /* its heading, such as "gpu", could mean something else */
+    bool loose;       /* and so could that of used memory, such as "gpu_mem_mb" */
 } fm_smi_columns;
 
 /* What most of a log's first rows are like. */

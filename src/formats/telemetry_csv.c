@@ -1,4 +1,5 @@
 /* Events in CSV, with metadata as JSON or as Python prints a dict. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -102,6 +103,16 @@ static int read_metadata(fm_telemetry_record *record, table *t, const char *cell
                      "is neither JSON nor a Python dict; such rows were read without it.");
 }
 
+/* What R, pandas, spreadsheets and databases write for a number that is missing. */
+static bool is_missing(const char *cell)
+{
+    static const char *const words[] = {"NA", "<NA>", "N/A", "#N/A", "None", "null", "\\N"};
+    for (size_t i = 0; i < FM_COUNT(words) && *cell != '-' && !isdigit((unsigned char)*cell); i++)
+        if (strcasecmp(cell, words[i]) == 0)
+            return true;
+    return false;
+}
+
 static int read_row(table *t)
 {
     /* Files that were joined with cat repeat their header. */
@@ -110,7 +121,8 @@ static int read_row(table *t)
     fm_telemetry_record record = {0};
     for (fm_telemetry_key key = 0; key < FM_ALL_KEYS; key++) {
         const char *cell = fm_csv_cell(&t->csv, t->columns[key]);
-        if (!*cell)
+        bool worded = fm_telemetry_fields[key].type == FM_TYPE_TEXT && key != FM_KEY_JOB_ID;
+        if (!*cell || (!worded && !t->source->visitor->strict && is_missing(cell)))
             continue;
         if (key == FM_KEY_METADATA) {
             FM_TRY(read_metadata(&record, t, cell));
