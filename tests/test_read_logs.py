@@ -19,6 +19,7 @@ TRACEBACK = (
     "    return F.linear(input, self.weight, self.bias, and_then=a_very_long_argument)\n"
     "           ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^\n" + OOM
 )
+BFC = "Allocator (GPU_1_bfc) ran out of memory trying to allocate 2.00GiB (rounded to 2147483648)\n"
 TIME = "2026-03-14T09:00:00.123456789Z"
 
 
@@ -61,6 +62,9 @@ WRAPPINGS = {
     "timed rank": lambda text: textwrap.indent(text, f"{TIME} [rank1]: "),
     "after a progress bar": lambda text: "  3%|#    | 4/120 [00:02<01:03]" + text,
     "vllm": interleaved,
+    "padded": lambda text: "".join(f"{line:140}\n" for line in text.splitlines()),
+    "after JSON events": lambda text: '{"timestamp": 1, "event_type": "step"}\n' * 3 + text,
+    "after a query": lambda text: "index, memory.used\n0, 5\n" + "step 1, loss 2\n" * 9000 + text,
 }
 
 
@@ -138,8 +142,26 @@ def test_richs_box_with_wrapped_headings(width):
         ),
         ("pyarrow.lib.ArrowMemoryError: realloc of size 4096 failed", "host", 4096),
         ("OSError: [Errno 12] Cannot allocate memory", "host", None),
+        ("MemoryError      ", "host", None),
+        ("unable to mmap 4096 bytes from file <a b.bin>: Cannot allocate memory", "host", 4096),
+        ("memory allocation of 8192 bytes failed", "host", 8192),
+        ("NPU out of memory. Tried to allocate 5.00 GiB (NPU 3; 60.00 GiB", "npu3", 5 * GIB),
+        ("std::bad_alloc: cudaErrorMemoryAllocation\n- Requested memory: 2GB", "gpu", 2 * GIB),
+        ("Failed to CUDA calloc 1048576 bytes", "gpu", MIB),
+        ("RuntimeError: Triton Error [CUDA]: out of memory", "gpu", None),
+        ("ValueError: No available memory for the cache blocks.", "gpu", None),
+        ("OOM when allocating tensor of shape [1024,256] and type float on", "gpu", MIB),
+        ("{{function_node /task:0/device:GPU:1}} failed to allocate memory [Op:Mul]", "gpu1", None),
+        (BFC + "Node: 'model/mul'\nfailed to allocate memory\n", "gpu1", 2 * GIB),
+        (
+            BFC
+            + "Failed copying input tensor from /task:0/device:CPU:0 to /task:0/device:GPU:1 in "
+            "order to run _EagerConst: Dst tensor is not initialized.",
+            "gpu1",
+            2 * GIB,
+        ),
     ],
-    ids=range(8),
+    ids=range(20),
 )
 def test_the_device_and_size_of_other_messages(text, space, tried):
     result = piped(text)
@@ -160,8 +182,12 @@ KILLED = "/var/spool/job7/script: line 12: 4242 Killed                  python t
         ("Task was killed due to the node running low on memory.", "killed", "Ray's"),
         ("This might be caused by insufficient shared memory (shm).", "shm_full", "/dev/shm"),
         (OOM + KILLED, "oom", "asked for 2.0 GiB"),
+        ("zsh: killed     python train.py", "killed", "does not say who"),
+        ("[1]+  Killed                  python train.py", "killed", "does not say who"),
+        ("[ERROR] failed (exitcode: -9) local_rank: 0 (pid: 7)", "killed", "does not say who"),
+        ("trainer-1 exited with code 137", "killed", "does not say who"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_an_end_without_a_message_says_only_what_the_log_does(text, kind, words):
     (found,) = piped(text)["findings"]
@@ -173,3 +199,16 @@ def test_an_end_without_a_message_says_only_what_the_log_does(text, kind, words)
 def test_a_time_limit_is_no_lack_of_memory():
     cancelled = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 09:00 DUE TO TIME LIMIT ***\n"
     assert "no out-of-memory message" in refusal(cancelled + KILLED)
+
+
+def test_another_programs_failure_is_not_put_on_the_gpu():
+    assert "no out-of-memory message" in refusal("libfoo: failed to allocate memory\n")
+
+
+@pytest.mark.parametrize(
+    ("library", "line"),
+    [(r"C:\Python312\Lib", 9), (r"D:\conda\envs\ml\lib", 9), (r"C:\job\lib", 81)],
+)
+def test_the_standard_library_on_windows_is_not_the_users_code(library, line):
+    frames = f'  File "C:\\job\\train.py", line 9, in f\n  File "{library}\\x.py", line 81, in g\n'
+    assert oom(piped("Traceback (most recent call last):\n" + frames + OOM))["line"] == line

@@ -72,6 +72,8 @@ const char *fm_space_title(const fm_space *space)
         return "the host";
     if (strcmp(space->name, "tpu") == 0)
         return "the TPU";
+    if (strcmp(space->name, "npu") == 0)
+        return "the NPU";
     return strcmp(space->name, "gpu") == 0 ? "the GPU" : space->name;
 }
 

@@ -19,6 +19,22 @@ static bool in_standard_library(const char *file)
     return false;
 }
 
+/* In a log from Windows: "...\Python312\Lib\...", or the same below one of conda's prefixes. */
+static bool in_windows_library(const char *file)
+{
+    const char *end = strcasestr(file, "\\lib\\"), *home = end;
+    if (!end)
+        return false;
+    while (home > file && home[-1] != '\\')
+        home--;
+    static const char *const homes[] = {"python3",   "cpython-3", "anaconda",
+                                        "miniconda", "miniforge", "PythonSoftwareFoundation"};
+    for (size_t i = 0; i < FM_COUNT(homes); i++)
+        if (strncasecmp(home, homes[i], strlen(homes[i])) == 0)
+            return true;
+    return home - file >= 6 && fm_text_starts(home - 6, "\\envs\\");
+}
+
 /* What torch.compile writes, wherever its cache is: ".../ab/cab" and 49 more digits of a hash. */
 static bool is_compiled_graph(const char *file)
 {
@@ -49,7 +65,7 @@ bool fm_is_user_code(const char *file)
     for (size_t i = 0; i < FM_COUNT(installed); i++)
         if (strstr(file, installed[i]))
             return false;
-    return !in_standard_library(file) && !is_compiled_graph(file);
+    return !in_standard_library(file) && !in_windows_library(file) && !is_compiled_graph(file);
 }
 
 bool fm_is_notebook_cell(const char *file)

@@ -38,6 +38,7 @@ typedef struct reader {
     fm_map by_label;
     fm_log_escapes escapes[ESCAPE_DEPTH];
     fm_buf unescaped[ESCAPE_DEPTH];
+    bool padded; /* the current line ended in a space, which may be one between words */
 } reader;
 
 /* Text may have a stray zero; other files start with many. */
@@ -68,6 +69,17 @@ static void clean(fm_input_line *line)
     *out = 0;
 }
 
+/* What is copied from a terminal is often padded to its width. Returns whether it was. */
+static bool trim(char *text)
+{
+    size_t size = strlen(text);
+    while (size && (text[size - 1] == ' ' || text[size - 1] == '\t'))
+        size--;
+    bool padded = text[size];
+    text[size] = 0;
+    return padded;
+}
+
 /* Reads `before`, a number and `after`, and returns what follows, or NULL. */
 static char *numbered(int *out, char *text, const char *before, const char *after)
 {
@@ -85,12 +97,12 @@ static char *numbered(int *out, char *text, const char *before, const char *afte
 static char *process_label(label *out, char *text)
 {
     char *end = text + strcspn(text + 1, "()") + 1, *pid = NULL;
-    if (*end == ')' && end[1] == ' ')
+    if (*end == ')' && (end[1] == ' ' || !end[1]))
         pid = memmem(text, (size_t)(end - text), "pid=", 4);
     if (!numbered(&out->pid, pid, "pid=", ""))
         return NULL;
     (void)numbered(&out->rank, memmem(text, (size_t)(end - text), "rank=", 5), "rank=", "");
-    return end + 2;
+    return end + 1 + (end[1] == ' ');
 }
 
 /* "[rank3]: " from PyTorch, or "[default3]:" from torchrun. */
@@ -105,7 +117,9 @@ static char *rank_label(label *out, char *text)
 static label take_labels(char **text)
 {
     label found = {FM_UNKNOWN, FM_UNKNOWN};
-    char *rest = numbered(&found.rank, *text + strspn(*text, " "), "", ": "); /* srun --label */
+    char *rest = numbered(&found.rank, *text + strspn(*text, " "), "", ":"); /* srun --label */
+    rest = rest && (!*rest || *rest++ == ' ') ? rest : NULL;
+    found.rank = rest ? found.rank : FM_UNKNOWN;
     *text = rest ? rest : *text;
     for (char *at = *text; *(at += strcspn(at, "[(")) && at - *text < LABEL_REACH;) {
         label more = found;
@@ -192,7 +206,8 @@ static int follow(reader *state, speaker *who, char *text)
     if (starts)
         FM_TRY(fm_traceback_stack(&who->stack, &who->traceback, state->log.session));
     if (starts || who->message_lines) {
-        fm_buf_printf(&who->message, "%.*s\n", LINE_PART, text + (starts ? message.offset : 0));
+        fm_buf_printf(&who->message, "%.*s%s\n", LINE_PART, text + (starts ? message.offset : 0),
+                      state->padded ? " " : "");
         who->message_lines++;
     }
     /* A logger puts the same width before every line. Before "Traceback" may be a progress bar. */
@@ -220,6 +235,7 @@ static int read_plain(reader *state, char *text)
 static int read_line(reader *state, fm_input_line *line, size_t depth)
 {
     clean(line);
+    state->padded = trim(line->text);
     FM_TRY(depth ? 0 : fm_log_ending(&state->log, line->text));
     fm_buf *inner = depth < ESCAPE_DEPTH ? &state->unescaped[depth] : NULL;
     if (!inner || !fm_log_unescape(inner, &state->escapes[depth], line->text))
@@ -240,6 +256,8 @@ static const char *hint_for(fm_slice head)
         return ". Of nvidia-smi it reads --query-gpu=timestamp,index,memory.used --format=csv";
     if (strspn(head.data, DIGITS ",. \r\n") >= head.size && strpbrk(head.data, DIGITS))
         return ". If it is an nvidia-smi log, add the --query-gpu list as its first line";
+    if (fm_slice_has(head, "# gpu ") && fm_slice_has(head, "# Idx "))
+        return ". Of nvidia-smi it reads --query-gpu=timestamp,index,memory.used, not dmon or pmon";
     return NULL;
 }
 

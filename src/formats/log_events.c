@@ -19,7 +19,7 @@ static int find_space(uint32_t *out, fm_session *session, const fm_oom_message *
     int device = message->backend == FM_OOM_MPS ? 0 : message->device;
     device = session->spaces.count < SPACE_LIMIT ? device : FM_UNKNOWN;
     fm_label name = fm_format_gpu_name(device);
-    name.text[0] = message->on_tpu ? 't' : 'g';
+    name.text[0] = (char)(message->on_tpu ? 't' : message->backend == FM_OOM_NPU ? 'n' : 'g');
     return fm_session_space(out, session, FM_SPACE_GPU, name.text);
 }
 
@@ -54,18 +54,28 @@ static const char *remark_on(const fm_oom_message *message)
         return "JAX takes 75% of a GPU at its start, and by default no more. "
                "XLA_PYTHON_CLIENT_MEM_FRACTION changes that share.";
     case FM_OOM_TENSORFLOW:
-        return "The size is worked out from the tensor's shape and type. Its first dimension is "
-               "usually the batch.";
+        return message->shaped
+                   ? "The size is worked out from the tensor's shape and type. Its first "
+                     "dimension is usually the batch."
+                   : NULL;
+    case FM_OOM_NPU:
+        return "On an NPU the allocator's settings are in PYTORCH_NPU_ALLOC_CONF.";
+    case FM_OOM_VLLM:
+        return "vLLM claims a share of the card, gpu_memory_utilization. That much must be free, "
+               "and "
+               "must hold the weights, a step's activations and the cache for max_model_len.";
     case FM_OOM_CUPY:
         return fm_known(message->limit)
                    ? "CuPy's limit comes from CUPY_GPU_MEMORY_LIMIT or its pool's set_limit()."
                    : NULL;
     default:
-        return fm_known(message->tried)
-                   ? NULL
-                   : "The driver refused, not a framework's allocator, so there are no figures. At "
-                     "a "
-                     "job's start that usually means that other processes fill the card.";
+        if (fm_known(message->capacity) && message->allocated > message->capacity)
+            return "More was allocated than the card has: the driver had already spilled into the "
+                   "host's RAM, as it does on Windows and WSL.";
+        if (fm_known(message->tried))
+            return NULL;
+        return "The driver refused, not a framework's allocator, so there are no figures. At a "
+               "job's start that usually means that other processes fill the card.";
     }
 }
 
@@ -131,6 +141,17 @@ static int add_process(uint32_t *out, fm_session *session, int rank)
     return fm_known(rank) ? FM_PUSH(&session->processes, process) : 0;
 }
 
+/* Some of TensorFlow's errors have no size, which its allocator has just given in a warning. */
+static fm_oom_message completed(fm_oom_message error, const fm_oom_message *warning)
+{
+    if (error.backend == FM_OOM_TENSORFLOW && !fm_known(error.tried) && warning->gave_up &&
+        !error.on_host && (!fm_known(error.device) || error.device == warning->device)) {
+        error.tried = warning->tried;
+        error.device = warning->device;
+    }
+    return error;
+}
+
 /* Of a device's messages the first with a size is kept: the later ones are usually the same error
  * raised again, or what followed from it. */
 int fm_log_refusal(fm_log *log, const fm_oom_message *message, int rank, uint32_t stack)
@@ -141,6 +162,8 @@ int fm_log_refusal(fm_log *log, const fm_oom_message *message, int rank, uint32_
             log->warning = *message;
         return 0;
     }
+    fm_oom_message whole = completed(*message, &log->warning);
+    message = &whole;
     /* One with neither a size nor a device, after another, is an echo of that. */
     if (log->messages++ && !fm_known(message->tried) && !fm_known(message->device))
         return 0;
@@ -197,16 +220,22 @@ static const struct kill_report *find_kill(const char *line)
     return NULL;
 }
 
-/* As a shell, torchrun, multiprocessing or a DataLoader tells of it. */
+/* As a shell, a launcher, a container, multiprocessing or a DataLoader tells of it. */
 static bool tells_of_sigkill(const char *line)
 {
+    static const char *const phrases[] = {
+        "killed by signal: Killed", "Signal 9 (SIGKILL)",   "terminated with signal SIGKILL",
+        "<Signals.SIGKILL: 9>",     "zsh: killed  ",        "(exitcode: -9)",
+        "return code = -9",         "exited with code 137", "exit code 137",
+    };
     const char *word = strstr(line, "Killed");
-    if (word &&
-        (word == line ? !word[6] : strstr(line, ": line ") && fm_text_starts(word + 6, "  ")))
+    bool of_shell = word == line || *line == '[' || strstr(line, ": line ");
+    if (word && of_shell && ((word == line && !word[6]) || fm_text_starts(word + 6, "  ")))
         return true;
-    return strstr(line, "killed by signal: Killed") || strstr(line, "Signal 9 (SIGKILL)") ||
-           strstr(line, "terminated with signal SIGKILL") || strstr(line, "<Signals.SIGKILL: 9>") ||
-           (strstr(line, "srun: ") && fm_text_ends(line, ": Killed"));
+    for (size_t i = 0; i < FM_COUNT(phrases); i++)
+        if (strstr(line, phrases[i]))
+            return true;
+    return strstr(line, "srun: ") && fm_text_ends(line, ": Killed");
 }
 
 static int add_kill(fm_session *session, const char *line, const char *killer)
@@ -228,7 +257,7 @@ int fm_log_ending(fm_log *log, const char *line)
 {
     /* Every report has one of these, and most lines have none. */
     if (!strstr(line, "ill") && !strstr(line, "emory") && !strstr(line, "LL") &&
-        !strstr(line, "MEM") && !strstr(line, "</torch_"))
+        !strstr(line, "MEM") && !strstr(line, "</torch_") && !strstr(line, "code"))
         return 0;
     log->cancelled |= strstr(line, " CANCELLED AT ") != NULL;
     log->sigkilled |= tells_of_sigkill(line);

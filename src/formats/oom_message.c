@@ -12,7 +12,8 @@ enum {
     MESSAGE_LIMIT = 4096
 };
 
-/* In a pattern, a space is any white space, % is a size with its unit and # is a whole number. */
+/* In a pattern, a space is any white space, % is a size with its unit, # is a whole number, and *
+ * is the rest of the line up to the pattern's next character. */
 
 static const struct opening {
     const char *pattern;
@@ -22,6 +23,11 @@ static const struct opening {
     {"CUDA out of memory", FM_OOM_CUDA, false},
     {"HIP out of memory", FM_OOM_HIP, false},
     {"XPU out of memory", FM_OOM_XPU, false},
+    {"NPU out of memory", FM_OOM_NPU, false},
+    {"Triton Error [CUDA]: out of memory", FM_OOM_CUDA, false},
+    {"Failed to CUDA calloc %", FM_OOM_CUDA, false},
+    {"No available memory for the cache blocks", FM_OOM_VLLM, false},
+    {"is less than desired GPU memory utilization", FM_OOM_VLLM, false},
     {"CUDA error: out of memory", FM_OOM_CUDA, false},
     {"CUDA driver error: out of memory", FM_OOM_CUDA, false},
     {"cuda runtime error (2) : out of memory", FM_OOM_CUDA, false},
@@ -36,8 +42,6 @@ static const struct opening {
     {"Out of memory error on GPU #. Cannot allocate", FM_OOM_CUDA, false},
     {"std::bad_alloc: out_of_memory", FM_OOM_CUDA, false},
     {"std::bad_alloc: CUDA error", FM_OOM_CUDA, false},
-    {"MemoryError: std::bad_alloc: out_of_memory", FM_OOM_CUDA, false},
-    {"MemoryError: std::bad_alloc: CUDA error", FM_OOM_CUDA, false},
     {"CUBLAS_STATUS_ALLOC_FAILED", FM_OOM_CUDA, false},
     {"CUDNN_STATUS_ALLOC_FAILED", FM_OOM_CUDA, false},
     {"HIP error: out of memory", FM_OOM_HIP, false},
@@ -49,12 +53,19 @@ static const struct opening {
     {"DefaultCPUAllocator: can't allocate memory", FM_OOM_CPU, false},
     {"DefaultCPUAllocator: not enough memory", FM_OOM_CPU, false},
     {"Unable to allocate % for an array", FM_OOM_CPU, false},
+    {"Torch: not enough memory: you tried", FM_OOM_CPU, false},
+    {"unable to mmap % from file <*>: Cannot allocate memory", FM_OOM_CPU, false},
+    {"memory allocation of % failed", FM_OOM_CPU, false},
     {"std::bad_alloc", FM_OOM_CPU, false},
     {"OSError: [Errno 12] Cannot allocate memory", FM_OOM_CPU, false},
     {"ArrowMemoryError: malloc of size # failed", FM_OOM_CPU, false},
     {"ArrowMemoryError: realloc of size # failed", FM_OOM_CPU, false},
     {"MemoryError", FM_OOM_CPU, false},
     {"OOM when allocating tensor", FM_OOM_TENSORFLOW, false},
+    {"device:GPU:#}} failed to allocate memory", FM_OOM_TENSORFLOW, false},
+    {"ResourceExhaustedError: failed to allocate memory", FM_OOM_TENSORFLOW, false},
+    {"failed to allocate memory", FM_OOM_TENSORFLOW, false},
+    {"device:GPU:# in order to run *: Dst tensor is not initialized", FM_OOM_TENSORFLOW, false},
     {"Out of memory while trying to allocate", FM_OOM_XLA, false},
     {"RESOURCE_EXHAUSTED: Out of memory", FM_OOM_XLA, false},
     {"Resource exhausted: Out of memory", FM_OOM_XLA, false},
@@ -85,6 +96,10 @@ static const struct phrase {
     {"hbm. Used % of", FIELD(tried)},
     {"allocating % on device", FIELD(tried)},
     {"Cannot allocate % memory on GPU", FIELD(tried)},
+    {"CUDA calloc %", FIELD(tried)},
+    {"unable to mmap %", FIELD(tried)},
+    {"allocation of % failed", FIELD(tried)},
+    {"Requested memory: %", FIELD(tried)},
     {"of % hbm", FIELD(capacity)},
     {"% total capacity", FIELD(capacity)},
     {"total capacity of %", FIELD(capacity)},
@@ -156,6 +171,8 @@ static bool match(found *out, const char *text, const char *pattern)
             text = read_number(&out->number, text);
         else if (*pattern == ' ')
             text += strspn(text, SPACES);
+        else if (*pattern == '*')
+            text += strcspn(text, (char[]){pattern[1], '\n', 0});
         else
             text = *text == *pattern ? text + 1 : NULL;
     }
@@ -182,30 +199,50 @@ static const struct opening *opening_at(const char *at)
     return NULL;
 }
 
+static bool ends_line(const char *text)
+{
+    return strchr("\r\n", text[strspn(text, " ")]) != NULL;
+}
+
 /* "MemoryError" is also a word in source lines and prose. As an exception it ends its line, or a
  * colon follows and no keyword comes before. */
 static bool is_raised(const char *text, const char *at)
 {
-    char after = at[strlen("MemoryError")];
+    const char *end = at + strlen("MemoryError");
     const char *before = at;
     while (before > text && before[-1] == ' ')
         before--;
     bool alone = before == text || strchr("\n:]|)>", before[-1]);
-    return alone && (!after || strchr(":\r\n", after));
+    return alone && (*end == ':' || ends_line(end));
 }
 
+/* Any program may say "failed to allocate memory". TensorFlow's graphs say it with nothing else. */
+static bool is_meant(const struct opening *opening, const char *text, const char *at)
+{
+    if (strcmp(opening->pattern, "MemoryError") == 0)
+        return is_raised(text, at);
+    if (strcmp(opening->pattern, "failed to allocate memory") == 0)
+        return fm_text_starts(at, opening->pattern) && (at == text || at[-1] == '\n') &&
+               ends_line(at + strlen(opening->pattern));
+    return true;
+}
+
+/* A device's refusal may come inside one of the host's kinds of error, such as std::bad_alloc. */
 static const struct opening *find_opening(const char **start, const char *text)
 {
-    for (const char *at = text; *at; at++) {
+    const struct opening *first = NULL;
+    for (const char *at = text; *at && !(first && *at == '\n'); at++) {
         if (!is_letter(*at) || (at > text && is_letter(at[-1])))
             continue;
         const struct opening *opening = opening_at(at);
-        if (opening && (strcmp(opening->pattern, "MemoryError") != 0 || is_raised(text, at))) {
-            *start = at;
+        if (!opening || !is_meant(opening, text, at))
+            continue;
+        *start = first ? *start : at;
+        if (opening->backend != FM_OOM_CPU)
             return opening;
-        }
+        first = first ? first : opening;
     }
-    return NULL;
+    return first;
 }
 
 static int64_t element_size(const char *type)
@@ -228,7 +265,7 @@ static int64_t element_size(const char *type)
 static int64_t tensor_size(const char *text)
 {
     found part;
-    if (!find(&part, text, "with shape ["))
+    if (!find(&part, text, "with shape [") && !find(&part, text, "of shape ["))
         return FM_UNKNOWN;
     long double elements = 1;
     for (text = part.end; match(&part, text, " # "); text = part.end + (*part.end == ','))
@@ -240,9 +277,9 @@ static int64_t tensor_size(const char *text)
 
 static void read_device(fm_oom_message *out, const char *text)
 {
-    static const char *const patterns[] = {"GPU # has",    "(GPU #;",       "device:GPU:#",
-                                           "(GPU_#_bfc",   "on device #",   "device ordinal #",
-                                           "device:TPU:#", "error on GPU #"};
+    static const char *const patterns[] = {"GPU # has",    "(GPU #;",        "device:GPU:#",
+                                           "(GPU_#_bfc",   "on device #",    "device ordinal #",
+                                           "device:TPU:#", "error on GPU #", "(NPU #;"};
     found part;
     for (size_t i = 0; i < FM_COUNT(patterns) && !fm_known(out->device); i++)
         if (find(&part, text, patterns[i]) && part.number <= SHRT_MAX)
@@ -273,6 +310,8 @@ static void read_figures(fm_oom_message *out, const char *text)
         out->tried = fm_number_bytes((long double)part.number, 1);
     if (out->backend == FM_OOM_TENSORFLOW)
         out->tried = tensor_size(text);
+    out->shaped = out->backend == FM_OOM_TENSORFLOW && fm_known(out->tried);
+    out->gave_up = !out->fatal && find(&part, text, "(rounded to #)");
     /* Old CuPy's total includes the request. */
     if (out->backend == FM_OOM_CUPY && find(&part, text, "(total %") && fm_known(out->tried))
         out->allocated = FM_MAX(part.size - out->tried, FM_UNKNOWN);
@@ -299,7 +338,7 @@ static void cut_at_next(char *text)
 static bool may_have_opening(const char *text)
 {
     return strstr(text, "emory") || strstr(text, "lloc") || strstr(text, "ALLOC") ||
-           strstr(text, "MEMORY") || strstr(text, "buffer size");
+           strstr(text, "MEMORY") || strstr(text, "buffer size") || strstr(text, "Dst tensor");
 }
 
 bool fm_oom_message_parse(fm_oom_message *out, const char *text)
@@ -334,7 +373,7 @@ bool fm_oom_message_parse(fm_oom_message *out, const char *text)
 
 const char *fm_oom_backend_name(fm_oom_backend backend)
 {
-    static const char *const names[] = {"cuda", "hip", "xpu",        "mps",
-                                        "cpu",  "xla", "tensorflow", "cupy"};
+    static const char *const names[] = {"cuda", "hip",        "xpu",  "mps", "cpu",
+                                        "xla",  "tensorflow", "cupy", "npu", "vllm"};
     return names[backend];
 }

@@ -14,6 +14,8 @@ typedef enum fm_oom_backend {
     FM_OOM_XLA,
     FM_OOM_TENSORFLOW,
     FM_OOM_CUPY,
+    FM_OOM_NPU,
+    FM_OOM_VLLM,
 } fm_oom_backend;
 
 #define FM_OOM_PROCESSES 16
@@ -24,6 +26,8 @@ typedef struct fm_oom_message {
     bool fatal;   /* false for a warning, after which the library carries on */
     bool on_host; /* it was not a device's memory that ran out */
     bool on_tpu;
+    bool gave_up;  /* a warning that comes with a refusal, and so may give an error its size */
+    bool shaped;   /* the size is worked out from a tensor's shape */
     bool enormous; /* the request was too large to state */
     size_t offset; /* where in the text it starts */
     int device;
@@ -46,5 +50,5 @@ typedef struct fm_oom_message {
  * An exception's type counts as part of it: "MemoryError". Allocates nothing. */
 bool fm_oom_message_parse(fm_oom_message *out, const char *text);
 
-/* "cuda", "hip", "xpu", "mps", "cpu", "xla", "tensorflow" or "cupy". */
+/* "cuda", "hip", "xpu", "mps", "cpu", "xla", "tensorflow", "cupy", "npu" or "vllm". */
 const char *fm_oom_backend_name(fm_oom_backend backend);

@@ -155,20 +155,27 @@ static int read_whole(fm_telemetry_source *source, const char *directory)
     return rc == FM_EABSENT ? fm_source_bundle(source, directory) : rc;
 }
 
+static bool has_array(fm_slice head, const char *key)
+{
+    const char *at = memmem(head.data, head.size, key, strlen(key));
+    return at && at[strlen(key) + strspn(at + strlen(key), ": \t\r\n")] == '[';
+}
+
+/* A job's structured log has times and types of event too, but not these sizes. */
 bool fm_telemetry_recognise(fm_slice head)
 {
     size_t start = strspn(head.data, " \t\r\n");
     bool json = start < head.size && (head.data[start] == '{' || head.data[start] == '[');
     if (fm_slice_has(head, "\"timestamp_ns\"") &&
-        (json || fm_slice_has(head, "\"schema_version\"")))
+        (fm_slice_has(head, "\"schema_version\"") || (json && fm_slice_has(head, "_bytes\""))))
         return true;
     if (!json)
         return fm_source_is_csv(head);
-    return fm_slice_has(head, "\"memory_usage\"") || fm_slice_has(head, FM_SINK_FORMAT) ||
+    return has_array(head, "\"memory_usage\"") || fm_slice_has(head, FM_SINK_FORMAT) ||
            fm_slice_has(head, "\"session_status\"") ||
-           (fm_slice_has(head, "\"timestamp\"") &&
+           (fm_slice_has(head, "\"timestamp") &&
             (fm_slice_has(head, "\"memory_allocated\"") || fm_slice_has(head, "\"memory_mb\"") ||
-             fm_slice_has(head, "\"event_type\"")));
+             fm_slice_has(head, "_allocated_bytes\"") || fm_slice_has(head, "_used_bytes\"")));
 }
 
 /* A manifest stands for its directory, and a segment is read with the manifest beside it. */
