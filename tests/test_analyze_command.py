@@ -1,5 +1,6 @@
 """`analyze`, in each of its spellings."""
 
+import gzip
 import json
 
 import pytest
@@ -63,6 +64,17 @@ def test_a_jax_file_gives_what_jaxmemprof_prints(samples):
         "Potential memory leaks",
     )
     assert [figure(text, label) for label in labels] == [1728, 1408, 2.21, 2, 1]
+
+
+def test_a_track_files_own_figures_count_however_it_is_saved(tmp_path):
+    events = load(write_rank(tmp_path / "t.json", [100, 200]))
+    given = {"peak_memory": 900, "average_memory": 450.5, "duration": 60, "alerts": [{}, {}, {}]}
+    text = json.dumps({**given, "events": events})
+    for content in text.encode(), gzip.compress(text.encode("utf-16")):
+        (tmp_path / "t.json").write_bytes(content)
+        shown = script("jaxmemprof", "analyze", tmp_path / "t.json").stdout
+        labels = "Peak Memory", "Average Memory", "Duration", "Alerts Triggered"
+        assert [figure(shown, label) for label in labels] == [900, 450.5, 60, 3]
 
 
 def test_the_report_is_the_analyzers(tmp_path):

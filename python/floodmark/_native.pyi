@@ -215,5 +215,24 @@ def gmprof_series(
 
 def outline(
     path: bytes, session: str | None, /
-) -> tuple[list[tuple[Any, ...]], list[tuple[str, str, str, str | None]]]:
-    """The fields of _commands.analyze.Outline for each space of each session, and the findings."""
+) -> tuple[list[tuple[Any, ...]], list[tuple[str, str, str, str | None, int]]]:
+    """The fields of _commands.analyze.Outline for each space, fullest first, and the findings."""
+
+def stated_figures(path: bytes, /) -> tuple[float, float, float, int | None]:
+    """A track file's own peak and mean in MB and its seconds, each 0 if absent, and its alerts."""
+
+def json_keys(path: bytes, /) -> list[str]:
+    """Those of a JSON file's outermost object, if it is one. ValueError if it is not JSON."""
+
+def risks(
+    allocated: int | None,
+    reserved: int | None,
+    total: int | None,
+    peak: int | None,
+    stranded: int | None,
+    pool: int | None,
+    ooms: int,
+    fragmented: bool,
+    /,
+) -> tuple[int | None, float | None, float | None, tuple[bool, bool, bool]]:
+    """The fields of fm_risks."""

@@ -25,19 +25,12 @@ static void begin(fm_json *json, fm_buf *text)
     fm_json_object(json, NULL);
 }
 
-/* These two are converters for "O&", and take None for unknown. */
+/* A converter for "O&", which takes None for unknown. */
 static int to_real(PyObject *value, double *out)
 {
     *out = value == Py_None ? NAN : PyFloat_AsDouble(value);
     if (isinf(*out))
         *out = NAN;
-    return !PyErr_Occurred();
-}
-
-static int to_size(PyObject *value, int64_t *out)
-{
-    *out = value == Py_None ? FM_UNKNOWN : PyLong_AsLongLong(value);
-    *out = *out < 0 || *out > FM_BYTES_MAX ? FM_UNKNOWN : *out;
     return !PyErr_Occurred();
 }
 
@@ -76,9 +69,9 @@ static int add_row(fm_digest *digest, fm_json_document *document, fm_buf *text, 
     long long time, rank, world_size, device;
     PyObject *metadata;
     if (!PyArg_ParseTuple(row, "zLszzLLLO&O&O&O&zO:event", &e.session_id, &time, &e.event_type,
-                          &e.host, &e.job_id, &rank, &world_size, &device, to_size, &e.allocated,
-                          to_size, &e.reserved, to_size, &e.used, to_size, &e.total, &e.context,
-                          &metadata))
+                          &e.host, &e.job_id, &rank, &world_size, &device, fm_py_size, &e.allocated,
+                          fm_py_size, &e.reserved, fm_py_size, &e.used, fm_py_size, &e.total,
+                          &e.context, &metadata))
         return -1;
     e.timestamp_ns = time;
     e.rank = rank;

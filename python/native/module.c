@@ -31,6 +31,13 @@ int fm_py_to_size(PyObject *value, void *out)
     return size != -1 || !PyErr_Occurred();
 }
 
+int fm_py_size(PyObject *value, int64_t *out)
+{
+    *out = value == Py_None ? FM_UNKNOWN : PyLong_AsLongLong(value);
+    *out = *out < 0 || *out > FM_BYTES_MAX ? FM_UNKNOWN : *out;
+    return !PyErr_Occurred();
+}
+
 PyObject *fm_py_text(const char *text)
 {
     return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace")

@@ -14,6 +14,9 @@ PyObject *fm_py_known(int64_t value);
 /* A converter for "O&" to an int64_t: None, and what no size can be, are unknown. */
 int fm_py_to_size(PyObject *value, void *out);
 
+/* The reverse, as a converter for "O&". What is no size is unknown too. */
+int fm_py_size(PyObject *value, int64_t *out);
+
 /* A str, or None for NULL. Bytes that are not UTF-8 are replaced. */
 PyObject *fm_py_text(const char *text);
 
@@ -36,6 +39,6 @@ int fm_py_add_watch(PyObject *module);
 int fm_py_add_gmprof(PyObject *module);
 int fm_py_add_outline(PyObject *module);
 
-/* Analyses a job, and lists each finding's kind, severity, message and advice. */
+/* Analyses a job, and lists each finding's kind, severity, message, advice and penalty. */
 struct fm_job;
 PyObject *fm_py_findings(const struct fm_job *job);

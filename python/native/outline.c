@@ -1,7 +1,11 @@
-/* A file's main figures and findings, for `analyze`. See _native.pyi. */
+/* The figures of `analyze` and `diagnose`. See _native.pyi. */
 #include "telemetry.h"
 
+#include <math.h>
+
+#include "analyzer/outline.h"
 #include "formats/load.h"
+#include "formats/telemetry_stream.h"
 
 enum {
     STEPS = 1000
@@ -25,55 +29,112 @@ static PyObject *steps_of(const fm_series *series, int64_t duration)
     return list;
 }
 
-static PyObject *outline_of(const fm_session *session, const fm_space *space)
+static PyObject *spaces_of(const fm_job *job)
 {
-    fm_level main_level = fm_space_main_level(space);
-    const fm_gauge *gauge =
-        &space->levels[space->levels[FM_ALLOCATED].peak > 0 ? FM_ALLOCATED : main_level];
-    const fm_point *points = gauge->series.points.items;
-    size_t count = gauge->series.points.count;
-    long long rises = 0, falls = 0;
-    double area = 0, span = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!fm_known(points[i].last))
-            continue;
-        double held =
-            (double)((i + 1 < count ? points[i + 1].time : session->duration) - points[i].time);
-        area += held * (double)points[i].last;
-        span += held;
-        if (i && fm_known(points[i - 1].last)) {
-            rises += points[i].last > points[i - 1].last;
-            falls += points[i].last < points[i - 1].last;
-        }
+    fm_outlines outlines = {0};
+    int rc = fm_outlines_of(&outlines, job);
+    PyObject *list = rc < 0 ? fm_py_raise(rc) : PyList_New(0);
+    FM_EACH (it, &outlines) {
+        int64_t duration = it->session->duration;
+        if (list &&
+            fm_py_push(list,
+                       Py_BuildValue("NNNdLLNN", fm_py_known(it->session->first_rank),
+                                     fm_py_known(it->held->peak), fm_py_known(it->mean),
+                                     (double)FM_MAX(duration, 0) / FM_SECOND, (long long)it->rises,
+                                     (long long)it->falls, steps_of(&it->held->series, duration),
+                                     steps_of(&it->used->series, duration))) < 0)
+            Py_CLEAR(list);
     }
-    return Py_BuildValue("NNNdLLNN", fm_py_known(session->first_rank), fm_py_known(gauge->peak),
-                         fm_py_known(span > 0 ? (int64_t)(area / span) : FM_UNKNOWN),
-                         (double)FM_MAX(session->duration, 0) / FM_SECOND, rises, falls,
-                         steps_of(&gauge->series, session->duration),
-                         steps_of(&space->levels[main_level].series, session->duration));
+    FM_RELEASE(&outlines);
+    return list;
 }
 
-static PyObject *outline(PyObject *module, PyObject *arguments)
+static PyObject *outline(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    (void)module;
     const char *path;
     fm_load_options options = {.paths = &path, .path_count = 1, .every_reading = true};
     if (!PyArg_ParseTuple(arguments, "yz", &path, &options.session))
         return NULL;
     fm_job job = {0};
     int rc = fm_load(&job, &options);
-    PyObject *list = rc < 0 ? fm_py_raise(rc) : PyList_New(0);
-    FM_EACH (session, &job.sessions)
-        FM_EACH (space, &(*session)->spaces)
-            if (list && fm_py_push(list, outline_of(*session, space)) < 0)
-                Py_CLEAR(list);
+    PyObject *list = rc < 0 ? fm_py_raise(rc) : spaces_of(&job);
     PyObject *result = list ? Py_BuildValue("NN", list, fm_py_findings(&job)) : NULL;
     fm_job_free(&job);
     return result;
 }
 
+static int ignore(void *context, const fm_telemetry_row *row)
+{
+    (void)context;
+    (void)row;
+    return 0;
+}
+
+static PyObject *stated(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    const char *path = PyBytes_AsString(argument);
+    if (!path)
+        return NULL;
+    fm_telemetry_catalog catalog = {0};
+    int rc =
+        fm_telemetry_stream(&catalog, path, &(fm_telemetry_visitor){ignore, .skip_metadata = true});
+    fm_telemetry_stated it = catalog.stated;
+    fm_telemetry_catalog_free(&catalog);
+    if (rc < 0)
+        return fm_py_raise(rc);
+    return Py_BuildValue("dddN", it.peak_mb, it.mean_mb, it.seconds,
+                         fm_py_known(it.has_alerts ? it.alerts : FM_UNKNOWN));
+}
+
+static PyObject *json_keys(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    const char *path = PyBytes_AsString(argument);
+    if (!path)
+        return NULL;
+    fm_json_document document = {0};
+    fm_buf text = {0};
+    int rc = fm_json_read_file(&document, &text, path);
+    PyObject *list = rc < 0 ? fm_py_raise(rc) : PyList_New(0);
+    if (list && fm_json_has(document.values.items, FM_JSON_OBJECT)) {
+        FM_JSON_EACH(key, document.values.items)
+        {
+            if (list && fm_py_push(list, fm_py_json_object(key)) < 0)
+                Py_CLEAR(list);
+        }
+    }
+    fm_json_document_free(&document);
+    fm_buf_free(&text);
+    return list;
+}
+
+static PyObject *share(double value)
+{
+    return isnan(value) ? Py_NewRef(Py_None) : PyFloat_FromDouble(value);
+}
+
+static PyObject *risks(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    fm_risk_figures it;
+    int fragmented;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&O&O&O&p", fm_py_size, &it.allocated, fm_py_size,
+                          &it.reserved, fm_py_size, &it.total, fm_py_size, &it.peak, fm_py_size,
+                          &it.stranded, fm_py_size, &it.pool, fm_py_size, &it.ooms, &fragmented))
+        return NULL;
+    it.fragmented = fragmented;
+    fm_risks found = fm_risks_of(&it);
+    return Py_BuildValue("NNN(NNN)", fm_py_known(found.gap), share(found.utilization),
+                         share(found.fragmentation), PyBool_FromLong(found.out_of_memory),
+                         PyBool_FromLong(found.nearly_full), PyBool_FromLong(found.fragmented));
+}
+
 int fm_py_add_outline(PyObject *module)
 {
-    static PyMethodDef methods[] = {{"outline", outline, METH_VARARGS, NULL}, {0}};
+    static PyMethodDef methods[] = {
+        {"outline", outline, METH_VARARGS, NULL},
+        {"stated_figures", stated, METH_O, NULL},
+        {"json_keys", json_keys, METH_O, NULL},
+        {"risks", risks, METH_VARARGS, NULL},
+        {0},
+    };
     return PyModule_AddFunctions(module, methods);
 }

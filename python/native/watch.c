@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "analyze/findings.h"
+#include "analyzer/outline.h"
 #include "api/gmprof.h"
 #include "os/supervisor.h"
 
@@ -29,9 +29,9 @@ PyObject *fm_py_findings(const fm_job *job)
     PyObject *list = rc < 0 ? fm_py_raise(rc) : PyList_New(0);
     FM_EACH (found, &findings.list)
         if (list &&
-            fm_py_push(list, Py_BuildValue("ssNN", found->kind, fm_severity_name(found->severity),
-                                           fm_py_text(found->message), fm_py_text(found->advice))) <
-                0)
+            fm_py_push(list, Py_BuildValue("ssNNi", found->kind, fm_severity_name(found->severity),
+                                           fm_py_text(found->message), fm_py_text(found->advice),
+                                           fm_finding_penalty(found))) < 0)
             Py_CLEAR(list);
     fm_findings_free(&findings);
     return list;

@@ -22,7 +22,9 @@ typedef struct scanner {
     fm_json_document document;
     int64_t faults;
     numbers times, sizes; /* a track or monitor file's own samples */
-    bool sizes_in_bytes;  /* JAX's; TensorFlow's are megabytes */
+    double last_number;   /* of the values that are not events */
+    int64_t others;
+    bool sizes_in_bytes; /* JAX's; TensorFlow's are megabytes */
 } scanner;
 
 /* Drops what has been used, and at least doubles the rest, so that parsing again stays linear. */
@@ -172,8 +174,10 @@ static int read_other(scanner *s, numbers *into)
     if (rc <= 0)
         return rc < 0 ? rc : pass_damage(s, false);
     double number;
-    if (!into || !fm_json_to_real(&number, s->document.values.items))
+    if (!fm_json_to_real(&number, s->document.values.items))
         number = NAN;
+    s->last_number = number;
+    s->others++;
     take(s);
     return into ? FM_PUSH(into, number) : 0;
 }
@@ -209,6 +213,11 @@ static int read_member(scanner *s, bool *found)
     numbers *into = fm_json_is(key, "timestamps")     ? &s->times
                     : fm_json_is(key, "memory_usage") ? &s->sizes
                                                       : NULL;
+    fm_telemetry_stated *stated = &s->source->catalog->stated;
+    double *figure = fm_json_is(key, "peak_memory")      ? &stated->peak_mb
+                     : fm_json_is(key, "average_memory") ? &stated->mean_mb
+                     : fm_json_is(key, "duration")       ? &stated->seconds
+                                                         : NULL;
     s->sizes_in_bytes |=
         fm_json_is(key, "memory_source") || fm_json_is(key, "device_memory_available");
     take(s);
@@ -222,7 +231,17 @@ static int read_member(scanner *s, bool *found)
     s->sizes_in_bytes |= alerts && c != '[';
     *found |= events && c == '[';
     s->source->telemetry |= c == '[' && (events || into == &s->sizes);
-    return c == '[' ? read_array(s, events, into) : read_other(s, NULL);
+    s->others = 0;
+    s->last_number = NAN;
+    FM_TRY(c == '[' ? read_array(s, events, into) : read_other(s, NULL));
+    bool number = c != '[' && s->last_number >= 0 && s->last_number < 1e15;
+    if (figure && number)
+        *figure = s->last_number;
+    if (alerts && (number || c == '[')) {
+        stated->alerts = number ? (int64_t)s->last_number : s->others;
+        stated->has_alerts = true;
+    }
+    return 0;
 }
 
 static int pass_samples(scanner *s)

@@ -22,10 +22,18 @@ typedef struct fm_telemetry_entry {
     int64_t peak, oom_count;
 } fm_telemetry_entry;
 
+/* What a TensorFlow or JAX track file says of its whole session, beside its last events. */
+typedef struct fm_telemetry_stated {
+    double peak_mb, mean_mb, seconds; /* or 0 */
+    int64_t alerts;
+    bool has_alerts;
+} fm_telemetry_stated;
+
 /* A zeroed one is empty. It owns its strings. */
 typedef struct fm_telemetry_catalog {
     FM_VEC(fm_telemetry_entry) entries; /* as they were met; one may have no events */
     fm_job remarks;                     /* only its warnings are used */
+    fm_telemetry_stated stated;         /* by the last such file */
     fm_pool pool;
     fm_map by_id;
 } fm_telemetry_catalog;

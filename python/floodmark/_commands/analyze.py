@@ -6,6 +6,7 @@ import json
 import os
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +31,6 @@ from floodmark.session import SessionSummary
 from floodmark.utils import format_bytes
 
 _MB = 1 << 20
-_DOCUMENT_LIMIT = 64 * _MB
 _NOT_TELEMETRY = "JSON payload does not contain telemetry events"
 _Steps = list[tuple[float, int | None]]
 
@@ -94,23 +94,16 @@ class Analysis:
         self.selected = self.report.get("session", {}).get("selected_session_id")
 
     def _without_events(self, analyzer: MemoryAnalyzer) -> dict[str, Any]:
-        if self.document is None or self.options.session_id:
+        keys = None
+        if os.path.isfile(self.path) and not self.options.session_id:
+            with suppress(ValueError):
+                keys = sorted(set(_native.json_keys(os.fsencode(self.path))))
+        if keys is None:
             raise Failure(
                 INPUT, f"{self.path} holds no telemetry. `floodmark report` reads more formats."
             )
-        keys = sorted(self.document) if isinstance(self.document, dict) else []
         summary = analyzer.generate_optimization_report()["summary"]
         return {"summary": summary, "top_level_keys": keys, "notes": [_NOT_TELEMETRY]}
-
-    @cached_property
-    def document(self) -> Any:
-        """A small JSON file's content, for the keys that lie beside its events."""
-        if not os.path.isfile(self.path) or os.path.getsize(self.path) > _DOCUMENT_LIMIT:
-            return None
-        try:
-            return json.loads(Path(self.path).read_bytes())
-        except (ValueError, RecursionError):
-            return None
 
     @cached_property
     def _outline(self) -> tuple[list[Outline], list[Finding]]:
@@ -120,8 +113,7 @@ class Analysis:
             spaces, findings = _native.outline(os.fsencode(self.path), alone)
         if not spaces:
             raise Failure(INPUT, f"{self.path} has no readings")
-        outlines = [Outline(*fields) for fields in spaces]
-        return sorted(outlines, key=lambda outline: -(outline.peak or 0)), findings
+        return [Outline(*fields) for fields in spaces], findings
 
     def _basics(self) -> Iterator[str]:
         path = Path(self.path)
@@ -139,42 +131,38 @@ class Analysis:
 
     def _figures(self) -> Iterator[str]:
         """A `track` file's own figures cover its whole session, and its events only the end."""
-        given = self.document if isinstance(self.document, dict) else {}
         main = self._outline[0][0]
-        for label, key, unit, value in (
-            ("Peak Memory", "peak_memory", "MB", _megabytes(main.peak)),
-            ("Average Memory", "average_memory", "MB", _megabytes(main.mean)),
-            ("Duration", "duration", "seconds", main.duration),
+        peak, mean, seconds, alerts = 0.0, 0.0, 0.0, None
+        if os.path.isfile(self.path):
+            peak, mean, seconds, alerts = _native.stated_figures(os.fsencode(self.path))
+        for label, unit, value in (
+            ("Peak Memory", "MB", peak or _megabytes(main.peak)),
+            ("Average Memory", "MB", mean or _megabytes(main.mean)),
+            ("Duration", "seconds", seconds or main.duration),
         ):
-            if isinstance(given.get(key), int | float) and given[key] > 0:
-                value = given[key]
             yield f"{label}: {value:.2f} {unit}" if value else f"{label}: unknown"
         if not isinstance(self.framework, JAX):
             yield f"Memory Allocations: {main.rises} (rises between readings)"
             yield f"Memory Deallocations: {main.falls} (falls between readings)"
-        elif isinstance(alerts := given.get("alerts"), int | list):
-            yield f"Alerts Triggered: {len(alerts) if isinstance(alerts, list) else alerts}"
+        elif alerts is not None:
+            yield f"Alerts Triggered: {alerts}"
 
     def _leaks(self) -> Iterator[str]:
         leaks = [finding for finding in self._outline[1] if finding[0] == "leak"]
         yield f"\nPotential memory leaks: {len(leaks)}"
-        for _, severity, message, _ in leaks:
+        for _, severity, message, *_ in leaks:
             yield f"  {severity}: {message}"
 
     def _advice(self) -> Iterator[str]:
         """The report's score, less what `floodmark report` finds and it does not look for."""
         report = self.report
-        extra = [
-            found
-            for found in self._outline[1]
-            if found[0] in ("leak", "oom", "near_limit") and found[1] != "info"
-        ]
+        extra = [found for found in self._outline[1] if found[4]]
         score = report.get("optimization_score", {"score": 100})["score"]
-        score -= sum(20 if found[1] == "critical" else 10 for found in extra)
+        score -= sum(found[4] for found in extra)
         label = "Optimization score" if isinstance(self.framework, JAX) else "Overall Score"
         yield f"\n{label}: {max(score, 0) / 10:.1f}/10"
         for found in extra:
-            yield f"  - {' '.join(filter(None, found[2:]))}"
+            yield f"  - {' '.join(filter(None, found[2:4]))}"
         for each in report.get("recommendations", ()):
             yield f"  - {' '.join([each['description'], *each['suggestions']])}"
 

@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from floodmark import _machine, cuda_native_debug
+from floodmark import _machine, _native, cuda_native_debug
 from floodmark._adapters.torch import CUDAAdapter
 from floodmark._bundle import Bundle
 from floodmark._commands.activity import Activity
@@ -32,8 +32,7 @@ from floodmark.exit_codes import verdict_status
 from floodmark.report import REPORT_FILENAME, REPORT_FORMAT, REPORT_SCHEMA_VERSION
 from floodmark.session import session_summary_to_dict, update_session_summary
 
-_HIGH_UTILIZATION, _FRAGMENTED = 0.85, 0.3
-# Each flag's severity, title, figure and advice.
+# The flags, in the order of fm_risks, each with its severity, title, figure and advice.
 _RISKS = {
     "oom_occurred": (
         "critical",
@@ -54,10 +53,6 @@ _RISKS = {
         "Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
     ),
 }
-
-
-def _ratio(part: int | None, whole: int | None) -> float | None:
-    return None if part is None or whole is None else part / whole if whole else 0.0
 
 
 class Diagnose(Activity):
@@ -142,16 +137,12 @@ class Diagnose(Activity):
                 peak, pool, stranded = view.peak[0] or view.peak[2], view.peak[1], view.stranded
         elif isinstance(adapter, CUDAAdapter):
             ooms = environment["gpu"]["memory_stats"]["num_ooms"]
-        gap = None if None in (now.reserved, now.allocated) else now.reserved - now.allocated
-        utilization = _ratio(peak, now.total)
-        fragmentation = _ratio(0 if stranded is None and gap == 0 else stranded, pool)
-        flags = {
-            "oom_occurred": ooms > 0,
-            "high_utilization": (utilization or 0) >= _HIGH_UTILIZATION,
-            "fragmentation_warning": (fragmentation or 0) >= _FRAGMENTED
-            or any(found[0] == "fragmentation" for found in findings),
-        }
-        advice = [" ".join(filter(None, found[2:])) for found in findings]
+        fragmented = any(found[0] == "fragmentation" for found in findings)
+        gap, utilization, fragmentation, raised = _native.risks(
+            now.allocated, now.reserved, now.total, peak, stranded, pool, ooms, fragmented
+        )
+        flags = dict(zip(_RISKS, raised, strict=True))
+        advice = [" ".join(filter(None, found[2:4])) for found in findings]
         return {
             "backend": backend_of(adapter),
             "allocated_bytes": now.allocated,

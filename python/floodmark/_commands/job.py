@@ -23,8 +23,8 @@ HOST, ANY = -1, -2  # devices, as in api/watch.h
 
 # Allocated, reserved, used, and used by everyone.
 Levels = tuple[int | None, int | None, int | None, int | None]
-# Kind, severity, message and advice.
-Finding = tuple[str, str, str, str | None]
+# Kind, severity, message, advice, and the points that it takes off a score.
+Finding = tuple[str, str, str, str | None, int]
 
 
 class View(NamedTuple):

@@ -224,7 +224,7 @@ class Track(Recording):
             return
         self._dumped_at = self.elapsed
         told = [finding for finding in adapter.findings if finding[0] in ("oom", "killed")]
-        kind, _, message, advice = told[0] if told else ("oom", "", "out of memory", None)
+        kind, _, message, advice = told[0][:4] if told else ("oom", "", "out of memory", None)
         reason = "oom_kill" if kind == "killed" else "allocation_refused"
         if self.options.oom_flight_recorder:
             details = {"job_pid": adapter.pid, "advice": advice}
