@@ -97,7 +97,7 @@ def test_run_starts_nothing_that_it_cannot_record(tmp_path):
         return done.stderr
 
     assert "no GPU 3" in refused("-d", "3", status=2)
-    assert "not started" in refused(status=5, gpus=0)
+    assert "not started" in refused(status=2, gpus=0)
     assert "cannot write" in refused("-o", ".", status=2)
     assert "--interval" in refused("-i", "nan", status=2)
 

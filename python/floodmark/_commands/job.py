@@ -60,7 +60,7 @@ def check_gpu(index: int) -> int:
     """Says why there is no such GPU, and returns an exit code; or returns 0."""
 
     def look() -> int:
-        with failing_as(INPUT, RuntimeError), failing_as(USAGE, ValueError):
+        with failing_as(USAGE, RuntimeError, ValueError):
             _native.sampler_open_vram(index, os.getpid(), False, 0)
         return 0
 
