@@ -213,11 +213,8 @@ static int read_member(scanner *s, bool *found)
     numbers *into = fm_json_is(key, "timestamps")     ? &s->times
                     : fm_json_is(key, "memory_usage") ? &s->sizes
                                                       : NULL;
-    fm_telemetry_stated *stated = &s->source->catalog->stated;
-    double *figure = fm_json_is(key, "peak_memory")      ? &stated->peak_mb
-                     : fm_json_is(key, "average_memory") ? &stated->mean_mb
-                     : fm_json_is(key, "duration")       ? &stated->seconds
-                                                         : NULL;
+    bool peak = fm_json_is(key, "peak_memory"), mean = fm_json_is(key, "average_memory");
+    bool duration = fm_json_is(key, "duration");
     s->sizes_in_bytes |=
         fm_json_is(key, "memory_source") || fm_json_is(key, "device_memory_available");
     take(s);
@@ -235,8 +232,9 @@ static int read_member(scanner *s, bool *found)
     s->last_number = NAN;
     FM_TRY(c == '[' ? read_array(s, events, into) : read_other(s, NULL));
     bool number = c != '[' && s->last_number >= 0 && s->last_number < 1e15;
-    if (figure && number)
-        *figure = s->last_number;
+    fm_telemetry_stated *stated = &s->source->catalog->stated;
+    if (number && (peak || mean || duration))
+        *(peak ? &stated->peak_mb : mean ? &stated->mean_mb : &stated->seconds) = s->last_number;
     if (alerts && (number || c == '[')) {
         stated->alerts = number ? (int64_t)s->last_number : s->others;
         stated->has_alerts = true;
