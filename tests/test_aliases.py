@@ -32,6 +32,12 @@ NAMES = {
         ProfiledModule MemoryProfiler profile_model_training""",
     ".cpu_profiler": "CPUMemoryProfiler CPUMemorySnapshot CPUProfileResult CPUMemoryTracker",
     ".tracker": "MemoryTracker MemoryWatchdog TrackingEvent",
+    ".cuda_native_debug": "cuda_memory_history",
+    ".derived_fields": "compute_event_fields",
+    ".tensorflow.context_profiler": "ProfiledLayer profile_model get_global_profiler",
+    ".tensorflow.utils": "get_gpu_info format_memory",
+    ".jax.context_profiler": "JAXProfiler get_global_profiler",
+    ".jax.utils": "get_backend_info format_memory",
     ".collector_health": "COLLECTOR_HEALTH_HEALTHY",
     ".device_collectors": """DeviceMemoryCollector DeviceMemorySample build_device_memory_collector
         detect_torch_runtime_backend""",
@@ -126,7 +132,7 @@ def test_no_framework_is_loaded_and_a_missing_one_names_its_extra(tmp_path):
 
 
 def test_type_checkers_see_every_alias(tmp_path):
-    lines = ["import gmprof", "gmprof.vram_overview"]
+    lines = ["import gmprof.utils", "gmprof.vram_overview", "gmprof.utils.used_bytes"]
     for alias in ALIASES:
         for path, names in NAMES.items():
             module = importlib.import_module("floodmark" + path)

@@ -84,6 +84,27 @@ def test_gmprof_prints_the_same(tmp_path):
     assert untimed(run(tmp_path, source).stdout) == untimed(theirs.stdout)
 
 
+READINGS = """
+    import gmprof, gmprof.utils
+    from gmprof.sampling import vram_for_pid
+    child = subprocess.Popen(["gpusim-hold", "1", "200M"], stdin=-1, stdout=-1)
+    child.stdout.readline()
+    me = os.getpid()
+    print(gmprof.nvml_init(), gmprof.utils.total_bytes(1), gmprof.used_bytes(0), vram_for_pid(me))
+    print([gmprof.vram_for_process(me, 1, children) for children in (True, False)])
+    child.communicate()
+    print(gmprof.vram_for_process(child.pid, 1), gmprof.fmt_bytes(-1536), gmprof.nvml_shutdown())
+"""
+
+
+def test_single_readings(tmp_path):
+    flags = "--gpus", "2", "--foreign", "0:1G"
+    ours = run(tmp_path, READINGS, *flags).stdout
+    assert ours == f"True {16 << 30} {1124 * MIB} 364.0\n[264.0, 0.0]\n0.0 -1.5 KiB None\n"
+    if (python := CACHE / "peers" / "bin" / "python").exists():
+        assert ours == run(tmp_path, READINGS, *flags, python=python, env={"PYTHONPATH": ""}).stdout
+
+
 def test_the_published_table():
     sample = SHARED / "samples" / "gmprof" / "line_profile.txt"
     if not sample.exists():

@@ -300,6 +300,13 @@ def test_a_temporary_below_an_earlier_peak_is_seen_without_sampling(tmp_path, ho
     assert json.loads(done.stdout) == pytest.approx([40] * 5, abs=4)
 
 
+def test_the_function_may_be_given_by_keyword_or_take_one_of_that_name():
+    profiler, seen = CPUMemoryProfiler(), {}
+    assert profiler.profile_function(func=seen.update, a=1).name == "update"
+    profiler.profile_function(seen.update, func=2)
+    assert seen == {"a": 1, "func": 2}
+
+
 def test_a_pickled_profiler_keeps_its_results_and_goes_on():
     with CPUMemoryProfiler() as profiler:
         profiler.start_monitoring(3600)

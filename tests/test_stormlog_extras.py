@@ -42,13 +42,23 @@ ANSWERS = """
     import json, sys
     from stormlog import collector_health as h, exit_codes as x, report as r, telemetry as t
     from stormlog import telemetry_classification as c, telemetry_model as m
+    from stormlog import derived_fields as d, phases as p
 
     records = json.load(sys.stdin)
     projected = t.project_telemetry_events(records)
     events = list(map(t.telemetry_event_from_record, records))
     kinds = [name for name in sorted(dir(c)) if name.startswith(("event_", "is_"))]
     finding = r.Finding("i", "k", "info", "t", "m", {"a": 1}, [r.Evidence("e", path="p")])
+    a, b = (p.PhaseAttribution("unique", "exact", name, [name], name, 1, "t") for name in "ab")
+    merged = [p.merge_phase_attributions(*two) for two in ((a, a), (None, a), (b, a), (None, None))]
+    loaded = t.LoadedTelemetrySession(None, events)
     print(json.dumps([
+        [[p.summarize_phase_attribution(x), p.phase_attribution_to_payload(x)] for x in merged],
+        p.format_phase_path(["a", "", "b"]),
+        [*map(d.enrich_event, records), *map(d.compute_event_fields, events)],
+        [d.compute_session_fields(events[:end]) for end in (0, 2, None)],
+        [loaded.resources(), loaded.correlations()],
+        [t.REQUIRED_V2_FIELDS, t.REQUIRED_V4_FIELDS, t.OPTIONAL_V3_FIELDS, t.UNKNOWN_PID],
         *map(m.projected_record_to_dict, projected),
         m.unique_projected_resources(projected),
         m.unique_projected_correlations(projected),
@@ -89,6 +99,8 @@ def test_stormlog_gives_the_same_answers(tmp_path):
         *({"event_type": kind} for kind in types.split()),
         *({"collector": f"stormlog.{name}", "metadata": {}} for name in names.split()),
         {"collector": "x", "device_id": -1, "metadata": {}, "context": None, "job_id": None},
+        {"allocator_inactive_bytes": 1, "collector": "legacy.unknown"},
+        {"allocator_allocated_bytes": 0, "allocator_reserved_bytes": 0, "device_total_bytes": None},
         {"event_type": "error", "metadata": {"oom_reason": "x", "sampling_source": "y"}},
         {"metadata": {"severity": "Critical", "severity_text": "X", "list": [1, {"b": 2}]}},
         {"event_type": "phase_enter", "metadata": {"phase_scope": scope}},

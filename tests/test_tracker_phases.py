@@ -45,6 +45,11 @@ def test_nesting_is_per_thread(tracker):
     assert sum(marker.is_interval for marker in derive_timeline_markers(tracker.events)) == 5
 
 
+def test_a_name_need_not_be_text(tracker):
+    with tracker.phase(3) as numbered:
+        assert numbered.path == ("3",)
+
+
 def test_misuse(tracker):
     with pytest.raises(ValueError, match="blank"):
         tracker.enter_phase("  ")

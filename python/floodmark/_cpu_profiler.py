@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from floodmark._adapters.cpu import CPUAdapter
-from floodmark._profiling import Block, Profiler, name_of
+from floodmark._profiling import Block, CallProfiler
 from floodmark._sampling import Sample
 
 
@@ -54,38 +54,12 @@ def _describe(sample: Sample, previous: Sample) -> CPUMemorySnapshot:
     return CPUMemorySnapshot(sample.time, sample.allocated, sample.virtual, percent)
 
 
-class CPUMemoryProfiler(Profiler[CPUMemorySnapshot]):
+class CPUMemoryProfiler(CallProfiler[CPUMemorySnapshot, CPUProfileResult]):
     """Measures calls and blocks in this process. They may nest, and run on any thread."""
 
     def __init__(self) -> None:
         super().__init__(CPUAdapter(), [])
-        self.results: list[CPUProfileResult] = []
         self._last_block = self._last_tick = self._sampler.read()
-
-    def profile_function(
-        self, func: Callable[..., Any], /, *args: Any, **kwargs: Any
-    ) -> CPUProfileResult:
-        """Calls `func` once. If it raises, nothing is recorded."""
-        with self._profile(name_of(func), whole=True) as recorded:
-            _kept = func(*args, **kwargs)
-        return recorded[0]
-
-    @contextmanager
-    def profile_context(self, name: str = "context") -> Iterator[None]:
-        with self._profile(name):
-            yield
-
-    def start_monitoring(self, interval: float = 0.1) -> None:
-        """Adds to `snapshots` in the background. A second start does nothing."""
-        self._start_monitor(interval)
-
-    def stop_monitoring(self) -> None:
-        self._stop_monitor()
-
-    def clear_results(self) -> None:
-        with self._lock:
-            self._clear()
-            self.results.clear()
 
     def get_summary(self) -> dict[str, Any]:
         """The change from the baseline is as of the latest snapshot or block."""
@@ -104,6 +78,7 @@ class CPUMemoryProfiler(Profiler[CPUMemorySnapshot]):
 
     @contextmanager
     def _profile(self, name: str, whole: bool = False) -> Iterator[list[CPUProfileResult]]:
+        """A call that raises has no result."""
         recorded: list[CPUProfileResult] = []
         previous = self._last_block
 

@@ -15,6 +15,9 @@ def sampler_open(device: int, interval: float, keep: int, /) -> object:
     """
 
 def sampler_open_vram(device: int, pid: int, children: bool, interval: float, /) -> object: ...
+def vram_now(device: int, pid: int, children: bool, /) -> tuple[int | None, int | None, int | None]:
+    """The process's memory, the whole device's, and its size."""
+
 def sampler_read(sampler: object, /) -> tuple[int | None, int | None, int | None, int | None]:
     """Allocated and reserved now, then the highest of each since the last call."""
 

@@ -13,7 +13,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def format_phase_path(path: tuple[str, ...] | list[str]) -> str:
-    return " / ".join(path)
+    return " / ".join(filter(None, path))
 
 
 class PhaseHandle(PhaseStay):

@@ -18,6 +18,7 @@ from floodmark._sampling import Monitor, Sample, Sampler, Watch
 
 F = TypeVar("F", bound=Callable[..., Any])
 Snapshot = TypeVar("Snapshot")
+Result = TypeVar("Result")
 _Self = TypeVar("_Self")
 
 MB = 1 << 20
@@ -177,19 +178,37 @@ class Profiler(Generic[Snapshot]):
             self._peak = 0
 
 
-class GlobalProfiler(Generic[_Self]):
-    """A profiler that is made on first use, unless one was set."""
+class CallProfiler(Profiler[Snapshot], Generic[Snapshot, Result]):
+    """One that keeps a result for each call or block."""
 
-    def __init__(self, make: Callable[[], _Self]) -> None:
-        self._make = make
-        self._lock = threading.Lock()
-        self._profiler: _Self | None = None
+    def __init__(self, adapter: Adapter, snapshots: MutableSequence[Snapshot]) -> None:
+        super().__init__(adapter, snapshots)
+        self.results: list[Result] = []
 
-    def get(self) -> _Self:
+    def _profile(self, name: str, whole: bool = False) -> AbstractContextManager[list[Result]]:
+        """Yields a list that gets the result. `whole` is a call, rather than a block."""
+        raise NotImplementedError
+
+    def profile_function(self, func: Any = None, /, *args: Any, **kwargs: Any) -> Result:
+        """Calls `func` once. What it returns counts as held afterwards, and is then dropped."""
+        func = kwargs.pop("func", None) if func is None else func
+        with self._profile(name_of(func), whole=True) as recorded:
+            _kept = func(*args, **kwargs)
+        return recorded[0]
+
+    @contextmanager
+    def profile_context(self, name: str = "context") -> Iterator[None]:
+        with self._profile(name):
+            yield
+
+    def start_monitoring(self, interval: float = 0.1) -> None:
+        """Adds to `snapshots` in the background. A second start does nothing."""
+        self._start_monitor(interval)
+
+    def stop_monitoring(self) -> None:
+        self._stop_monitor()
+
+    def clear_results(self) -> None:
         with self._lock:
-            if self._profiler is None:
-                self._profiler = self._make()
-            return self._profiler
-
-    def set(self, profiler: _Self | None) -> None:
-        self._profiler = profiler
+            self._clear()
+            self.results.clear()

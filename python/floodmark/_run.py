@@ -18,6 +18,14 @@ if TYPE_CHECKING:
 DEVICE, HOST, PLAIN = range(3)
 EVENTS, SAMPLES, ALERTS = range(3)
 
+SINK_KEYS = (
+    "rollover_count",
+    "pruned_segment_count",
+    "pruned_bytes",
+    "final_retained_files",
+    "final_retained_bytes",
+)
+
 _STOP_TIMEOUT = 5.0  # seconds
 _DELIVERY_TIMEOUT = 1.0
 _LONGEST = 1 << 60

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from floodmark._adapters import Adapter
 from floodmark._profiling import Block, Profiler
@@ -32,7 +33,7 @@ class Series(NamedTuple):
 
 
 class SeriesProfiler(Profiler[Snapshot]):
-    _suffixes: tuple[str, str]  # of a block's two snapshots
+    _suffixes = "before", "after"  # of a block's two snapshots
 
     def __init__(self, adapter: Adapter) -> None:
         super().__init__(adapter, [])
@@ -44,6 +45,10 @@ class SeriesProfiler(Profiler[Snapshot]):
 
     def stop_continuous_profiling(self) -> None:
         self._stop_monitor()
+
+    @property
+    def profiling_active(self) -> bool:
+        return self._monitor is not None
 
     def reset(self) -> None:
         with self._lock:
@@ -70,11 +75,12 @@ class SeriesProfiler(Profiler[Snapshot]):
         return snapshot
 
     @contextmanager
-    def _profile(self, name: str) -> Iterator[Snapshot]:
+    def _profile(self, name: str, suffixes: tuple[str, str] | None = None) -> Iterator[Snapshot]:
+        first, last = suffixes or self._suffixes
         ends: list[Snapshot] = []
 
         def record(block: Block) -> None:
-            ends.append(self._keep(block.after, f"{name}_{self._suffixes[1]}", name))
+            ends.append(self._keep(block.after, f"{name}_{last}", name))
             with self._lock:
                 totals = self.function_profiles.setdefault(name, {"calls": 0, "total_duration": 0})
                 totals["calls"] += 1
@@ -82,7 +88,7 @@ class SeriesProfiler(Profiler[Snapshot]):
                 self._add(totals, block, ends)
 
         with self._measure(record) as before:
-            ends.append(self._keep(before, f"{name}_{self._suffixes[0]}", name))
+            ends.append(self._keep(before, f"{name}_{first}", name))
             yield ends[0]
 
     def _series(self) -> tuple[Series, list[Snapshot], dict[str, dict[str, Any]]]:
@@ -99,6 +105,10 @@ class SeriesProfiler(Profiler[Snapshot]):
         mean = sum(levels) / len(levels)
         series = Series(times[0], times[-1], max(peak, *levels), mean, min(levels), levels)
         return series, snapshots, profiles
+
+    def _summaries(self) -> list[dict[str, Any]]:
+        """`function_profiles` as rows."""
+        return [{"name": name, **totals} for name, totals in self._series()[2].items()]
 
     def _train(
         self, step: Callable[[Any], object], data: Iterable[Any], epochs: int, steps: int | None
@@ -125,6 +135,43 @@ class SeriesProfiler(Profiler[Snapshot]):
             with self._profile(f"{name}_{number}"):
                 output = run(batch)  # held, so that the block waits for it
             del output
+
+
+_Profiler = TypeVar("_Profiler", bound=SeriesProfiler[Any])
+
+
+class GlobalProfiler(Generic[_Profiler]):
+    """A profiler that is made on first use, unless one was set."""
+
+    def __init__(self, make: Callable[[], _Profiler]) -> None:
+        self._make = make
+        self._lock = threading.Lock()
+        self._profiler: _Profiler | None = None
+
+    def get(self) -> _Profiler:
+        with self._lock:
+            if self._profiler is None:
+                self._profiler = self._make()
+            return self._profiler
+
+    def set(self, profiler: _Profiler | None) -> None:
+        self._profiler = profiler
+
+    def reset(self) -> None:
+        """Forgets its results."""
+        if profiler := self._profiler:
+            profiler.reset()
+
+    def drop(self) -> None:
+        """Stops it, and leaves the next use to make another."""
+        profiler, self._profiler = self._profiler, None
+        if profiler:
+            profiler.stop_continuous_profiling()
+
+    def summaries(self, limit: int | None = None) -> list[dict[str, Any]]:
+        """A row of totals for each name, or for the first `limit`."""
+        profiler = self._profiler
+        return profiler._summaries()[: limit or None] if profiler else []
 
 
 def growth_rate(first: float, last: float, seconds: float) -> float:

@@ -8,7 +8,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
 from floodmark._adapters import Adapter
@@ -31,7 +31,7 @@ class SeriesResult:
 
     start_time: float
     end_time: float
-    timestamps: list[float] = field(default_factory=list)
+    _: KW_ONLY
     history_window_limit: int = 0
     history_retained_samples: int = 0
     history_dropped_samples: int = 0

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from floodmark._adapters import Adapter, Reading
 from floodmark._identity import resolve_distributed_identity
 from floodmark._phase_handle import PhaseHandle
-from floodmark._run import DEVICE, Run, Selection, nanoseconds, warn
+from floodmark._run import DEVICE, SINK_KEYS, Run, Selection, nanoseconds, warn
 from floodmark.session import SessionSummary, create_session_summary
 
 if TYPE_CHECKING:
@@ -25,13 +25,6 @@ if TYPE_CHECKING:
     from floodmark.telemetry_sink import AppendOnlyTelemetrySink, TelemetrySinkConfig
 
 _Self = TypeVar("_Self", bound="Tracker")
-_SINK_KEYS = (
-    "rollover_count",
-    "pruned_segment_count",
-    "pruned_bytes",
-    "final_retained_files",
-    "final_retained_bytes",
-)
 _trackers: weakref.WeakSet[Tracker] = weakref.WeakSet()
 
 
@@ -238,7 +231,7 @@ class Tracker:
             "session_status": summary and summary.status,
             "collector_failure_event_count": state["transitions"],
             **state["health"],
-            **(self._sink.get_diagnostics() if self._sink else dict.fromkeys(_SINK_KEYS, 0)),
+            **(self._sink.get_diagnostics() if self._sink else dict.fromkeys(SINK_KEYS, 0)),
         }
 
     def _state(self) -> dict[str, Any]:

@@ -5,6 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+__all__ = [
+    "COLLECTOR_HEALTH_DEGRADED",
+    "COLLECTOR_HEALTH_HEALTHY",
+    "COLLECTOR_HEALTH_UNHEALTHY",
+    "CollectorHealthState",
+    "collector_retry_delay_seconds",
+]
+
 COLLECTOR_HEALTH_HEALTHY = "healthy"
 COLLECTOR_HEALTH_DEGRADED = "degraded"
 COLLECTOR_HEALTH_UNHEALTHY = "unhealthy"

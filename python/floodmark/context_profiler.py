@@ -14,7 +14,22 @@ from floodmark._profiling import F, decorator
 from floodmark.profiler import GPUMemoryProfiler, ProfileResult
 
 if TYPE_CHECKING:
-    from floodmark._profiled_module import ProfiledModule as ProfiledModule
+    from floodmark._profiled_module import ProfiledModule
+
+__all__ = [
+    "MemoryProfiler",
+    "ProfiledModule",
+    "clear_results",
+    "get_global_profiler",
+    "get_profile_results",
+    "get_summary",
+    "profile_context",
+    "profile_function",
+    "profile_model_training",
+    "set_global_profiler",
+    "start_monitoring",
+    "stop_monitoring",
+]
 
 _lock = threading.RLock()
 # The global profiler, then one for each other device that has been asked for.
@@ -120,8 +135,9 @@ class MemoryProfiler:
     def stop_monitoring(self) -> None:
         self.profiler.stop_monitoring()
 
-    def profile(self, func: Callable[..., Any], /, *args: Any, **kwargs: Any) -> ProfileResult:
-        return self.profiler.profile_function(func, *args, **kwargs)
+    def profile(self, /, *args: Any, **kwargs: Any) -> ProfileResult:
+        """As GPUMemoryProfiler.profile_function."""
+        return self.profiler.profile_function(*args, **kwargs)
 
     def context(self, name: str = "context") -> AbstractContextManager[None]:
         return self.profiler.profile_context(name)

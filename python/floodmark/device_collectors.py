@@ -4,15 +4,28 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from floodmark._adapters import Adapter, Reading
-from floodmark._adapters.torch import adapter_for, detect_backend
+from floodmark._adapters.torch import CUDAAdapter, MPSAdapter, adapter_for, detect_backend
 from floodmark._run import DEVICE, Run
 from floodmark.session import create_session_summary
+
+__all__ = [
+    "CudaDeviceCollector",
+    "DeviceMemoryCapabilities",
+    "DeviceMemoryCollector",
+    "DeviceMemorySample",
+    "DeviceMemorySampleResult",
+    "MPSDeviceCollector",
+    "ROCmDeviceCollector",
+    "build_device_memory_collector",
+    "detect_torch_runtime_backend",
+    "validate_device_memory_sample",
+]
 
 
 @dataclass(frozen=True)
@@ -77,8 +90,8 @@ class DeviceMemoryCapabilities(Mapping[str, Any]):
         return asdict(self)
 
     @classmethod
-    def from_mapping(cls, values: Mapping[str, Any]) -> DeviceMemoryCapabilities:
-        return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})
+    def from_mapping(cls, value: Mapping[str, Any]) -> DeviceMemoryCapabilities:
+        return cls(**{f.name: value[f.name] for f in fields(cls) if f.name in value})
 
 
 class DeviceMemoryCollector(ABC):
@@ -156,6 +169,30 @@ class _BuiltInCollector(DeviceMemoryCollector):
         )
 
 
+class CudaDeviceCollector(_BuiltInCollector):
+    _backend = "cuda"
+
+    def __init__(self, device: Any = None) -> None:
+        super().__init__(CUDAAdapter(device))
+
+    def name(self) -> str:
+        return self._backend
+
+    def is_available(self) -> bool:
+        return self._adapter.backend == self._backend
+
+
+class ROCmDeviceCollector(CudaDeviceCollector):
+    _backend = "rocm"
+
+
+class MPSDeviceCollector(_BuiltInCollector):
+    def __init__(self, device: Any = None) -> None:
+        if str(device).partition(":")[0] not in ("None", "mps"):
+            raise ValueError(f"{device} is not an MPS device")
+        super().__init__(MPSAdapter())
+
+
 class _CollectorAdapter(Adapter):
     """A collector of the user's own, as a tracker's source."""
 
@@ -194,7 +231,33 @@ class _CollectorAdapter(Adapter):
 
 def build_device_memory_collector(device: Any = None) -> DeviceMemoryCollector:
     """For a PyTorch device. None is the current GPU, or the CPU where there is none."""
-    return _BuiltInCollector(adapter_for(device))
+    adapter = adapter_for(device)
+    kinds = {"cuda": CudaDeviceCollector, "rocm": ROCmDeviceCollector, "mps": MPSDeviceCollector}
+    kind = kinds.get(adapter.backend)
+    return kind(adapter.device) if kind else _BuiltInCollector(adapter)
+
+
+def validate_device_memory_sample(
+    sample: DeviceMemorySample,
+    capabilities: Mapping[str, Any],
+    *,
+    partial_fields: Iterable[str] = (),
+) -> None:
+    """Raises `ValueError` unless the sample has just the counters that its collector claims."""
+    excused, total = set(partial_fields), sample.total_bytes
+    for level in ("allocated", "reserved", "active", "inactive", "used", "free", "total"):
+        name = f"device_{level}" if level in ("used", "free", "total") else f"allocator_{level}"
+        size, claimed = getattr(sample, f"{level}_bytes"), capabilities.get(f"supports_{name}")
+        if size is None:
+            fault = claimed and f"{name}_bytes" not in excused and "is missing"
+        elif not claimed:
+            fault = "is given, but not supported"
+        elif level in ("used", "free") and total is not None and size > total:
+            fault = "exceeds the total"
+        else:
+            fault = size < 0 and "is negative"
+        if fault:
+            raise ValueError(f"{name}_bytes {fault}")
 
 
 def detect_torch_runtime_backend() -> str:

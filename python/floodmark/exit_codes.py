@@ -3,6 +3,22 @@
 from enum import IntEnum
 from types import MappingProxyType
 
+__all__ = [
+    "VERDICT_ERROR",
+    "VERDICT_FINDINGS",
+    "VERDICT_GATE_FAILED",
+    "VERDICT_INTERRUPTED",
+    "VERDICT_INVALID_INPUT",
+    "VERDICT_PASS",
+    "VERDICT_STATUSES",
+    "VERDICT_STATUS_BY_EXIT_CODE",
+    "VERDICT_USAGE",
+    "ExitCode",
+    "completed_with_findings",
+    "exit_code_for_status",
+    "verdict_status",
+]
+
 
 class ExitCode(IntEnum):
     OK = 0

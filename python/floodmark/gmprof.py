@@ -1,4 +1,4 @@
-"""gmprof's two profilers, which print what a GPU's driver charges a function or a block."""
+"""gmprof's functions: what a GPU's driver charges a function, a block or a process."""
 
 from __future__ import annotations
 
@@ -16,12 +16,26 @@ from types import CodeType, FrameType
 from typing import Any, Generic, TypeVar, cast, overload
 
 from floodmark import _native
-from floodmark._profiling import F, check_interval, decorator
+from floodmark._profiling import MB, F, check_interval, decorator
 
-__all__ = ["OverviewStats", "ProfileStats", "vram_overview", "vram_profile"]
+__all__ = [
+    "OverviewStats",
+    "ProfileStats",
+    "fmt_bytes",
+    "is_nvml_available",
+    "nvml_init",
+    "nvml_shutdown",
+    "total_bytes",
+    "used_bytes",
+    "vram_for_pid",
+    "vram_for_process",
+    "vram_overview",
+    "vram_profile",
+]
 
 # The process's memory and the whole device's. Either may be unknown.
 _Pair = tuple[int | None, int | None]
+_ALL_GPUS = -1
 _SCOPES = "process", "device_total"
 
 _warned: set[str] = set()
@@ -350,3 +364,49 @@ def vram_profile(
     if callable(device):
         return vram_profile()(device)
     return _Profile(device, 0, label, include_children, pid)
+
+
+def fmt_bytes(b: int | None) -> str:
+    """Such as "1.5 GiB"."""
+    return _size(b)
+
+
+def is_nvml_available() -> bool:
+    """Whether a driver answers for GPU 0."""
+    try:
+        _native.vram_now(0, os.getpid(), False)
+    except (RuntimeError, ValueError):
+        return False
+    return True
+
+
+nvml_init = is_nvml_available
+
+
+def nvml_shutdown() -> None:
+    """Does nothing: each reading opens the driver and closes it again."""
+
+
+def used_bytes(device: int) -> int | None:
+    """What all processes use. Like the next two, it raises `RuntimeError` without a driver."""
+    return _native.vram_now(device, os.getpid(), False)[1]
+
+
+def total_bytes(device: int) -> int | None:
+    return _native.vram_now(device, os.getpid(), False)[2]
+
+
+def vram_for_process(pid: int, device: int = 0, include_children: bool = True) -> float | None:
+    """In MiB, and 0 once it has ended. The whole device's, if the driver does not itemise."""
+    try:
+        reading = _native.vram_now(device, pid, include_children)[:2]
+    except ValueError:
+        used_bytes(device)  # raises if the device is what is absent
+        return 0.0
+    (size,) = OverviewStats(device)._fill([reading])
+    return None if size is None else size / MB
+
+
+def vram_for_pid(pid: int, include_children: bool = True) -> float | None:
+    """The same, over all GPUs."""
+    return vram_for_process(pid, _ALL_GPUS, include_children)

@@ -21,6 +21,13 @@ from floodmark._oom_evidence import parse_message, text_of
 from floodmark._run import warn
 from floodmark.session import SessionSummary, session_summary_to_dict
 
+__all__ = [
+    "OOMExceptionClassification",
+    "OOMFlightRecorder",
+    "OOMFlightRecorderConfig",
+    "classify_oom_exception",
+]
+
 _PREFIX = "oom_dump_"
 _PATTERNS = (
     "out of memory",

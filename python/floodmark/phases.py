@@ -21,11 +21,15 @@ __all__ = [
     "PhaseReplayIndex",
     "PhaseSpan",
     "PhaseSummary",
+    "attribute_active_spans",
     "format_phase_path",
     "is_phase_boundary_event",
+    "merge_phase_attributions",
     "parse_phase_boundary",
     "phase_attribution_to_payload",
+    "resolve_phase_for_event",
     "summarize_phase_attribution",
+    "summarize_phase_resolution",
 ]
 
 PHASE_ENTER_EVENT = "phase_enter"
@@ -168,6 +172,31 @@ def _unique(span: PhaseSpan, source: str) -> PhaseAttribution:
     )
 
 
+def attribute_active_spans(
+    spans: Sequence[PhaseSpan],
+    *,
+    strategy: str = "deepest_per_thread",
+    origin_thread_id: int | None = None,
+    origin_phase_scope_id: str | None = None,
+) -> PhaseAttribution | None:
+    """The phase of a moment at which these spans were open."""
+    if strategy != "deepest_per_thread":
+        raise ValueError(f"Unsupported phase attribution strategy: {strategy}")
+    if named := [span for span in spans if span.scope_id == origin_phase_scope_id]:
+        return _unique(named[0], "exact")
+    if local := [span for span in spans if span.thread_id == origin_thread_id]:
+        return _unique(max(local, key=_order), "thread_local")
+    by_depth = sorted(spans, key=lambda span: (span.depth, *_order(span)))
+    deepest = list({(span.rank, span.thread_id): span for span in by_depth}.values())
+    if len(deepest) <= 1:
+        return _unique(deepest[0], "heuristic") if deepest else None
+    paths = sorted({format_phase_path(span.path) for span in deepest})
+    likely = PhaseSummary(format_phase_path(max(deepest, key=_order).path), "heuristic")
+    return PhaseAttribution(
+        "ambiguous", phase_paths=paths, phase_summary=likely if len(paths) > 1 else None
+    )
+
+
 class _Group:
     """One rank's spans, with a tree of their ends: a look-up costs a logarithm for each hit."""
 
@@ -242,18 +271,8 @@ class PhaseReplayIndex:
         if session_id is None:
             return None
         spans = self.active_spans(timestamp_ns=timestamp_ns, session_id=session_id, rank=rank)
-        if named := [span for span in spans if span.scope_id == origin_phase_scope_id]:
-            return _unique(named[0], "exact")
-        if local := [span for span in spans if span.thread_id == origin_thread_id]:
-            return _unique(max(local, key=_order), "thread_local")
-        by_depth = sorted(spans, key=lambda span: (span.depth, *_order(span)))
-        deepest = list({(span.rank, span.thread_id): span for span in by_depth}.values())
-        if len(deepest) <= 1:
-            return _unique(deepest[0], "heuristic") if deepest else None
-        paths = sorted({format_phase_path(span.path) for span in deepest})
-        likely = PhaseSummary(format_phase_path(max(deepest, key=_order).path), "heuristic")
-        return PhaseAttribution(
-            "ambiguous", phase_paths=paths, phase_summary=likely if len(paths) > 1 else None
+        return attribute_active_spans(
+            spans, origin_thread_id=origin_thread_id, origin_phase_scope_id=origin_phase_scope_id
         )
 
     def resolve_for_event(self, event: Any) -> PhaseAttribution | None:
@@ -273,15 +292,42 @@ class PhaseReplayIndex:
         )
 
 
+def resolve_phase_for_event(index: PhaseReplayIndex | None, event: Any) -> PhaseAttribution | None:
+    return index.resolve_for_event(event) if index else None
+
+
+def merge_phase_attributions(
+    first: PhaseAttribution | None, second: PhaseAttribution | None
+) -> PhaseAttribution | None:
+    """The one if they agree or the other is None; else an ambiguous one with the paths of both."""
+    if first is None or second is None or first == second:
+        return first or second
+    paths = {*first.phase_paths, *second.phase_paths, first.phase_path, second.phase_path}
+    return PhaseAttribution("ambiguous", phase_paths=sorted(filter(None, paths)))
+
+
+def summarize_phase_resolution(
+    *,
+    phase_resolution: str | None,
+    phase_path: str | None = None,
+    phase_paths: Sequence[str] | None = None,
+) -> str | None:
+    if phase_resolution == "ambiguous" and phase_paths:
+        return "(ambiguous) " + " | ".join(phase_paths)
+    return (phase_path or next(iter(phase_paths or ()), None)) if phase_resolution else None
+
+
 def summarize_phase_attribution(attribution: PhaseAttribution | None) -> str | None:
     """Such as `train / forward`, `(likely) train` or `(ambiguous) load | train`."""
     if attribution is None:
         return None
     if attribution.phase_summary:
         return f"(likely) {attribution.phase_summary.phase_path}"
-    if attribution.phase_resolution == "ambiguous" and attribution.phase_paths:
-        return "(ambiguous) " + " | ".join(attribution.phase_paths)
-    return attribution.phase_path
+    return summarize_phase_resolution(
+        phase_resolution=attribution.phase_resolution,
+        phase_path=attribution.phase_path,
+        phase_paths=attribution.phase_paths,
+    )
 
 
 def phase_attribution_to_payload(attribution: PhaseAttribution | None) -> dict[str, Any] | None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import gc
 import traceback
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from floodmark import _native
 from floodmark._adapters.torch import CUDAAdapter
-from floodmark._profiling import Block, Profiler, name_of
+from floodmark._profiling import Block, CallProfiler
 from floodmark._sampling import Sample
 
 __all__ = ["GPUMemoryProfiler", "MemorySnapshot", "ProfileResult"]
@@ -86,7 +86,7 @@ def _callers() -> str:
     return "".join(traceback.StackSummary.extract(iter(theirs[:5][::-1])).format())
 
 
-class GPUMemoryProfiler(Profiler[MemorySnapshot]):
+class GPUMemoryProfiler(CallProfiler[MemorySnapshot, ProfileResult]):
     """Measures calls and blocks on one device. They may nest, and run on any thread."""
 
     _adapter: CUDAAdapter
@@ -107,33 +107,11 @@ class GPUMemoryProfiler(Profiler[MemorySnapshot]):
         self.track_cpu_memory = track_cpu_memory
         self.collect_stack_traces = collect_stack_traces
         self.max_snapshots = max_snapshots
-        self.results: list[ProfileResult] = []
         self.function_stats: dict[str, list[ProfileResult]] = defaultdict(list)
-
-    def profile_function(
-        self, func: Callable[..., Any], /, *args: Any, **kwargs: Any
-    ) -> ProfileResult:
-        """Calls `func` once. What it returns counts as held afterwards, and is then dropped."""
-        with self._profile(name_of(func), whole=True) as recorded:
-            _kept = func(*args, **kwargs)
-        return recorded[0]
-
-    @contextmanager
-    def profile_context(self, name: str = "context") -> Iterator[None]:
-        with self._profile(name):
-            yield
-
-    def start_monitoring(self, interval: float = 0.1) -> None:
-        """Adds to `snapshots` in the background, without synchronising the device."""
-        self._start_monitor(interval)
-
-    def stop_monitoring(self) -> None:
-        self._stop_monitor()
 
     def clear_results(self) -> None:
         with self._lock:
-            self._clear()
-            self.results.clear()
+            super().clear_results()
             self.function_stats.clear()
 
     def get_summary(self) -> dict[str, Any]:
@@ -167,7 +145,7 @@ class GPUMemoryProfiler(Profiler[MemorySnapshot]):
 
     @contextmanager
     def _profile(self, name: str, whole: bool = False) -> Iterator[list[ProfileResult]]:
-        """Yields a list that gets the result. A `whole` call that raises has no net change."""
+        """A call that raises has no net change."""
         recorded: list[ProfileResult] = []
         tensors = self._count_tensors()
         trace = _callers() if self.collect_stack_traces else None
@@ -175,8 +153,9 @@ class GPUMemoryProfiler(Profiler[MemorySnapshot]):
 
         def record(block: Block) -> None:
             void = whole and block.failed
+            label = f"{name}_error" if void else name
             before = self._describe(block.before, f"before_{name}", host, trace)
-            after = self._describe(block.after, f"after_{name}", self._machine_memory(), trace)
+            after = self._describe(block.after, f"after_{label}", self._machine_memory(), trace)
             # A block's maxima are its own, as if PyTorch's had been reset when it began.
             before.max_memory_allocated = before.allocated_memory
             before.max_memory_reserved = before.reserved_memory
@@ -187,7 +166,7 @@ class GPUMemoryProfiler(Profiler[MemorySnapshot]):
                 allocated_memory=block.peak,
                 reserved_memory=block.peak_reserved,
                 active_memory=max(after.active_memory or 0, block.peak),
-                operation=f"peak_{name}",
+                operation=f"peak_{label}",
             )
             if void:
                 after = replace(before, operation=after.operation)

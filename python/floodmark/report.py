@@ -12,6 +12,23 @@ from typing import Any
 from floodmark import __version__
 from floodmark.exit_codes import verdict_status
 
+__all__ = [
+    "REPORT_FILENAME",
+    "REPORT_FORMAT",
+    "REPORT_SCHEMA_VERSION",
+    "SEVERITIES",
+    "SEVERITY_CRITICAL",
+    "SEVERITY_INFO",
+    "SEVERITY_WARNING",
+    "Artifact",
+    "Evidence",
+    "Finding",
+    "build_report",
+    "load_report",
+    "validate_report",
+    "write_report",
+]
+
 REPORT_FILENAME = "report.json"
 REPORT_FORMAT = "stormlog.report"
 REPORT_SCHEMA_VERSION = 1

@@ -11,13 +11,26 @@ from typing import Any
 from floodmark import _native
 from floodmark._identity import resolve_distributed_identity
 from floodmark.session import SessionSummary, _preference, stable_legacy_session_id
-from floodmark.telemetry_model import ProjectedTelemetryRecord, project_telemetry_mapping
+from floodmark.telemetry_model import (
+    ProjectedTelemetryRecord,
+    project_telemetry_mapping,
+    unique_projected_correlations,
+    unique_projected_resources,
+)
 
 __all__ = [
+    "OPTIONAL_V2_FIELDS",
+    "OPTIONAL_V3_FIELDS",
+    "OPTIONAL_V4_FIELDS",
+    "REQUIRED_V2_FIELDS",
+    "REQUIRED_V3_FIELDS",
+    "REQUIRED_V4_FIELDS",
     "SCHEMA_VERSION_LATEST",
     "SCHEMA_VERSION_V2",
     "SCHEMA_VERSION_V3",
     "SCHEMA_VERSION_V4",
+    "UNKNOWN_HOST",
+    "UNKNOWN_PID",
     "LoadedTelemetrySession",
     "ProjectedTelemetryRecord",
     "TelemetryEvent",
@@ -42,6 +55,16 @@ SCHEMA_VERSION_LATEST = SCHEMA_VERSION_V3
 """What is written, unless a counter is unknown."""
 
 _EXPORT_ORDER = _native.TELEMETRY_KEYS
+OPTIONAL_V2_FIELDS = OPTIONAL_V3_FIELDS = OPTIONAL_V4_FIELDS = (
+    "job_id",
+    "rank",
+    "local_rank",
+    "world_size",
+)
+REQUIRED_V3_FIELDS = tuple(key for key in _EXPORT_ORDER if key not in OPTIONAL_V3_FIELDS)
+REQUIRED_V4_FIELDS = REQUIRED_V3_FIELDS
+REQUIRED_V2_FIELDS = tuple(key for key in REQUIRED_V3_FIELDS if key != "session_id")
+UNKNOWN_HOST, UNKNOWN_PID = "unknown", -1  # in legacy rows that have neither
 
 
 @dataclass
@@ -126,6 +149,15 @@ class LoadedTelemetrySession:
     events: list[TelemetryEvent]
     sources_loaded: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def telemetry_records(self) -> list[ProjectedTelemetryRecord]:
+        return project_telemetry_events(self.events)
+
+    def resources(self) -> list[dict[str, Any]]:
+        return unique_projected_resources(self.telemetry_records())
+
+    def correlations(self) -> list[dict[str, Any]]:
+        return unique_projected_correlations(self.telemetry_records())
 
 
 def _validate(event: TelemetryEventLike, *versions: int) -> None:

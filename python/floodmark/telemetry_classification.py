@@ -6,6 +6,17 @@ from typing import Any
 
 from floodmark.phases import _field, _metadata_of
 
+__all__ = [
+    "ALERT_EVENT_TYPES",
+    "COLLECTOR_DEGRADED_STATUSES",
+    "COLLECTOR_TRANSITION_TYPES",
+    "event_backend",
+    "event_severity",
+    "is_alert_event",
+    "is_collector_degradation_event",
+    "is_oom_event",
+]
+
 ALERT_EVENT_TYPES = frozenset({"warning", "critical", "error"})
 COLLECTOR_DEGRADED_STATUSES = frozenset({"degraded", "unhealthy"})
 COLLECTOR_TRANSITION_TYPES = frozenset({"collector_degraded", "collector_recovered"})

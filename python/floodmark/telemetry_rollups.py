@@ -18,6 +18,30 @@ from floodmark.telemetry_sink import (
     read_telemetry_sink_manifest,
 )
 
+__all__ = [
+    "DEFAULT_ROLLUP_WINDOW_NS",
+    "DEFAULT_ROLLUP_WINDOW_SECONDS",
+    "ROLLUP_FILENAME",
+    "TELEMETRY_ROLLUP_SCHEMA_VERSION",
+    "AlertSummary",
+    "CollectorHealthSummary",
+    "CounterSummary",
+    "OomSummary",
+    "PeakValue",
+    "RankRollup",
+    "RollupCoverage",
+    "SessionRollup",
+    "TelemetryRollupFile",
+    "WindowRollup",
+    "build_telemetry_rollups",
+    "read_telemetry_rollups",
+    "resolve_telemetry_rollup_path",
+    "rollup_coverage_from_manifest",
+    "telemetry_rollup_file_from_dict",
+    "telemetry_rollup_file_to_dict",
+    "write_telemetry_rollups",
+]
+
 DEFAULT_ROLLUP_WINDOW_SECONDS = 60
 DEFAULT_ROLLUP_WINDOW_NS = DEFAULT_ROLLUP_WINDOW_SECONDS * 10**9
 ROLLUP_FILENAME = "rollups.json"

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from floodmark import _native
 from floodmark._identity import resolve_distributed_identity
+from floodmark._run import SINK_KEYS
 from floodmark.session import SessionSummary, create_session_summary, normalize_session_status
 
 TYPE_CHECKING = False
@@ -38,13 +39,6 @@ SINK_SCHEMA_VERSION = 2
 
 _MIB = 1 << 20
 _SOURCE = "stormlog.telemetry_sink"
-_SINK_KEYS = (
-    "rollover_count",
-    "pruned_segment_count",
-    "pruned_bytes",
-    "final_retained_files",
-    "final_retained_bytes",
-)
 
 
 class _Default(int):
@@ -185,11 +179,11 @@ class AppendOnlyTelemetrySink:
     def get_diagnostics(self) -> dict[str, int]:
         """This writer's rollovers and pruning, and what the directory holds."""
         figures = self._diagnose()
-        return {key: figures[key] for key in _SINK_KEYS}
+        return {key: figures[key] for key in SINK_KEYS}
 
     def failure_diagnostics(self) -> dict[str, Any]:
         """What is buffered, what was dropped, and the failures to write."""
-        return {key: value for key, value in self._diagnose().items() if key not in _SINK_KEYS}
+        return {key: value for key, value in self._diagnose().items() if key not in SINK_KEYS}
 
     def _write(self, action: Callable[[], None], *, insist: bool) -> None:
         try:

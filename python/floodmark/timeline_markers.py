@@ -18,6 +18,23 @@ from floodmark.telemetry_classification import is_oom_event
 if TYPE_CHECKING:
     from floodmark.telemetry import LoadedTelemetrySession
 
+__all__ = [
+    "MARKER_KIND_ALERT",
+    "MARKER_KIND_COLLECTOR",
+    "MARKER_KIND_LIFECYCLE",
+    "MARKER_KIND_OOM",
+    "MARKER_KIND_PHASE",
+    "MARKER_SEVERITY_CRITICAL",
+    "MARKER_SEVERITY_INFO",
+    "MARKER_SEVERITY_WARNING",
+    "MARKER_SOURCE_PHASE_REPLAY",
+    "MARKER_SOURCE_TELEMETRY_EVENT",
+    "TimelineMarker",
+    "derive_session_timeline_markers",
+    "derive_timeline_markers",
+    "timeline_marker_to_dict",
+]
+
 MARKER_KIND_ALERT = "alert"
 MARKER_KIND_COLLECTOR = "collector"
 MARKER_KIND_LIFECYCLE = "lifecycle"

@@ -67,8 +67,6 @@ class _Thresholds(dict[str, float]):
         self._changed = changed
 
     def __setitem__(self, name: str, value: float) -> None:
-        if name not in _DEFAULT_THRESHOLDS:
-            raise ValueError(f"Unknown threshold: {name}")
         if math.isnan(value):
             raise ValueError(f"{name} must be a number")
         super().__setitem__(name, value)
@@ -194,6 +192,8 @@ class MemoryTracker(Tracker):
         self._limits.update(values)
 
     def set_threshold(self, threshold_name: str, value: float) -> None:
+        if threshold_name not in self._limits:
+            raise ValueError(f"Unknown threshold: {threshold_name}")
         self._limits[threshold_name] = value
 
     def _thresholds(self) -> tuple[float, ...]:

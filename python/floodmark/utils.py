@@ -3,13 +3,28 @@
 from __future__ import annotations
 
 import subprocess
-from typing import Any
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any
 
 from floodmark._adapters import require
 from floodmark._adapters.torch import CUDAAdapter
+from floodmark._environment import system_info
 from floodmark._torch_hook import stat
 
-__all__ = ["convert_bytes", "format_bytes", "get_gpu_info"]
+if TYPE_CHECKING:
+    from floodmark._sampling import Watch
+
+__all__ = [
+    "MemoryContext",
+    "check_memory_fragmentation",
+    "convert_bytes",
+    "format_bytes",
+    "get_gpu_info",
+    "get_system_info",
+    "memory_summary",
+    "suggest_memory_optimization",
+]
 
 _UNITS = ["B", "KB", "MB", "GB", "TB", "PB"]
 _SMI_FIELDS = {
@@ -30,6 +45,14 @@ def format_bytes(bytes_value: float, precision: int = 2) -> str:
     while abs(value) >= 1024 and unit < len(_UNITS) - 1:
         value, unit = value / 1024, unit + 1
     return f"{value:.{precision}f} {_UNITS[unit]}"
+
+
+def _format_memory(bytes_value: float | None) -> str:
+    return "N/A" if bytes_value is None else format_bytes(bytes_value)
+
+
+def _with_text(sizes: Mapping[str, int | None]) -> dict[str, Any]:
+    return {**sizes, **{f"{key}_formatted": _format_memory(size) for key, size in sizes.items()}}
 
 
 def convert_bytes(value: float, from_unit: str, to_unit: str) -> float:
@@ -71,6 +94,107 @@ def get_gpu_info(device: Any = None) -> dict[str, Any]:
     if smi := _ask_nvidia_smi(adapter.gpu_identity()[1]):
         info["nvidia_smi_info"] = smi
     return info
+
+
+def get_system_info() -> dict[str, Any]:
+    """The machine, and PyTorch's back ends if it is installed."""
+    with suppress(ModuleNotFoundError):
+        require("torch")
+    return system_info()
+
+
+def check_memory_fragmentation(device: Any = None) -> dict[str, Any]:
+    """The allocator's pool as sizes and ratios. Without CUDA, only `error`.
+
+    `free_memory` is the driver's figure, or None. `fragmentation_ratio` counts only split blocks.
+    """
+    if not require("torch").cuda.is_available():
+        return {"error": "CUDA is not available"}
+    from floodmark.device_collectors import _BuiltInCollector
+
+    adapter = CUDAAdapter(device)
+    total = adapter.properties().total_memory
+    now = _BuiltInCollector(adapter).sample()
+    allocated, reserved = now.allocated_bytes or 0, now.reserved_bytes or 0
+    sizes = {
+        "total_memory": total,
+        "allocated_memory": allocated,
+        "reserved_memory": reserved,
+        "active_memory": now.active_bytes,
+        "inactive_memory": now.inactive_bytes,
+        "free_memory": now.free_bytes,
+    }
+    split = now.inactive_bytes
+    return {
+        "device_id": adapter.device_id,
+        **_with_text(sizes),
+        "fragmentation_ratio": None if split is None else split / max(reserved, 1),
+        "utilization_ratio": allocated / total,
+        "reservation_ratio": reserved / total,
+        "waste_ratio": (reserved - allocated) / total,
+    }
+
+
+def suggest_memory_optimization(fragmentation_info: Mapping[str, Any]) -> list[str]:
+    """Advice for what `check_memory_fragmentation` found. A healthy pool gets none."""
+    found = {key: value for key, value in fragmentation_info.items() if value is not None}
+    advice = []
+    if found.get("fragmentation_ratio", 0) > 0.3 and found.get("inactive_memory", 1 << 26) >> 26:
+        advice.append(
+            "Much of the pool is stranded in split blocks. Keep tensor shapes alike, or set "
+            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
+        )
+    if found.get("utilization_ratio", 0) > 0.9:
+        advice.append("Tensors fill the card. Use a smaller batch, or checkpoint activations.")
+    if found.get("waste_ratio", 0) > 0.5:
+        advice.append(
+            "Over half the card is idle cache. torch.cuda.empty_cache() frees it for others."
+        )
+    return advice
+
+
+def memory_summary(device: Any = None) -> str:
+    """`check_memory_fragmentation` and its advice, as text."""
+    found = check_memory_fragmentation(device)
+    if "error" in found:
+        return f"Error: {found['error']}"
+    levels = ("allocated", "reserved", "inactive", "free", "total")
+    rows = [f"  {level:10}{found[f'{level}_memory_formatted']:>12}" for level in levels]
+    return "\n".join([f"cuda:{found['device_id']}", *rows, *suggest_memory_optimization(found)])
+
+
+class MemoryContext:
+    """A block's allocated bytes on a CUDA or ROCm device: at its start, its end and its peak."""
+
+    def __init__(self, name: str = "memory_context", device: Any = None) -> None:
+        self.name, self.device = name, device
+        self.start_memory: int | None = None
+        self.end_memory: int | None = None
+        self.peak_memory: int | None = None
+        self._watch: Watch | None = None
+
+    def __enter__(self) -> MemoryContext:
+        from floodmark._sampling import Sampler, Watch
+
+        self._watch = Watch(Sampler(CUDAAdapter(self.device)))
+        self.start_memory = self._watch.before.allocated
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        watch, self._watch = self._watch, None
+        if watch:
+            with closing(watch):
+                after, self.peak_memory, _ = watch.read()
+            self.end_memory = after.allocated
+
+    def get_summary(self) -> dict[str, Any]:
+        """`peak_memory_usage` is the peak above the start."""
+        start, end, peak = self.start_memory, self.end_memory, self.peak_memory
+        if start is None or end is None or peak is None:
+            return {"error": "The block has not ended"}
+        sizes = {"start_memory": start, "end_memory": end, "peak_memory": peak}
+        changes = {"memory_diff": end - start, "peak_memory_usage": peak - start}
+        return {"name": self.name, **_with_text(sizes | changes)}
 
 
 def _ask_nvidia_smi(uuid: str) -> dict[str, float | None]:

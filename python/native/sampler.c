@@ -229,6 +229,31 @@ static PyObject *open_vram(PyObject *module, PyObject *arguments)
     return wrap(rc, meter, interval, 0);
 }
 
+static int read_vram_once(fm_reading *now, const fm_vram_options *options)
+{
+    fm_meter meter;
+    fm_reading high = FM_NO_READING;
+    FM_TRY(fm_meter_vram(&meter, options));
+    int rc = meter.read(now, &high, meter.self, true);
+    meter.close(meter.self);
+    return rc;
+}
+
+static PyObject *vram_now(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    fm_vram_options options = {.interval_ns = FM_SECOND};
+    int children, rc;
+    if (!PyArg_ParseTuple(arguments, "iip", &options.device, &options.pid, &children))
+        return NULL;
+    options.children = children;
+    fm_reading now = FM_NO_READING;
+    FM_UNLOCKED(rc = read_vram_once(&now, &options));
+    return rc < 0 ? fm_py_raise(rc)
+                  : Py_BuildValue("(NNN)", fm_py_known(now.allocated), fm_py_known(now.reserved),
+                                  fm_py_known(now.total));
+}
+
 static PyObject *read_now(PyObject *module, PyObject *capsule)
 {
     (void)module;
@@ -355,6 +380,7 @@ int fm_py_add_sampler(PyObject *module)
     static PyMethodDef functions[] = {
         {"sampler_open", open_allocator, METH_VARARGS, NULL},
         {"sampler_open_vram", open_vram, METH_VARARGS, NULL},
+        {"vram_now", vram_now, METH_VARARGS, NULL},
         {"sampler_read", read_now, METH_O, NULL},
         {"sampler_take", take_rows, METH_O, NULL},
         {"sampler_close", close_sampler, METH_O, NULL},

@@ -58,7 +58,8 @@ static int fail_inactive(void)
     return -1;
 }
 
-/* Strips the name, and returns it without lone surrogates, which a file's name may hold. */
+/* Makes the name a stripped str, and returns it without the lone surrogates that a file's name may
+ * hold. */
 static PyObject *settle_name(handle *self)
 {
     Py_ssize_t size = 0;
@@ -67,13 +68,14 @@ static PyObject *settle_name(handle *self)
         PyErr_Clear();
     else if (size && text[0] > ' ' && text[size - 1] > ' ')
         return Py_NewRef(self->name);
-    PyObject *name = NULL;
-    if (PyUnicode_Check(self->name) &&
-        !(name = PyObject_CallMethodObjArgs(self->name, words[STRIP], NULL)))
+    PyObject *given = PyObject_Str(self->name);
+    PyObject *name = given ? PyObject_CallMethodObjArgs(given, words[STRIP], NULL) : NULL;
+    Py_XDECREF(given);
+    if (!name)
         return NULL;
-    if (!name || PyUnicode_GetLength(name) <= 0) {
-        Py_XDECREF(name);
-        return PyErr_Format(PyExc_ValueError, "A phase's name must be a string that is not blank.");
+    if (PyUnicode_GetLength(name) <= 0) {
+        Py_DECREF(name);
+        return PyErr_Format(PyExc_ValueError, "A phase's name must not be blank.");
     }
     Py_DECREF(self->name);
     self->name = name;

@@ -13,12 +13,14 @@
 
 typedef struct vram {
     fm_survey *survey;
-    char name[24];
+    char name[24]; /* empty for all */
 } vram;
 
 /* A MIG card's instances are "gpu0.1" and so on. */
 static bool is_on_card(const fm_survey_gpu *gpu, const char *name)
 {
+    if (!name[0])
+        return true;
     size_t size = strcspn(gpu->name, ".");
     return size == strlen(name) && memcmp(gpu->name, name, size) == 0;
 }
@@ -39,6 +41,7 @@ static int read_vram(fm_reading *now, fm_reading *high, void *self, bool tick)
         itemised &= fm_known(gpu->used) && gpu->basis != FM_SURVEY_WHOLE_DEVICE;
         now->allocated = fm_add_known(now->allocated, gpu->used);
         now->reserved = fm_add_known(now->reserved, gpu->everyone);
+        now->total = fm_add_known(now->total, gpu->limit);
     }
     if (!itemised)
         now->allocated = FM_UNKNOWN;
@@ -68,7 +71,8 @@ static int find_card(vram *meter, const fm_vram_options *options)
         return fm_fail(FM_EABSENT, "%s",
                        view->no_gpu_reason ? view->no_gpu_reason
                                            : "the GPU driver does not answer");
-    snprintf(meter->name, sizeof meter->name, "gpu%d", options->device);
+    if (options->device != FM_VRAM_ALL)
+        snprintf(meter->name, sizeof meter->name, "gpu%d", options->device);
     for (size_t i = 0; i < view->gpu_count; i++)
         if (is_on_card(&view->gpus[i], meter->name))
             return 0;

@@ -31,6 +31,10 @@ def field_names(cls):
     return [field.name for field in dataclasses.fields(cls)]
 
 
+def positional(cls):
+    return [field.name for field in dataclasses.fields(cls) if not field.kw_only]
+
+
 def main(namespace):
     outcomes = {}
     for name, check in list(namespace.items()):

@@ -2,11 +2,12 @@
 
 import time
 import types
+from importlib import import_module
 
 import jax
 import jax.numpy as jnp
 import pytest
-from checks import example, field_names, main, real_stormlog
+from checks import example, field_names, main, positional, real_stormlog
 
 import floodmark.jax as ours
 from floodmark.jax import profiler as classes
@@ -89,11 +90,16 @@ def check_helpers():
 
 
 def check_bad_arguments():
-    for device in 7, "tpu":
+    for device in 7, "the fast one":
         with pytest.raises(ValueError):
             ours.JAXMemoryProfiler(device)
     with pytest.raises(ValueError):
         ours.JAXProfiler().profile_inference(print, [], batch_size=0)
+
+
+def check_the_cpu_stands_in_for_an_absent_platform():
+    results = ours.JAXMemoryProfiler(device="gpu").get_results()
+    assert (results.device_memory_available, results.memory_source) == (False, "process_rss")
 
 
 def check_example():
@@ -111,6 +117,26 @@ def check_stormlog_has_the_same_shapes():
         return totals, names, set(info), info["backend"], set(info["device_info"])
 
     assert shapes(ours) == shapes(real_stormlog("stormlog.jax"))
+
+    def answers(helpers, utils):
+        helpers.clear_global_profiler()
+        found = [helpers.get_profile_summaries()]
+        for name in "aba":
+            with helpers.profile_context(name):
+                pass
+        found += [[(r["name"], r["calls"], set(r)) for r in helpers.get_profile_summaries()]]
+        helpers.clear_profiles()
+        found += [helpers.get_profile_summaries(), *map(utils.format_memory, (None, 1536))]
+        return [*found, utils.jax_is_available(), utils.detect_jax_backend()]
+
+    modules = "jax.context_profiler", "jax.utils"
+    assert answers(*(import_module(f"floodmark.{name}") for name in modules)) == answers(
+        *(real_stormlog(f"stormlog.{name}") for name in modules)
+    )
+    result = real_stormlog("stormlog.jax.tracker").TrackingResult
+    assert (
+        positional(import_module("floodmark.jax.tracker").TrackingResult) == positional(result)[:16]
+    )
     theirs = real_stormlog("stormlog.jax.profiler")
     assert field_names(classes.MemorySnapshot) == field_names(theirs.MemorySnapshot)
     assert field_names(classes.ProfileResult)[:-1] == field_names(theirs.ProfileResult)

@@ -1,15 +1,17 @@
 """TFMemoryProfiler, on the CPU and on a GPU whose counters alone are made up."""
 
+import re
 from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from checks import example, field_names, main, real_stormlog
+from checks import example, field_names, main, positional, real_stormlog
 
 import floodmark.tensorflow as ours
 from floodmark.tensorflow import context_profiler as helpers
 from floodmark.tensorflow import profiler as classes
+from floodmark.tensorflow import tracker, utils
 from support import MIB, wait_for
 
 
@@ -83,9 +85,44 @@ def check_keras_models_are_run():
     assert list(train(ours)[0]) == [*names, "inference_batch_0", "inference_batch_1", "inference"]
 
 
+def check_the_cpu_stands_in_for_an_absent_gpu():
+    for device in "/GPU:0", "gpu", "/device:CPU:0":
+        assert ours.TFMemoryProfiler(device).capture_snapshot().memory_source == "process_rss"
+
+
+def layered(helpers):
+    helpers.clear_global_profiler()
+    layers = [tf.keras.layers.Dense(1, name="dense"), tf.keras.layers.Dropout(0.999, name="drop")]
+    model = tf.keras.Sequential([tf.keras.Input((2,)), *layers])
+    model.compile("sgd", "mse")
+    x = np.ones((4, 2), "float32")
+    helpers.profile_keras_training(model, x, x[:, :1], 2, 3, validation_data=(x, x[:, :1]))
+    assert model.optimizer.iterations == 4
+    assert helpers.profile_model(model) is model
+    model(x)
+    assert helpers.ProfiledLayer(tf.keras.layers.ReLU(name="r"))(-x).numpy().max() == 0
+    helpers.profile_function(tf.abs)(x)
+    rows = [(row["name"], row["calls"], set(row)) for row in helpers.get_profile_summaries()]
+    last = helpers.get_global_profiler().snapshots[-1].name
+    return model, (rows, len(helpers.get_profile_summaries(2)), last)
+
+
+def check_layers_are_profiled_and_still_told_of_training():
+    model, _ = layered(helpers)
+    many = np.ones((50, 2), "float32")
+    assert np.count_nonzero(model(many)) == 50 > np.count_nonzero(model(many, training=True))
+    text = utils.generate_summary_report(helpers.get_global_profiler().get_results())
+    assert re.search(r"B at peak +4 x .* train_step$", text, re.M)
+
+
 def check_stormlog_has_the_same_shapes():
     theirs = real_stormlog("stormlog.tensorflow")
     assert train(ours) == train(theirs)
+    assert layered(helpers)[1] == layered(real_stormlog("stormlog.tensorflow.context_profiler"))[1]
+    usage = real_stormlog("stormlog.tensorflow.utils").get_tensorflow_memory_usage()
+    assert utils.get_tensorflow_memory_usage() == pytest.approx(usage, rel=0.05)
+    result = real_stormlog("stormlog.tensorflow.tracker").TrackingResult
+    assert positional(tracker.TrackingResult) == positional(result)[:9]
     mine, other = ours.get_system_info(), theirs.get_system_info()
     assert (set(mine), mine["gpu"], mine["backend"]) == (set(other), other["gpu"], other["backend"])
     for name in "MemorySnapshot", "ProfileResult":

@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -19,8 +20,10 @@ import torch
 from checks import example, main, real_stormlog
 
 import floodmark
-from floodmark import GPUMemoryProfiler, _native
+from floodmark import GPUMemoryProfiler, _native, utils
 from floodmark import context_profiler as helpers
+from floodmark import cuda_native_debug as native_debug
+from floodmark import device_collectors as collectors
 from support import GIB, MIB, line_of, wait_for
 
 
@@ -228,6 +231,53 @@ def check_a_refusal_names_the_lines_that_held_memory():
         (__file__, line_of(__file__, "holds"), 3 * GIB)
     ]
     assert _native.last_refusal(0) is None
+
+
+def check_a_memory_context_and_the_pools_summary():
+    kept = take(100)
+    with utils.MemoryContext("block") as block:
+        grown = take(10)
+        take(300)
+    summary = block.get_summary()
+    assert (summary["memory_diff"], summary["peak_memory_usage"]) == (10 * MIB, 310 * MIB)
+    assert summary["peak_memory_usage_formatted"] == "310.00 MB"
+    found = utils.check_memory_fragmentation()
+    assert found["allocated_memory"] == torch.cuda.memory_allocated()
+    assert found["free_memory"] == torch.cuda.mem_get_info()[0]
+    assert found["allocated_memory_formatted"] in utils.memory_summary()
+    assert utils.suggest_memory_optimization({"utilization_ratio": 0.5}) == []
+    assert "batch" in utils.suggest_memory_optimization({"utilization_ratio": 0.95})[0]
+    theirs = real_stormlog("stormlog.utils")
+    other = theirs.check_memory_fragmentation()
+    free = ("free_memory", "free_memory_formatted")  # its figure ignores the context
+    assert found == other | {key: found[key] for key in free}
+    assert set(utils.get_system_info()) == set(theirs.get_system_info()), (kept, grown)
+
+
+def check_collectors_by_name():
+    collector = collectors.build_device_memory_collector(1)
+    assert type(collector) is collectors.CudaDeviceCollector
+    assert not collectors.ROCmDeviceCollector().is_available()
+    sample, claims = collector.sample(), collector.capabilities()
+    collectors.validate_device_memory_sample(sample, claims)
+    for size in None, -1, sample.total_bytes + 1:
+        with pytest.raises(ValueError, match="device_used_bytes"):
+            collectors.validate_device_memory_sample(replace(sample, used_bytes=size), claims)
+    collectors.validate_device_memory_sample(
+        replace(sample, used_bytes=None), claims, partial_fields=["device_used_bytes"]
+    )
+
+
+def check_native_history_by_hand():
+    with tempfile.TemporaryDirectory() as folder, native_debug.cuda_memory_history(1):
+        held = {"by_hand": take(24, 1)}
+        names = native_debug.capture_cuda_snapshot_artifacts(
+            folder, device=1, history_recorded=True
+        )
+        assert sorted(names) == sorted(os.listdir(folder))
+        found = json.loads(Path(folder, native_debug.ALLOCATION_ATTRIBUTION_FILENAME).read_text())
+    sizes = {tuple(row["names"]): row["size_bytes"] for row in found["attributed_allocations"]}
+    assert sizes[tuple(held)] == 24 * MIB
 
 
 def check_pytorchs_profiler_still_hears_the_allocator():

@@ -6,15 +6,21 @@ from typing import Any
 
 from floodmark._adapters import Adapter, Reading, require
 from floodmark._adapters.cpu import CPUAdapter
+from floodmark._run import warn
+
+_ACCELERATORS = "gpu", "cuda", "rocm", "tpu", "metal"
 
 
-def _find(jax: Any, device: Any) -> Any:
+def _find(jax: Any, device: Any, or_cpu: bool) -> Any:
     if hasattr(device, "memory_stats"):
         return device
     if isinstance(device, str) and not device.isdecimal():
         try:
             return jax.local_devices(backend=device.lower())[0]
         except RuntimeError as error:
+            if or_cpu and device.lower() in _ACCELERATORS:
+                warn("JAX has no %s device: measuring the process's resident set", device)
+                return jax.local_devices(backend="cpu")[0]
             raise ValueError(f"JAX has no {device} device: {error}") from None
     devices = jax.local_devices()
     if not 0 <= int(device) < len(devices):
@@ -27,10 +33,13 @@ class JAXAdapter(Adapter):
     collector = "stormlog.jax.memory_tracker"
     sampling_source = "jax_device_stats"
 
-    def __init__(self, device: Any = 0) -> None:
-        """`device` is an index, a platform such as "gpu", or a JAX device."""
+    def __init__(self, device: Any = 0, or_cpu: bool = False) -> None:
+        """`device` is an index, a platform such as "gpu", or a JAX device.
+
+        With `or_cpu`, the CPU stands in for a platform that this machine lacks.
+        """
         self.jax = require("jax")
-        self.device = _find(self.jax, device)
+        self.device = _find(self.jax, device, or_cpu)
         self.device_id = self.device.id
         if "bytes_in_use" not in self.stats():
             self.on_host, self.device_id = True, -1

@@ -6,6 +6,7 @@ import re
 
 from floodmark._adapters import Adapter, Reading, require
 from floodmark._adapters.cpu import CPUAdapter
+from floodmark._run import warn
 
 
 class TensorFlowAdapter(Adapter):
@@ -13,19 +14,32 @@ class TensorFlowAdapter(Adapter):
     collector = "stormlog.tensorflow.memory_tracker"
     sampling_source = "tf.config.experimental.get_memory_info"
 
-    def __init__(self, device: str | None = None) -> None:
+    def __init__(self, device: str | None = None, or_cpu: bool = False) -> None:
+        """With `or_cpu`, the CPU stands in for a GPU on a machine that has none."""
         tf = self.tf = require("tensorflow")
         if device is None:
             device = "/GPU:0" if tf.config.list_physical_devices("GPU") else "/CPU:0"
-        parts = re.search(r"([A-Za-z_]+):(\d+)$", str(device))
+        parts = re.search(r"(?:^|[/:])([A-Za-z_]+)(?::(\d+))?$", str(device))
         if not parts:
             raise ValueError(f"{device!r} is not a device such as '/GPU:0'")
         self.device = device
-        self._kind, self.device_id = parts[1].upper(), int(parts[2])
+        self._kind, self.device_id = parts[1].upper(), int(parts[2] or 0)
+        if or_cpu and self._kind == "GPU" and not self._is_readable():
+            warn("TensorFlow has no GPU: measuring the process's resident set")
+            self.device, self._kind = "/CPU:0", "CPU"
         if self._kind == "CPU":
             self.on_host, self.device_id = True, -1
             self.sampling_source = CPUAdapter.sampling_source
             self.unavailable_reason = "TensorFlow keeps no memory counters for the CPU"
+
+    def _is_readable(self) -> bool:
+        try:
+            self.read()
+        except ValueError:
+            if self.tf.config.get_visible_devices("GPU"):
+                raise
+            return False
+        return True
 
     def read(self) -> Reading:
         if self.on_host:

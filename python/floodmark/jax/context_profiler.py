@@ -7,18 +7,28 @@ from contextlib import contextmanager
 from functools import update_wrapper
 from typing import Any, overload
 
-from floodmark._profiling import F, GlobalProfiler, decorator, name_of
-from floodmark.jax.profiler import JAXMemoryProfiler, ProfileResult
+from floodmark._profiling import F, decorator, name_of
+from floodmark.jax.profiler import (
+    JAXMemoryProfiler,
+    ProfileResult,
+    clear_global_profiler,
+    clear_profiles,
+    get_global_profiler,
+    get_profile_summaries,
+    set_global_profiler,
+)
 
-_global = GlobalProfiler(JAXMemoryProfiler)
-
-
-def get_global_profiler() -> JAXMemoryProfiler:
-    return _global.get()
-
-
-def set_global_profiler(profiler: JAXMemoryProfiler | None) -> None:
-    _global.set(profiler)
+__all__ = [
+    "JAXProfiler",
+    "ProfiledFunction",
+    "clear_global_profiler",
+    "clear_profiles",
+    "get_global_profiler",
+    "get_profile_summaries",
+    "profile_context",
+    "profile_function",
+    "set_global_profiler",
+]
 
 
 @overload

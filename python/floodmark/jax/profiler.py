@@ -10,9 +10,18 @@ from typing import Any, overload
 from floodmark._adapters.jax import JAXAdapter
 from floodmark._profiling import MB, Block, F, decorator
 from floodmark._sampling import Sample
-from floodmark._series_profiler import SeriesProfiler, growth_rate
+from floodmark._series_profiler import GlobalProfiler, SeriesProfiler, growth_rate
 
-__all__ = ["JAXMemoryProfiler", "MemorySnapshot", "ProfileResult"]
+__all__ = [
+    "JAXMemoryProfiler",
+    "MemorySnapshot",
+    "ProfileResult",
+    "clear_global_profiler",
+    "clear_profiles",
+    "get_global_profiler",
+    "get_profile_summaries",
+    "set_global_profiler",
+]
 
 
 @dataclass
@@ -84,10 +93,9 @@ class JAXMemoryProfiler(SeriesProfiler[MemorySnapshot]):
     """Measures calls and blocks on one device. On the CPU it measures the resident set."""
 
     _adapter: JAXAdapter
-    _suffixes = "before", "after"
 
     def __init__(self, device_index: int | str = 0, *, device: Any = None) -> None:
-        super().__init__(JAXAdapter(device_index if device is None else device))
+        super().__init__(JAXAdapter(device_index if device is None else device, or_cpu=True))
         self.device = self._adapter.device
         self.device_index = device_index
 
@@ -157,3 +165,11 @@ class JAXMemoryProfiler(SeriesProfiler[MemorySnapshot]):
         totals["total_memory_delta"] = totals.get("total_memory_delta", 0) + change
         totals["last_memory_delta"] = change
         totals["device_memory_available"] = not self._adapter.on_host
+
+
+_global = GlobalProfiler(JAXMemoryProfiler)
+get_global_profiler = _global.get
+set_global_profiler = _global.set
+clear_profiles = _global.reset
+clear_global_profiler = _global.drop
+get_profile_summaries = _global.summaries

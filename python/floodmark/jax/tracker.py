@@ -19,17 +19,25 @@ if TYPE_CHECKING:
     from floodmark.session import SessionSummary
     from floodmark.telemetry_sink import TelemetrySinkConfig
 
+__all__ = [
+    "JAXMemoryTracker",
+    "MemoryTracker",
+    "MemoryWatchdog",
+    "TrackingResult",
+]
+
 
 @dataclass
 class TrackingResult(SeriesResult):
-    memory_usage: list[int] = field(default_factory=list)  # bytes
-    telemetry_events: list[dict[str, Any]] = field(default_factory=list)
-    peak_memory_bytes: int = 0
-    average_memory_bytes: int = 0
-    min_memory_bytes: int = 0
     samples_collected: int = 0
+    peak_memory_bytes: int = 0
+    min_memory_bytes: int = 0
+    average_memory_bytes: int = 0
     alert_count: int = 0
     session_summary: SessionSummary | None = None
+    telemetry_events: list[dict[str, Any]] = field(default_factory=list)
+    memory_usage: list[int] = field(default_factory=list)  # bytes
+    timestamps: list[float] = field(default_factory=list)
     device_memory_profile_path: str | None = None
     device_memory_available: bool = True
     memory_source: str = JAXAdapter.sampling_source

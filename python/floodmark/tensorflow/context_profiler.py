@@ -6,18 +6,30 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, overload
 
-from floodmark._profiling import F, GlobalProfiler, decorator
+from floodmark._profiling import F, decorator
+from floodmark._series_profiler import GlobalProfiler
 from floodmark.tensorflow.profiler import ProfileResult, TFMemoryProfiler
 
+__all__ = [
+    "ProfiledLayer",
+    "TensorFlowProfiler",
+    "clear_global_profiler",
+    "clear_profiles",
+    "get_global_profiler",
+    "get_profile_summaries",
+    "profile_context",
+    "profile_function",
+    "profile_keras_training",
+    "profile_model",
+    "set_global_profiler",
+]
+
 _global = GlobalProfiler(TFMemoryProfiler)
-
-
-def get_global_profiler() -> TFMemoryProfiler:
-    return _global.get()
-
-
-def set_global_profiler(profiler: TFMemoryProfiler | None) -> None:
-    _global.set(profiler)
+get_global_profiler = _global.get
+set_global_profiler = _global.set
+clear_profiles = _global.reset
+clear_global_profiler = _global.drop
+get_profile_summaries = _global.summaries
 
 
 @overload
@@ -31,7 +43,7 @@ def profile_function(
 def profile_function(
     func: Any = None, *, profiler: TFMemoryProfiler | None = None, name: str | None = None
 ) -> Any:
-    return decorator(func, name, lambda label: profile_context(label, profiler))
+    return decorator(func, name, lambda label: (profiler or get_global_profiler())._call(label))
 
 
 @contextmanager
@@ -40,6 +52,60 @@ def profile_context(
 ) -> Iterator[None]:
     with (profiler or get_global_profiler()).profile_context(name):
         yield
+
+
+class ProfiledLayer:
+    """Stands for a Keras layer, whose every call is recorded as `layer_NAME`."""
+
+    def __init__(
+        self, layer: Any, profiler: TFMemoryProfiler | None = None, name: str | None = None
+    ) -> None:
+        self.layer = layer
+        self.profiler = profiler or get_global_profiler()
+        self.name = name or getattr(layer, "name", type(layer).__name__)
+        # On the layer itself, because its model goes on calling that. Keras reads the signature.
+        layer.call = decorator(layer.call, f"layer_{self.name}", self.profiler._profile)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.layer(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "layer":  # while it is being copied
+            raise AttributeError(name)
+        return getattr(self.layer, name)
+
+
+def profile_model(model: Any, profiler: TFMemoryProfiler | None = None) -> Any:
+    """Profiles each layer from now on, as `layer_NAME_INDEX`. Returns the same model."""
+    for index, layer in enumerate(model.layers):
+        ProfiledLayer(layer, profiler, f"{layer.name}_{index}")
+    return model
+
+
+def profile_keras_training(
+    model: Any,
+    x_train: Any,
+    y_train: Any,
+    epochs: int = 1,
+    batch_size: int = 32,
+    validation_data: Any = None,
+    profiler: TFMemoryProfiler | None = None,
+) -> None:
+    """Trains a compiled model on arrays, in order, and profiles each epoch and step."""
+    if batch_size < 1:
+        raise ValueError("batch_size must be at least 1")
+    block = (profiler or get_global_profiler()).profile_context
+    with block("keras_training"):
+        for epoch in range(epochs):
+            with block(f"epoch_{epoch}"):
+                with block("training_batches"):
+                    for start in range(0, len(x_train), batch_size):
+                        batch = slice(start, start + batch_size)
+                        with block("train_step"):
+                            model.train_on_batch(x_train[batch], y_train[batch])
+                if validation_data is not None:
+                    with block("validation"):
+                        model.evaluate(*validation_data, batch_size=batch_size, verbose=0)
 
 
 class TensorFlowProfiler:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, cast
@@ -70,7 +70,7 @@ class TFMemoryProfiler(SeriesProfiler[MemorySnapshot]):
     _suffixes = "start", "end"
 
     def __init__(self, device: str | None = None, enable_tensor_tracking: bool = True) -> None:
-        super().__init__(TensorFlowAdapter(device))
+        super().__init__(TensorFlowAdapter(device, or_cpu=True))
         self.device: str = self._adapter.device
         self.enable_tensor_tracking = enable_tensor_tracking
 
@@ -79,7 +79,7 @@ class TFMemoryProfiler(SeriesProfiler[MemorySnapshot]):
 
     def profile_function(self, func: F) -> F:
         """A decorator."""
-        return cast(F, decorator(func, None, self._profile))
+        return cast(F, decorator(func, None, self._call))
 
     @contextmanager
     def profile_context(self, name: str = "context") -> Iterator[None]:
@@ -102,6 +102,16 @@ class TFMemoryProfiler(SeriesProfiler[MemorySnapshot]):
             {"history": [], "active": self._live_tensors()} if self.enable_tensor_tracking else {},
             memory_source=self._adapter.sampling_source,
         )
+
+    def _call(self, name: str) -> AbstractContextManager[MemorySnapshot]:
+        return self._profile(name, SeriesProfiler._suffixes)
+
+    def _summaries(self) -> list[dict[str, Any]]:
+        """The latest first."""
+        rows = super()._summaries()
+        for row in rows:
+            row["last_timestamp"] = row.pop("snapshots")[-1].timestamp
+        return sorted(rows, key=lambda row: -row["last_timestamp"])
 
     def _live_tensors(self) -> dict[str, float]:
         """The eager tensors that Python holds. It scans the heap, too slow for each snapshot."""

@@ -11,10 +11,18 @@ from floodmark._series_tracker import MB, SeriesResult, SeriesTracker, SeriesWat
 if TYPE_CHECKING:
     from floodmark.telemetry_sink import TelemetrySinkConfig
 
+__all__ = [
+    "MemoryTracker",
+    "MemoryWatchdog",
+    "TensorFlowMemoryTracker",
+    "TrackingResult",
+]
+
 
 @dataclass
 class TrackingResult(SeriesResult):
     memory_usage: list[float] = field(default_factory=list)
+    timestamps: list[float] = field(default_factory=list)
     events: list[dict[str, Any]] = field(default_factory=list)
     alerts_triggered: list[dict[str, Any]] = field(default_factory=list)
     peak_memory: float = 0.0

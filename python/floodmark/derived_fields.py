@@ -1,0 +1,52 @@
+"""Ratios of a telemetry event's counters. One whose counters are unknown is None."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from floodmark.phases import _field
+from floodmark.telemetry import telemetry_event_to_dict
+
+__all__ = ["compute_event_fields", "compute_session_fields", "enrich_event"]
+
+
+def _ratio(part: int | None, whole: int | None) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+def compute_event_fields(event: Any) -> dict[str, Any]:
+    """For an event or its record. Utilization is allocated over the device's total."""
+    allocated, reserved, inactive = (
+        _field(event, f"allocator_{level}_bytes") for level in ("allocated", "reserved", "inactive")
+    )
+    gap = None if allocated is None or reserved is None else max(reserved - allocated, 0)
+    collector = str(_field(event, "collector", "")).lower()
+    return {
+        "allocator_gap_bytes": gap,
+        "utilization_ratio": _ratio(allocated, _field(event, "device_total_bytes")),
+        "fragmentation_ratio": _ratio(inactive, reserved),
+        "allocator_cache_ratio": _ratio(gap, reserved),
+        "is_degraded_collector": "fallback" in collector or collector == "legacy.unknown",
+    }
+
+
+def compute_session_fields(events: Iterable[Any]) -> dict[str, Any]:
+    """For one session's events in order. It was interrupted unless the last is `stop`."""
+    events = list(events)
+    rows = list(map(compute_event_fields, events))
+    used, split = (
+        [row[key] for row in rows if row[key] is not None]
+        for key in ("utilization_ratio", "fragmentation_ratio")
+    )
+    return {
+        "peak_utilization_ratio": max(used, default=None),
+        "avg_fragmentation_ratio": sum(split) / len(split) if split else None,
+        "is_session_interrupted": not events or _field(events[-1], "event_type") != "stop",
+    }
+
+
+def enrich_event(event: Any) -> dict[str, Any]:
+    """A copy of its record, with `compute_event_fields` under `derived`."""
+    record = event if isinstance(event, Mapping) else telemetry_event_to_dict(event)
+    return {**record, "derived": compute_event_fields(event)}
