@@ -85,6 +85,8 @@ static int judge(fm_grower *out, const member *first, size_t count, fm_trend_rul
     fm_series series = {0};
     int rc = 0;
     for (int64_t step = 0; step < STEPS && rc == 0; step++) {
+        if (step && changes[step] == 0)
+            continue;
         sum += changes[step];
         int64_t value = (int64_t)FM_MIN(FM_MAX(sum, 0), (double)FM_BYTES_MAX);
         rc = fm_series_add(&series, 0, from + step * width, value, value);

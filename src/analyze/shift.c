@@ -1,21 +1,21 @@
 #include "analyze/shift.h"
 
 #include <math.h>
-#include <string.h>
 
-#include "analyze/stats.h"
 #include "base/units.h"
 
 #define ALONE 1.6 /* times any other change */
 
-/* How many values show a level through noise. */
+/* How many values show a level through noise: level_from() is written for five. */
 #define REACH ((size_t)5)
 
 static double level_from(const double *values, size_t first)
 {
-    double window[REACH];
-    memcpy(window, values + first, sizeof window);
-    return fm_stats_median(window, REACH);
+    /* The median of five, without sorting: a long job asks for millions. */
+    const double *v = values + first;
+    double low = FM_MAX(FM_MIN(v[0], v[1]), FM_MIN(v[2], v[3]));
+    double high = FM_MIN(FM_MAX(v[0], v[1]), FM_MAX(v[2], v[3]));
+    return FM_MAX(FM_MIN(low, high), FM_MIN(FM_MAX(low, high), v[4]));
 }
 
 /* The value in between may be caught halfway. */

@@ -6,7 +6,8 @@
 #include "base/units.h"
 
 enum {
-    SLOPE_POINTS = 32
+    SLOPE_POINTS = 32,
+    FEW = 64, /* values, for which qsort() is all overhead */
 };
 
 static int ascending(const void *left, const void *right)
@@ -15,20 +16,34 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Most calls are for a sliding window of a few values, where qsort() is all overhead. */
+/* Puts `value` among the sorted values that lie on both sides of a gap. */
+static void fill_gap(double *sorted, size_t count, size_t gap, double value)
+{
+    for (; gap > 0 && sorted[gap - 1] > value; gap--)
+        sorted[gap] = sorted[gap - 1];
+    for (; gap + 1 < count && sorted[gap + 1] < value; gap++)
+        sorted[gap] = sorted[gap + 1];
+    sorted[gap] = value;
+}
+
 static void sort(double *values, size_t count)
 {
-    if (count > 64) {
+    size_t done = 1;
+    while (done < count && values[done - 1] <= values[done])
+        done++;
+    if (done < count && count > FEW) {
         qsort(values, count, sizeof *values, ascending);
         return;
     }
-    for (size_t i = 1; i < count; i++) {
-        double value = values[i];
-        size_t at = i;
-        for (; at > 0 && values[at - 1] > value; at--)
-            values[at] = values[at - 1];
-        values[at] = value;
-    }
+    for (; done < count; done++)
+        fill_gap(values, done + 1, done, values[done]);
+}
+
+static double quantile_of_sorted(const double *values, size_t count, double share)
+{
+    double position = share * (double)(count - 1);
+    size_t below = (size_t)position, above = FM_MIN(below + 1, count - 1);
+    return values[below] + (values[above] - values[below]) * (position - (double)below);
 }
 
 double fm_stats_quantile(double *values, size_t count, double share)
@@ -36,14 +51,31 @@ double fm_stats_quantile(double *values, size_t count, double share)
     if (!count)
         return NAN;
     sort(values, count);
-    double position = share * (double)(count - 1);
-    size_t below = (size_t)position, above = FM_MIN(below + 1, count - 1);
-    return values[below] + (values[above] - values[below]) * (position - (double)below);
+    return quantile_of_sorted(values, count, share);
 }
 
 double fm_stats_median(double *values, size_t count)
 {
     return fm_stats_quantile(values, count, 0.5);
+}
+
+void fm_stats_running_median(double *out, const double *values, size_t count, size_t reach)
+{
+    double window[FEW] = {0};
+    size_t size = 0, width = 2 * reach + 1;
+    for (size_t next = 0; next < count + reach; next++) {
+        size_t gap = 0;
+        if (next < width)
+            gap = next < count ? size++ : size;
+        while (next >= width && gap + 1 < size && window[gap] != values[next - width])
+            gap++;
+        if (next < count)
+            fill_gap(window, size, gap, values[next]);
+        else if (next >= width)
+            fill_gap(window, size--, gap, INFINITY);
+        if (next >= reach)
+            out[next - reach] = quantile_of_sorted(window, size, 0.5);
+    }
 }
 
 double fm_stats_deviation(double *values, size_t count, double median)

@@ -8,6 +8,9 @@
 double fm_stats_quantile(double *values, size_t count, double share);
 double fm_stats_median(double *values, size_t count);
 
+/* For each value, the median of those at most `reach` places from it. `reach` is at most 31. */
+void fm_stats_running_median(double *out, const double *values, size_t count, size_t reach);
+
 /* The median distance from `median`. It overwrites `values`. */
 double fm_stats_deviation(double *values, size_t count, double median);
 

@@ -311,11 +311,7 @@ static void smooth(curve *c)
     double range =
         fm_stats_quantile(window, BUCKETS, 0.9) - fm_stats_quantile(window, BUCKETS, 0.1);
     int reach = (int)fmin(fmax(100 * c->jitter / fmax(range, 1), 3), BUCKETS / 16.0);
-    for (int i = 0; i < BUCKETS; i++) {
-        int from = FM_MAX(i - reach, 0), to = FM_MIN(i + reach + 1, BUCKETS);
-        memcpy(window, raw + from, (size_t)(to - from) * sizeof *raw);
-        c->lows[i] = fm_stats_median(window, (size_t)(to - from));
-    }
+    fm_stats_running_median(c->lows, raw, BUCKETS, (size_t)reach);
     c->rules.least_bytes = (int64_t)fmax((double)c->rules.least_bytes, 2 * c->jitter);
 }
 

@@ -178,6 +178,25 @@ static void statistics_ignore_wild_values(void **state)
     assert_true(isnan(fm_stats_median(line, 0)));
 }
 
+static void a_running_median_is_that_of_each_window(void **state)
+{
+    (void)state;
+    uint64_t seed = 11;
+    for (int round = 0; round < 500; round++) {
+        double readings[80], medians[80], window[80];
+        size_t count = random_next(&seed) % 81, reach = random_next(&seed) % 32;
+        for (size_t i = 0; i < count; i++)
+            readings[i] = (double)(random_next(&seed) % (round % 2 ? 5 : 1000));
+        fm_stats_running_median(medians, readings, count, reach);
+        for (size_t i = 0; i < count; i++) {
+            size_t size = 0;
+            for (size_t j = i - FM_MIN(i, reach); j <= i + reach && j < count; j++)
+                window[size++] = readings[j];
+            assert_true(medians[i] == fm_stats_median(window, size));
+        }
+    }
+}
+
 /* A line for each: whether it leaks, whether that was the verdict, and its readings. */
 static void print_series(uint64_t seed, long each)
 {
@@ -208,6 +227,7 @@ int main(int count, char **words)
         cmocka_unit_test(too_little_data_is_not_judged),
         cmocka_unit_test(unknown_readings_are_not_zero),
         cmocka_unit_test(statistics_ignore_wild_values),
+        cmocka_unit_test(a_running_median_is_that_of_each_window),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
