@@ -1,15 +1,23 @@
 /* Writes the capture of a made-up training job, on a simulated clock.
  *
- *     generate_capture DIRECTORY HOURS NODES RANKS_PER_NODE
+ *     generate_capture DIRECTORY HOURS NODES RANKS_PER_NODE [DISTINCT]
  *
  * Each rank has a GPU, and a training step whose 60 stacks all move between any two writes of the
  * sites. With several nodes, clocks are up to two minutes apart, and the last rank but two rises at
  * two thirds of the run, 30 s before the others. Prints its heap in KiB at a tenth and at the end.
+ *
+ * With DISTINCT, only the first and the last that many nodes are simulated. The others repeat one's
+ * timeline through hard links, which spares time and disk and gives a reader as much to do.
  */
+#include <limits.h>
 #include <malloc.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/text.h"
+#include "formats/blocks.h"
+#include "formats/capture.h"
 #include "formats/capture_encoder.h"
 #include "os/file.h"
 #include "os/presence.h"
@@ -149,37 +157,94 @@ static void record(node *here, const char *directory)
     fm_buf_free(&blocks);
 }
 
+/* Makes it node `number`, with a clock of its own. */
+static void name_node(node *here, int number)
+{
+    fm_session *session = here->session;
+    char host[16];
+    snprintf(host, sizeof host, "node%d", number);
+    must(fm_pool_keep(&session->host, &session->pool, host));
+    must(fm_pool_keep(&session->id, &session->pool, fm_unique_id().text));
+    here->seed = (uint64_t)number + 1;
+    session->start_unix_ns = (1800000000 + (number ? below(here, 120) : 0)) * FM_SECOND;
+    int shift = number * here->ranks - here->first;
+    session->first_rank = here->first += shift;
+    FM_EACH (process, &session->processes)
+        process->rank += shift;
+    FM_EACH (site, &session->sites)
+        site->rank += shift;
+}
+
+/* Links to the segments in `original`, and adds one that restates them as another node's. */
+static void write_copy(node *here, int number, const char *original, const char *root)
+{
+    char directory[PATH_MAX], from[PATH_MAX], to[PATH_MAX];
+    name_node(here, number);
+    must(fm_path_format(directory, "%s/%s", root, here->session->host));
+    must(fm_directory_create(directory));
+    fm_names names = {0};
+    must(fm_capture_segments(&names, original));
+    FM_EACH (name, &names) {
+        must(fm_path_format(from, "%s/%s", original, *name));
+        must(fm_path_format(to, "%s/%s", directory, *name));
+        must(link(from, to) < 0 ? fm_fail_errno(FM_EOUTPUT, "cannot link %s", to) : 0);
+    }
+    fm_buf segment = {0};
+    fm_blocks_put_header(&segment);
+    must(fm_encoder_flush(&segment, here->encoder, FM_FLUSH_RESTATE));
+    must(fm_path_format(to, "%s/99999999" FM_SEGMENT_SUFFIX, directory));
+    must(fm_file_replace(to, segment.data, segment.size));
+    fm_buf_free(&segment);
+    fm_names_free(&names);
+}
+
+/* In a child, so that each copy goes on from the same batch. */
+static void copy_node(node *here, int number, const char *original, const char *root)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        write_copy(here, number, original, root);
+        _exit(0);
+    }
+    if (child < 0 || waitpid(child, &status, 0) < 0 || status)
+        must(fm_fail(FM_EOUTPUT, "cannot make node %d", number));
+}
+
+static void define_node(node *here, int number, int nodes)
+{
+    must(fm_session_create(&here->session, 256));
+    fm_session *session = here->session;
+    name_node(here, number);
+    session->job_id = "generated";
+    session->command = "python train.py";
+    session->interval = TICK;
+    session->world_size = nodes * here->ranks;
+    uint32_t space;
+    must(fm_session_space(&space, session, FM_SPACE_HOST, "host"));
+    session->spaces.items[space].limit = 512 * FM_GIB;
+    for (int local = 0; local < here->ranks; local++)
+        define_rank(here, local);
+    must(fm_encoder_create(&here->encoder, session));
+}
+
 int main(int argc, char **argv)
 {
-    if (argc != 5)
+    if (argc != 5 && argc != 6)
         return 2;
+    setvbuf(stdout, NULL, _IOLBF, 0);
     int nodes = (int)fm_text_number(argv[3]), ranks = (int)fm_text_number(argv[4]);
+    int distinct = argc == 6 ? (int)fm_text_number(argv[5]) : nodes;
     for (int i = 0; i < nodes; i++) {
-        node here = {.ranks = ranks, .first = i * ranks, .seed = (uint64_t)i + 1};
-        here.ticks = (int64_t)(strtod(argv[2], NULL) * 72000);
-        must(fm_session_create(&here.session, 256));
-        fm_session *session = here.session;
-        fm_name id = fm_unique_id();
-        char host[16], directory[4096];
-        snprintf(host, sizeof host, "node%d", i);
-        session->id = id.text;
-        session->host = host;
-        session->job_id = "generated";
-        session->command = "python train.py";
-        session->interval = TICK;
-        session->first_rank = here.first;
-        session->world_size = nodes * ranks;
-        session->start_unix_ns = (1800000000 + (i ? below(&here, 120) : 0)) * FM_SECOND;
-        uint32_t space;
-        must(fm_session_space(&space, session, FM_SPACE_HOST, "host"));
-        session->spaces.items[space].limit = 512 * FM_GIB;
-        for (int local = 0; local < ranks; local++)
-            define_rank(&here, local);
-        must(fm_encoder_create(&here.encoder, session));
-        must(fm_path_format(directory, "%s/%s", argv[1], host));
+        node here = {.ranks = ranks, .ticks = (int64_t)(strtod(argv[2], NULL) * 72000)};
+        char directory[PATH_MAX];
+        define_node(&here, i, nodes);
+        must(fm_path_format(directory, "%s/%s", argv[1], here.session->host));
         record(&here, directory);
+        while (i + 1 >= distinct && i + 1 < nodes - distinct)
+            copy_node(&here, ++i, directory, argv[1]);
         fm_encoder_free(here.encoder);
-        fm_session_free(session);
+        fm_session_free(here.session);
     }
     return 0;
 }
