@@ -12,7 +12,6 @@ enum {
     PREFIX_SIZE = 7,                 /* sync, checksum */
     COMPRESS_FROM = 2048,            /* zstd enlarges small blocks */
     PACK_SIZE = 128 * 1024,          /* a repacked block: this bounds what one flipped bit costs */
-    BLOCK_LIMIT = 16 * 1024 * 1024,
 };
 
 static uint32_t checksum(const void *data, size_t size)
@@ -64,8 +63,6 @@ int fm_blocks_repack(fm_buf *out, const fm_buf *segment)
 {
     fm_blocks blocks;
     FM_TRY(fm_blocks_open(&blocks, segment, "a segment"));
-    fm_buf_clear(out);
-    fm_blocks_put_header(out);
     fm_buf group = {0};
     fm_wire batch;
     int rc;
@@ -91,6 +88,14 @@ bool fm_blocks_recognise(const void *head, size_t size)
             memcmp((const char *)head + HEADER_SIZE, sync, sizeof sync) == 0);
 }
 
+size_t fm_blocks_first_end(const void *head, size_t size)
+{
+    fm_wire in = fm_wire_over(head, size);
+    fm_wire_take(&in, HEADER_SIZE + PREFIX_SIZE);
+    uint64_t payload = fm_wire_get(&in) >> 1;
+    return in.bad || payload > FM_BLOCK_LIMIT ? 0 : size - fm_wire_left(&in) + payload;
+}
+
 int fm_blocks_open(fm_blocks *out, const fm_buf *segment, const char *path)
 {
     const unsigned char *data = (const unsigned char *)segment->data;
@@ -108,7 +113,7 @@ int fm_blocks_open(fm_blocks *out, const fm_buf *segment, const char *path)
 static int expand(fm_blocks *blocks, fm_wire payload)
 {
     unsigned long long size = ZSTD_getFrameContentSize(payload.next, fm_wire_left(&payload));
-    if (size > BLOCK_LIMIT)
+    if (size > FM_BLOCK_LIMIT)
         return 0;
     if (!blocks->decompressor)
         blocks->decompressor = ZSTD_createDCtx();
@@ -133,7 +138,7 @@ static int try_block(fm_blocks *blocks, bool *cut)
     uint64_t coded = fm_wire_get(&in);
     fm_wire payload = fm_wire_take(&in, coded >> 1);
     *cut = synced && in.bad;
-    if (!synced || in.bad || coded >> 1 > BLOCK_LIMIT ||
+    if (!synced || in.bad || coded >> 1 > FM_BLOCK_LIMIT ||
         load32(start + sizeof sync) !=
             checksum(start + PREFIX_SIZE, (size_t)(in.next - start) - PREFIX_SIZE))
         return 0;

@@ -10,17 +10,21 @@
 #define FM_SEGMENT_SUFFIX ".fmk"
 #define FM_SEGMENT_HEADER 16 /* bytes */
 #define FM_SEGMENT_LIMIT ((size_t)FM_GIB)
+#define FM_BLOCK_LIMIT ((size_t)(16 * FM_MIB)) /* of its payload, packed or not */
 
 void fm_blocks_put_header(fm_buf *out);
 
 /* Appends a block that holds `batches`, each a varint size and that many bytes. */
 void fm_blocks_put(fm_buf *out, const void *batches, size_t size);
 
-/* Replaces `out` with the segment's sound batches, regrouped into larger, compressed blocks. */
+/* Appends the segment's sound batches, regrouped into larger, compressed blocks. */
 int fm_blocks_repack(fm_buf *out, const fm_buf *segment);
 
 /* Whether a file that starts with these bytes is a segment, even one with a damaged header. */
 bool fm_blocks_recognise(const void *head, size_t size);
+
+/* Where the first block ends, going by the start of a segment; 0 if that does not say. */
+size_t fm_blocks_first_end(const void *head, size_t size);
 
 typedef struct fm_blocks {
     const unsigned char *data;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/blocks.h"
 #include "formats/capture_reading.h"
+#include "formats/capture_summary.h"
 #include "formats/input.h"
 #include "os/presence.h"
 
@@ -72,17 +73,64 @@ static int read_segment(fm_reading *state, const char *path)
     return fm_reading_decode(state, path, 0);
 }
 
+/* Returns 1 if the segment's summary was read in its place. Whatever is amiss, the segment tells.
+ */
+static int read_summary(fm_reading *state, const char *path)
+{
+    char head[64];
+    size_t size;
+    if (fm_file_head(head, &size, sizeof head, path) < 0)
+        return 0;
+    size = fm_blocks_first_end(head, size);
+    fm_buf_clear(&state->content);
+    char *room = fm_buf_room(&state->content, size);
+    if (!room || fm_file_head(room, &size, size, path) < 0)
+        return 0;
+    fm_buf_commit(&state->content, size);
+    fm_blocks blocks;
+    fm_wire batch;
+    if (fm_blocks_open(&blocks, &state->content, path) < 0)
+        return 0;
+    int rc = fm_blocks_next(&batch, &blocks);
+    rc = rc > 0 && !blocks.damaged ? fm_decoder_summary(&state->decoder, batch) : FM_MIN(rc, 0);
+    fm_blocks_close(&blocks);
+    if (rc > 0) {
+        state->cut = false;
+        state->modified = fm_path_modified(path);
+    }
+    return rc;
+}
+
+/* The size of the largest segment whose summary has as many points as its part of the session may.
+ */
+static int64_t summarised_up_to(const fm_reading *state, const char *directory,
+                                const fm_names *names)
+{
+    size_t resolution = state->decoder.session->resolution;
+    if (!resolution || state->depth == FM_DEPTH_IDENTITY)
+        return FM_UNKNOWN;
+    int64_t total = 0;
+    char path[PATH_MAX];
+    FM_EACH (name, names)
+        if (fm_path_format(path, "%s/%s", directory, *name) == 0)
+            total = fm_add_known(total, fm_path_size(path));
+    return total / (int64_t)FM_MAX(resolution, FM_SUMMARY_RESOLUTION) * FM_SUMMARY_RESOLUTION;
+}
+
 static int read_directory(fm_reading *state, const char *directory)
 {
     fm_names names = {0};
     int rc = fm_capture_segments(&names, directory);
     /* Each segment restates the outcome so far. The newest may have only just been begun. */
     size_t first = state->depth == FM_DEPTH_OUTCOME && names.count > 2 ? names.count - 2 : 0;
+    int64_t brief = summarised_up_to(state, directory, &names);
     for (size_t i = first; i < names.count && rc == 0; i++) {
         char path[PATH_MAX];
         size_t turn = state->depth == FM_DEPTH_IDENTITY ? names.count - 1 - i : i;
         rc = fm_path_format(path, "%s/%s", directory, names.items[turn]);
-        rc = rc < 0 ? rc : read_segment(state, path);
+        if (rc == 0 && fm_path_size(path) < brief)
+            rc = read_summary(state, path);
+        rc = rc ? FM_MIN(rc, 0) : read_segment(state, path);
         if (rc == FM_EINPUT) {
             /* One that has gone was pruned meanwhile, and an empty one is about to be written. */
             if (fm_path_size(path) > 0 && !state->harms++)

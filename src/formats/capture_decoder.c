@@ -1,5 +1,7 @@
 #include "formats/capture_decoder.h"
 
+#include "model/resolution.h"
+
 struct fm_decoder_base {
     int64_t value;
     uint64_t batch;
@@ -44,6 +46,14 @@ static struct fm_movement get_movement(fm_movements *seen, uint64_t form, fm_wir
     return seen->ring[seen->count++ % FM_COUNT(seen->ring)] = moved;
 }
 
+static int begin_unknown(fm_decoder *decoder, uint32_t key)
+{
+    fm_series *series = &fm_schema_gauge(decoder->session, key)->series;
+    if (series->points.count)
+        return 0;
+    return FM_PUSH(&series->points, (fm_point){decoder->time, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN});
+}
+
 static int get_levels(fm_decoder *decoder, fm_wire *in)
 {
     fm_movements seen;
@@ -60,6 +70,8 @@ static int get_levels(fm_decoder *decoder, fm_wire *in)
         if (in->bad || !is_size(value) || !is_size(high))
             return FM_EINPUT;
         *base = (struct fm_decoder_base){value, decoder->batch_number};
+        if (!fm_known(high) && decoder->excerpt)
+            FM_TRY(begin_unknown(decoder, (uint32_t)key));
         FM_TRY((key & 4 ? fm_share_sample : fm_space_sample)(decoder->session, (uint32_t)(key >> 3),
                                                              key & 3, decoder->time, value, high));
     }
@@ -126,6 +138,53 @@ static int get_holdings(fm_decoder *decoder, fm_wire *in)
     return 0;
 }
 
+/* A series that takes in merged points is no finer than they are, and must say so. */
+static int coarsen(fm_series *series, int64_t step)
+{
+    if (step <= series->step)
+        return 0;
+    fm_series fine = *series;
+    *series = (fm_series){.step = step};
+    int rc = 0;
+    FM_EACH (point, &fine.points)
+        rc = rc < 0 ? rc : fm_series_add_point(series, 0, *point);
+    fm_series_free(&fine);
+    return rc;
+}
+
+static int get_points(fm_series *series, size_t limit, fm_wire *in)
+{
+    uint64_t power = fm_wire_get(in);
+    if (power > 61)
+        return FM_EINPUT;
+    FM_TRY(coarsen(series, ((int64_t)1 << power) >> 1));
+    fm_point point = {0};
+    while (fm_wire_left(in)) {
+        point.time = get_time(in, point.time);
+        point.last += fm_wire_get_bytes(in);
+        point.low = point.last - fm_wire_get_bytes(in);
+        point.high = point.low + fm_wire_get_bytes(in);
+        if (in->bad || !is_size(point.low) || !is_size(point.high) || !is_size(point.last))
+            return FM_EINPUT;
+        FM_TRY(fm_series_add_point(series, limit, point));
+    }
+    return 0;
+}
+
+static int get_series(fm_decoder *decoder, fm_wire *in)
+{
+    fm_session *session = decoder->session;
+    uint64_t owner = fm_wire_get(in), index = owner >> 1;
+    if (owner & 1) {
+        if (index >= session->sites.count)
+            return FM_EINPUT;
+        return get_points(&session->sites.items[index].series, fm_site_resolution(session), in);
+    }
+    FM_TRY(ensure_gauge(decoder, index));
+    return get_points(&fm_schema_gauge(session, (uint32_t)index)->series,
+                      index & 4 ? fm_share_resolution(session) : session->resolution, in);
+}
+
 static int get_record(fm_decoder *decoder, uint64_t type, fm_wire *in)
 {
     switch (type) {
@@ -137,6 +196,8 @@ static int get_record(fm_decoder *decoder, uint64_t type, fm_wire *in)
         return get_history(decoder, in);
     case FM_RECORD_HOLDINGS:
         return get_holdings(decoder, in);
+    case FM_RECORD_SERIES:
+        return get_series(decoder, in);
     default:
         return type < FM_RECORD_TABLES ? fm_schema_get(decoder->session, type, in) : 0;
     }
@@ -156,15 +217,10 @@ static int note_gap(fm_decoder *decoder, uint64_t missing, int64_t resumed)
     return 0;
 }
 
-int fm_decoder_batch(fm_decoder *decoder, fm_wire batch)
+static int get_batch(fm_decoder *decoder, uint64_t number, int64_t time, fm_wire batch)
 {
-    uint64_t number = fm_wire_get(&batch);
-    int64_t time = get_time(&batch, 0);
-    if (batch.bad || number <= decoder->batch_number) {
-        decoder->malformed += batch.bad;
-        return 0;
-    }
     if (!decoder->batch_number) {
+        decoder->first_number = number;
         decoder->first_time = time;
         decoder->starts_late = number > 1;
     } else if (number - decoder->batch_number > 1) {
@@ -183,6 +239,36 @@ int fm_decoder_batch(fm_decoder *decoder, fm_wire batch)
     }
     decoder->session->duration = FM_MAX(decoder->session->duration, decoder->time);
     return 0;
+}
+
+int fm_decoder_batch(fm_decoder *decoder, fm_wire batch)
+{
+    uint64_t number = fm_wire_get(&batch);
+    int64_t time = get_time(&batch, 0);
+    decoder->malformed += batch.bad;
+    if (batch.bad || number <= decoder->batch_number)
+        return 0;
+    return get_batch(decoder, number, time, batch);
+}
+
+int fm_decoder_summary(fm_decoder *decoder, fm_wire batch)
+{
+    uint64_t number = fm_wire_get(&batch);
+    int64_t time = get_time(&batch, 0);
+    uint64_t type = fm_wire_get(&batch);
+    fm_wire extent = fm_wire_get_sized(&batch);
+    uint64_t first = fm_wire_get(&extent), last = fm_wire_get(&extent);
+    int64_t end = get_time(&extent, 0);
+    /* Only the segment itself has the history of those that were pruned before it. */
+    bool after_pruning = !decoder->batch_number && first > 1;
+    if (number || type != FM_RECORD_SUMMARY || extent.bad || first <= decoder->batch_number ||
+        last < first || after_pruning)
+        return 0;
+    FM_TRY(get_batch(decoder, first, time, batch));
+    decoder->batch_number = last;
+    decoder->time = end;
+    decoder->session->duration = FM_MAX(decoder->session->duration, end);
+    return 1;
 }
 
 /* A child starts no sooner than its parent, and has the higher index. */

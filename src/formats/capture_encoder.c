@@ -283,10 +283,7 @@ static int put_gauges(fm_encoder *encoder, bool all)
         FM_TRY(make_due(&encoder->peaks, key, 1));
     }
     FM_EACH (key, &encoder->peaks.list) {
-        const fm_gauge *gauge = fm_schema_gauge(encoder->session, *key);
-        fm_wire_put(&encoder->record, *key);
-        fm_wire_put_bytes(&encoder->record, gauge->peak);
-        fm_wire_put(&encoder->record, (uint64_t)FM_MAX(gauge->peak_time, 0) / 1000);
+        fm_schema_put_peak(&encoder->record, encoder->session, *key);
         close_record(encoder, FM_RECORD_PEAK);
     }
     count_down(&encoder->peaks);

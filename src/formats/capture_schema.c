@@ -263,6 +263,14 @@ void fm_schema_put(fm_buf *out, const fm_session *session, fm_record_type table,
     }
 }
 
+void fm_schema_put_peak(fm_buf *out, const fm_session *session, uint32_t key)
+{
+    const fm_gauge *gauge = fm_schema_gauge(session, key);
+    fm_wire_put(out, key);
+    fm_wire_put_bytes(out, gauge->peak);
+    fm_wire_put(out, (uint64_t)FM_MAX(gauge->peak_time, 0) / 1000);
+}
+
 typedef union value {
     bool flag;
     uint32_t bits;

@@ -28,6 +28,8 @@ typedef enum fm_record_type {
     FM_RECORD_PEAK,
     FM_RECORD_HISTORY,
     FM_RECORD_HOLDINGS,
+    FM_RECORD_SUMMARY,
+    FM_RECORD_SERIES,
 } fm_record_type;
 
 /* What a holdings record gives for each site: a moment's bytes, or one of these. */
@@ -85,6 +87,7 @@ int fm_schema_ensure(fm_session *session, fm_record_type table, uint64_t index);
 fm_gauge *fm_schema_gauge(const fm_session *session, uint32_t key);
 
 void fm_schema_put(fm_buf *out, const fm_session *session, fm_record_type table, uint32_t index);
+void fm_schema_put_peak(fm_buf *out, const fm_session *session, uint32_t key);
 
 /* Defines or redefines an entry. FM_EINPUT, and no change to it, if the record is malformed. */
 int fm_schema_get(fm_session *session, fm_record_type table, fm_wire *record);

@@ -16,7 +16,7 @@ static inline void append(fm_series *series, fm_point point)
         return;
     }
     series->points.items[series->points.count++] = point;
-    series->merge_before = series->step ? (point.time / series->step + 1) * series->step : 0;
+    series->merge_before = series->step ? (point.time | (series->step - 1)) + 1 : 0;
 }
 
 static void thin(fm_series *series, size_t limit)

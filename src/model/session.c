@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "model/resolution.h"
+
 int fm_session_create(fm_session **out, size_t resolution)
 {
     *out = malloc(sizeof **out);
@@ -190,12 +192,6 @@ void fm_gauge_raise(fm_gauge *gauge, int64_t time, int64_t value)
     }
 }
 
-/* The limit for a series of which a session has many. */
-static size_t coarser(const fm_session *session, size_t divisor)
-{
-    return (session->resolution + divisor - 1) / divisor;
-}
-
 int fm_space_sample(fm_session *session, uint32_t space, fm_level level, int64_t time,
                     int64_t value, int64_t high)
 {
@@ -211,7 +207,7 @@ int fm_share_sample(fm_session *session, uint32_t share, fm_level level, int64_t
     fm_gauge *gauge = &session->shares.items[share].levels[level];
     session->duration = FM_MAX(session->duration, time);
     fm_gauge_raise(gauge, time, FM_MAX(value, high));
-    return fm_series_add(&gauge->series, coarser(session, 4), time, value, high);
+    return fm_series_add(&gauge->series, fm_share_resolution(session), time, value, high);
 }
 
 int fm_site_sample(fm_session *session, uint32_t site, int64_t time, int64_t value, int64_t high)
@@ -219,7 +215,7 @@ int fm_site_sample(fm_session *session, uint32_t site, int64_t time, int64_t val
     fm_site *entry = &session->sites.items[site];
     session->duration = FM_MAX(session->duration, time);
     entry->high = FM_MAX(entry->high, FM_MAX(value, high));
-    return fm_series_add(&entry->series, coarser(session, 16), time, value, high);
+    return fm_series_add(&entry->series, fm_site_resolution(session), time, value, high);
 }
 
 fm_level fm_space_main_level(const fm_space *space)

@@ -6,12 +6,16 @@
 #include <unistd.h>
 
 #include "formats/blocks.h"
+#include "formats/capture_summary.h"
 #include "os/file.h"
 #include "os/presence.h"
 #include "record/retention.h"
 
 /* Below this, compressing saves little, and small blocks keep damage smaller. */
 #define COMPRESS_FROM (256 * FM_KIB)
+/* A smaller segment is soon read. A larger one is mostly tables, which a summary repeats. */
+#define SUMMARISE_FROM FM_MIB
+#define SUMMARISE_TO (4 * FM_MIB)
 
 int fm_segments_init(fm_segments *out, const char *directory, int64_t max_bytes)
 {
@@ -24,6 +28,14 @@ static int path_of(char *out, const fm_segments *segments, unsigned number)
     return fm_path_format(out, "%s/%08u" FM_SEGMENT_SUFFIX, segments->directory, number);
 }
 
+static int pack(fm_buf *out, const fm_buf *raw)
+{
+    fm_blocks_put_header(out);
+    if (raw->size >= SUMMARISE_FROM && raw->size <= SUMMARISE_TO)
+        fm_summary_put(out, raw); /* a segment is whole without one */
+    return fm_blocks_repack(out, raw);
+}
+
 /* On any failure the segment simply stays as it is. */
 static void compress_last(fm_segments *segments)
 {
@@ -32,7 +44,7 @@ static void compress_last(fm_segments *segments)
     fm_buf raw = {0}, packed = {0};
     if (*size >= COMPRESS_FROM &&
         path_of(path, segments, segments->closed.items[segments->closed.count - 1]) == 0 &&
-        fm_file_read(&raw, path, FM_SEGMENT_LIMIT) == 0 && fm_blocks_repack(&packed, &raw) == 0 &&
+        fm_file_read(&raw, path, FM_SEGMENT_LIMIT) == 0 && pack(&packed, &raw) == 0 &&
         packed.size < raw.size && fm_file_replace(path, packed.data, packed.size) == 0)
         *size = (int64_t)packed.size;
     fm_buf_free(&raw);

@@ -9,6 +9,7 @@
 #include "formats/capture.h"
 #include "formats/capture_decoder.h"
 #include "formats/capture_encoder.h"
+#include "formats/capture_summary.h"
 #include "os/presence.h"
 #include "os/thread.h"
 #include "record/store.h"
@@ -124,6 +125,7 @@ static int right_ticks(const fm_session *session)
 static void what_is_written_is_read_raw_and_repacked(void **state)
 {
     fm_buf raw = segment_of(2000), packed = {0};
+    fm_blocks_put_header(&packed);
     assert_ok(fm_blocks_repack(&packed, &raw));
     assert_true(packed.size < raw.size);
     for (int i = 0; i < 2; i++) {
@@ -176,19 +178,22 @@ static void a_cut_file_keeps_its_whole_blocks(void **state)
 static void scrambled_records_leave_a_sound_model(void **state)
 {
     (void)state;
-    fm_buf segment = segment_of(8), copy = {0};
+    fm_buf plain = segment_of(8), longer = segment_of(3000), summary = {0}, copy = {0};
+    fm_blocks_put_header(&summary);
+    assert_ok(fm_summary_put(&summary, &longer));
     uint64_t seed = 5;
     for (int round = 0; round < 300; round++) {
         fm_decoder decoder = {0};
         fm_blocks blocks;
         fm_wire batch;
         assert_ok(fm_session_create(&decoder.session, 64));
-        assert_ok(fm_blocks_open(&blocks, &segment, "segment"));
+        assert_ok(fm_blocks_open(&blocks, round % 3 ? &plain : &summary, "segment"));
         while (fm_blocks_next(&batch, &blocks) > 0) {
             fm_buf_clear(&copy);
             fm_buf_add(&copy, batch.next, fm_wire_left(&batch));
             for (int i = 0; i < 3; i++)
                 copy.data[random_next(&seed) % copy.size] = (char)random_next(&seed);
+            assert_ok(fm_decoder_summary(&decoder, fm_wire_over(copy.data, copy.size)));
             assert_ok(fm_decoder_batch(&decoder, fm_wire_over(copy.data, copy.size)));
         }
         assert_ok(fm_decoder_finish(&decoder));
@@ -202,7 +207,9 @@ static void scrambled_records_leave_a_sound_model(void **state)
         fm_session_free(decoder.session);
         fm_decoder_free(&decoder);
     }
-    fm_buf_free(&segment);
+    fm_buf_free(&plain);
+    fm_buf_free(&longer);
+    fm_buf_free(&summary);
     fm_buf_free(&copy);
 }
 
@@ -265,6 +272,110 @@ static void write_at(const char *path, const void *data, size_t size, size_t off
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     assert_int_equal(pwrite(fd, data, size, (off_t)offset), size);
     fm_file_close(&fd);
+}
+
+enum {
+    SEGMENTS = 6,
+    SEGMENT_FLUSHES = 3000,
+    COARSE = 1024 /* a resolution at which their summaries are enough */
+};
+
+static const char *segment_path(const char *directory, const char *session, int number)
+{
+    char name[32];
+    snprintf(name, sizeof name, "%s/%d" FM_SEGMENT_SUFFIX, session, number);
+    return scratch_path(directory, name);
+}
+
+/* One job as "plain" and as "summarised". Its `reserved` is lost just as segment 3 begins. */
+static void write_twins(const char *directory)
+{
+    job made = job_start();
+    assert_ok(fm_directory_create(scratch_path(directory, "plain")));
+    assert_ok(fm_directory_create(scratch_path(directory, "summarised")));
+    for (int number = 0; number < SEGMENTS; number++) {
+        fm_buf raw = {0}, packed = {0};
+        fm_blocks_put_header(&raw);
+        assert_ok(fm_encoder_level(made.encoder, fm_gauge_key(false, 0, FM_RESERVED),
+                                   number == 3 ? FM_UNKNOWN : FM_GIB, 0));
+        for (int i = 0; i < SEGMENT_FLUSHES; i++)
+            job_advance(&raw, &made, i ? 0 : FM_FLUSH_RESTATE);
+        fm_blocks_put_header(&packed);
+        assert_ok(fm_summary_put(&packed, &raw));
+        assert_ok(fm_blocks_repack(&packed, &raw));
+        assert_ok(fm_file_replace(segment_path(directory, "plain", number), raw.data, raw.size));
+        assert_ok(fm_file_replace(segment_path(directory, "summarised", number), packed.data,
+                                  packed.size));
+        fm_buf_free(&raw);
+        fm_buf_free(&packed);
+    }
+    job_free(&made);
+}
+
+/* A merged point may begin earlier, at a segment's restatement. */
+static void assert_alike(const fm_series *a, const fm_series *b, int64_t duration)
+{
+    assert_int_equal(a->step, b->step);
+    assert_int_equal(a->points.count, b->points.count);
+    for (size_t i = 0; i < a->points.count; i++) {
+        const fm_point *one = &a->points.items[i], *other = &b->points.items[i];
+        assert_true(llabs(one->time - other->time) <= a->step && one->time <= duration);
+        assert_int_equal(one->last, other->last);
+        assert_int_equal(one->high, other->high);
+        assert_int_equal(one->low, other->low);
+    }
+}
+
+/* Returns how many more notes the summarised twin has. */
+static size_t compare_twins(const char *directory, size_t resolution)
+{
+    fm_session *plain, *brief;
+    assert_ok(fm_capture_read(&plain, scratch_path(directory, "plain"), FM_DEPTH_ALL, resolution));
+    assert_ok(
+        fm_capture_read(&brief, scratch_path(directory, "summarised"), FM_DEPTH_ALL, resolution));
+    assert_peak_is_whole(brief);
+    assert_int_equal(brief->duration, plain->duration);
+    for (fm_level level = 0; level < FM_LEVELS; level++)
+        assert_alike(&plain->spaces.items[0].levels[level].series,
+                     &brief->spaces.items[0].levels[level].series, plain->duration);
+    for (int i = 0; i < SITES; i++) {
+        const fm_site *one = &plain->sites.items[i], *other = &brief->sites.items[i];
+        assert_alike(&one->series, &other->series, plain->duration);
+        assert_memory_equal(one->at, other->at, sizeof one->at);
+        assert_int_equal(one->high, other->high);
+    }
+    size_t more = brief->notes.count - plain->notes.count;
+    fm_session_free(plain);
+    fm_session_free(brief);
+    return more;
+}
+
+static void a_summary_stands_for_its_segment(void **state)
+{
+    write_twins(*state);
+    assert_int_equal(compare_twins(*state, COARSE), 0);
+    assert_int_equal(compare_twins(*state, 0), 0);
+
+    /* Only a reader that wants more than a summary has meets the damage behind it. */
+    const char *path = segment_path(*state, "summarised", 2);
+    write_at(path, "harm", 4, (size_t)fm_path_size(path) - 4);
+    assert_int_equal(compare_twins(*state, COARSE), 0);
+    fm_session *fine;
+    assert_ok(fm_capture_read(&fine, scratch_path(*state, "summarised"), FM_DEPTH_ALL, 16384));
+    assert_non_null(strstr(fine->notes.items[0].text, "damaged"));
+    fm_session_free(fine);
+}
+
+static void summaries_survive_damage_gaps_and_pruning(void **state)
+{
+    write_twins(*state);
+    write_at(segment_path(*state, "summarised", 1), "harm", 4, 100);
+    assert_int_equal(compare_twins(*state, COARSE), 1);
+    for (int number = 0; number <= 4; number += 4) {
+        assert_int_equal(unlink(segment_path(*state, "plain", number)), 0);
+        assert_int_equal(unlink(segment_path(*state, "summarised", number)), 0);
+        assert_int_equal(compare_twins(*state, COARSE), 1);
+    }
 }
 
 static void a_follower_keeps_up_with_writes_of_any_size(void **state)
@@ -359,6 +470,8 @@ int main(void)
         scratch_test(a_cut_file_keeps_its_whole_blocks),
         cmocka_unit_test(scrambled_records_leave_a_sound_model),
         scratch_test(pruning_keeps_the_budget_the_peak_and_a_timeline),
+        scratch_test(a_summary_stands_for_its_segment),
+        scratch_test(summaries_survive_damage_gaps_and_pruning),
         scratch_test(a_follower_keeps_up_with_writes_of_any_size),
         scratch_test(a_follower_reads_no_byte_twice),
         scratch_test(a_follower_outlives_rolling_compressing_and_pruning),

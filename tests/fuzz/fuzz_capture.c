@@ -12,8 +12,11 @@ static void decode(fm_blocks *blocks, const uint8_t *data, size_t size)
     fm_wire batch, all = fm_wire_over(data, size);
     while (blocks && fm_blocks_next(&batch, blocks) > 0)
         (void)fm_decoder_batch(&decoder, batch);
-    while (!blocks && fm_wire_left(&all))
-        (void)fm_decoder_batch(&decoder, fm_wire_get_sized(&all));
+    while (!blocks && fm_wire_left(&all)) {
+        batch = fm_wire_get_sized(&all);
+        if (fm_decoder_summary(&decoder, batch) == 0)
+            (void)fm_decoder_batch(&decoder, batch);
+    }
     if (fm_decoder_finish(&decoder) < 0)
         fm_job_free(&job);
     fm_decoder_free(&decoder);
