@@ -29,7 +29,7 @@ struct fm_ledger {
         uint64_t peak, refusal;
     } epochs[FM_LEDGER_SPACES];
     uint64_t end_epoch, log_count, event_count, poll, round;
-    uint32_t space_count, name_bytes;
+    uint32_t name_bytes;
     FM_VEC(site_copy) sites;
     FM_VEC(uint32_t) changed; /* has room for every site */
     FM_VEC(fm_ledger_event) events;
@@ -193,8 +193,9 @@ static void read_header(fm_ledger *ledger)
     process->flags = FM_SHARED_LOAD(header->process.flags);
 
     uint32_t count = FM_SHARED_LOAD(header->space_count);
-    ledger->space_count = FM_MAX(ledger->space_count, FM_MIN(count, (uint32_t)FM_LEDGER_SPACES));
-    for (uint32_t i = 0; i < ledger->space_count; i++)
+    ledger->view.space_count =
+        FM_MAX(ledger->view.space_count, FM_MIN(count, (uint32_t)FM_LEDGER_SPACES));
+    for (uint32_t i = 0; i < ledger->view.space_count; i++)
         read_space(ledger, i);
 }
 
@@ -300,7 +301,7 @@ static int read_events(fm_ledger *ledger, uint64_t end)
 static void start_interval(fm_ledger *ledger)
 {
     ledger->poll++;
-    for (uint32_t i = 0; i < ledger->space_count; i++) {
+    for (uint32_t i = 0; i < ledger->view.space_count; i++) {
         fm_ledger_space *space = &ledger->view.spaces[i];
         space->allocated_high = space->allocated_low = space->allocated;
         space->reserved_high = space->reserved;
@@ -333,7 +334,7 @@ int fm_ledger_poll(const fm_ledger_view **out, fm_ledger *ledger)
     FM_TRY(read_events(ledger, event_count));
 
     fm_ledger_view *view = &ledger->view;
-    for (uint32_t i = 0; i < ledger->space_count; i++)
+    for (uint32_t i = 0; i < ledger->view.space_count; i++)
         if (view->spaces[i].refused_site >= view->site_count)
             view->spaces[i].refusals = view->spaces[i].refused_site = 0;
     view->changed = ledger->changed.items;

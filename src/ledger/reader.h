@@ -126,6 +126,7 @@ typedef struct fm_ledger_event {
 typedef struct fm_ledger_view {
     fm_ledger_process process;
     fm_ledger_space spaces[FM_LEDGER_SPACES];
+    uint32_t space_count;            /* those from here on are not active */
     uint32_t site_count, node_count; /* they only grow, and an index never changes meaning */
     const uint32_t *changed;         /* the sites whose `live` or `high` moved since last time */
     size_t changed_count;

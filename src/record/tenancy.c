@@ -110,7 +110,8 @@ static int gpu_space(uint32_t *out, fm_tenant *tenant, fm_recording *recording, 
 
 static int open_slots(fm_books *books, fm_tenant *tenant, fm_recording *recording)
 {
-    for (uint32_t slot = 0; slot < FM_LEDGER_SPACES; slot++) {
+    uint32_t count = FM_MAX(tenant->view->space_count, (uint32_t)FM_LEDGER_FIRST_GPU);
+    for (uint32_t slot = 0; slot < count; slot++) {
         const fm_ledger_space *space = &tenant->view->spaces[slot];
         fm_slot *state = &tenant->slots[slot];
         bool gpu = slot >= FM_LEDGER_FIRST_GPU;
