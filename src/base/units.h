@@ -20,6 +20,10 @@
 #define FM_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define FM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+/* For what runs on every tick. A thread that has just woken pays for each page of code that it
+ * touches, and the linker puts these functions side by side. */
+#define FM_HOT __attribute__((hot))
+
 static inline bool fm_known(int64_t value)
 {
     return value >= 0;

@@ -70,7 +70,7 @@ int fm_pseudo_read(fm_buf *out, int *kept, const char *format, ...)
     return rc;
 }
 
-int64_t fm_pseudo_number(const char *text)
+FM_HOT int64_t fm_pseudo_number(const char *text)
 {
     if (!text || *text < '0' || *text > '9')
         return FM_UNKNOWN;

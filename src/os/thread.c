@@ -1,5 +1,7 @@
 #include "os/thread.h"
 
+#include <limits.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -50,12 +52,12 @@ void fm_monitor_init(fm_monitor *monitor)
     pthread_mutex_init(&monitor->mutex, NULL);
 }
 
-void fm_monitor_lock(fm_monitor *monitor)
+FM_HOT void fm_monitor_lock(fm_monitor *monitor)
 {
     pthread_mutex_lock(&monitor->mutex);
 }
 
-void fm_monitor_unlock(fm_monitor *monitor)
+FM_HOT void fm_monitor_unlock(fm_monitor *monitor)
 {
     pthread_mutex_unlock(&monitor->mutex);
 }
@@ -77,4 +79,22 @@ void fm_monitor_free(fm_monitor *monitor)
 {
     pthread_cond_destroy(&monitor->changed);
     pthread_mutex_destroy(&monitor->mutex);
+}
+
+FM_HOT bool fm_latch_wait(fm_latch *latch, int64_t deadline)
+{
+    struct timespec until = fm_clock_timespec(deadline);
+    while (!*latch) {
+        syscall(SYS_futex, latch, FUTEX_WAIT_BITSET_PRIVATE, 0, &until, NULL,
+                FUTEX_BITSET_MATCH_ANY);
+        if (fm_clock_steady() >= deadline)
+            break;
+    }
+    return *latch;
+}
+
+void fm_latch_raise(fm_latch *latch)
+{
+    *latch = 1;
+    syscall(SYS_futex, latch, FUTEX_WAKE_PRIVATE, INT_MAX);
 }

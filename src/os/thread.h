@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -32,3 +33,11 @@ bool fm_monitor_wait(fm_monitor *monitor, int64_t deadline);
 /* Wakes every waiter. */
 void fm_monitor_wake(fm_monitor *monitor);
 void fm_monitor_free(fm_monitor *monitor);
+
+/* A flag that is raised once, for good. A zeroed one is down. A wait on it costs one system call,
+ * where a monitor's costs two. */
+typedef atomic_uint fm_latch;
+
+/* True once it is raised; false once fm_clock_steady() has reached `deadline`. */
+bool fm_latch_wait(fm_latch *latch, int64_t deadline);
+void fm_latch_raise(fm_latch *latch);

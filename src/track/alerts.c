@@ -40,8 +40,8 @@ static bool has_grown(fm_growth *growth, int64_t allocated, double threshold)
     return began;
 }
 
-size_t fm_alerts_judge(fm_alert out[FM_ALERTS_MAX], fm_alerts *alerts,
-                       const fm_thresholds *thresholds, const fm_alert_input *input)
+FM_HOT size_t fm_alerts_judge(fm_alert out[FM_ALERTS_MAX], fm_alerts *alerts,
+                              const fm_thresholds *thresholds, const fm_alert_input *input)
 {
     size_t count = 0;
     int64_t load = FM_MAX(fm_reading_load(&input->now), input->high);

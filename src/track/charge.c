@@ -32,7 +32,7 @@ static fm_charge_figures of_gpu(fm_charge_source *source, const fm_survey_view *
                                fm_known(gpu->used) && gpu->basis == FM_SURVEY_WHOLE_DEVICE};
 }
 
-fm_charge_figures fm_charge_read(fm_charge_source *source, int64_t pool, bool afresh)
+FM_HOT fm_charge_figures fm_charge_read(fm_charge_source *source, int64_t pool, bool afresh)
 {
     if (source->place.space == FM_TRACK_ELSEWHERE)
         return FM_NO_CHARGE;
@@ -76,7 +76,7 @@ void fm_charge_free(fm_charge_source *source)
     source->found = false;
 }
 
-void fm_charge_apply(fm_reading *reading, const fm_charge_figures *figures)
+FM_HOT void fm_charge_apply(fm_reading *reading, const fm_charge_figures *figures)
 {
     /* The driver is asked less often than the allocator, and charges at least what that holds. */
     if (fm_known(figures->used))

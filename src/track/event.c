@@ -25,7 +25,7 @@ fm_track_note *fm_track_note_new(const char *text, const char *label, const char
     return note;
 }
 
-fm_track_note *fm_track_note_keep(fm_track_note *note)
+FM_HOT fm_track_note *fm_track_note_keep(fm_track_note *note)
 {
     if (note)
         atomic_fetch_add_explicit(&note->references, 1, memory_order_relaxed);
@@ -60,13 +60,13 @@ const char *fm_track_event_type(const fm_track_event *event)
     return event->kind > FM_TRACK_CRITICAL ? "warning" : types[event->kind];
 }
 
-bool fm_track_event_is_alert(const fm_track_event *event)
+FM_HOT bool fm_track_event_is_alert(const fm_track_event *event)
 {
     return event->kind >= FM_TRACK_CRITICAL ||
            (event->kind == FM_TRACK_NOTED && strcmp(event->note->label, "error") == 0);
 }
 
-fm_track_event fm_track_event_keep(const fm_track_event *event)
+FM_HOT fm_track_event fm_track_event_keep(const fm_track_event *event)
 {
     fm_track_note_keep(event->note);
     fm_track_note_keep(event->health);
@@ -110,7 +110,7 @@ static void grow(fm_ring *ring)
     ring->capacity = capacity;
 }
 
-void fm_ring_add(fm_ring *ring, const fm_track_event *event)
+FM_HOT void fm_ring_add(fm_ring *ring, const fm_track_event *event)
 {
     ring->added++;
     if (ring->count == ring->capacity && ring->capacity < ring->limit)

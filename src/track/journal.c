@@ -68,7 +68,7 @@ static fm_track_event event_now(fm_journal *journal, fm_track_kind kind)
                             .health = quiet ? NULL : journal->health.note};
 }
 
-static void add(fm_journal *journal, const fm_track_event *event)
+FM_HOT static void add(fm_journal *journal, const fm_track_event *event)
 {
     fm_track_totals *totals = &journal->totals;
     totals->peak = FM_MAX(totals->peak, event->reading.allocated);
@@ -86,7 +86,7 @@ static void add(fm_journal *journal, const fm_track_event *event)
     journal->unsent[journal->unsent_count++] = fm_track_event_keep(event);
 }
 
-void fm_journal_send(fm_journal *journal, int64_t next_call)
+FM_HOT void fm_journal_send(fm_journal *journal, int64_t next_call)
 {
     size_t count = journal->unsent_count;
     if (!count || ((int64_t)count < journal->slack.events && next_call < journal->slack.until))
@@ -102,7 +102,7 @@ void fm_journal_send(fm_journal *journal, int64_t next_call)
     journal->slack = fm_sink_slack_now(journal->sink);
 }
 
-void fm_journal_observe(fm_journal *journal, const fm_reading *now, const fm_reading *high)
+FM_HOT void fm_journal_observe(fm_journal *journal, const fm_reading *now, const fm_reading *high)
 {
     journal->last = *now;
     journal->high = FM_MAX(journal->high, FM_MAX(now->allocated, high->allocated));
@@ -129,7 +129,7 @@ void fm_journal_health(fm_journal *journal, fm_health_status status, const char 
     }
 }
 
-void fm_journal_mark(fm_journal *journal, fm_track_kind kind, fm_track_note *note)
+FM_HOT void fm_journal_mark(fm_journal *journal, fm_track_kind kind, fm_track_note *note)
 {
     fm_track_event event = event_now(journal, kind);
     event.note = note;
@@ -147,7 +147,7 @@ static void add_change(fm_journal *journal, fm_track_kind kind, int64_t change)
     add(journal, &event);
 }
 
-static void add_changes(fm_journal *journal, int64_t change)
+FM_HOT static void add_changes(fm_journal *journal, int64_t change)
 {
     fm_track_totals *totals = &journal->totals;
     if (journal->last.allocated > journal->announced) {
@@ -165,7 +165,7 @@ static void add_changes(fm_journal *journal, int64_t change)
     }
 }
 
-static void add_alerts(fm_journal *journal, int64_t change)
+FM_HOT static void add_alerts(fm_journal *journal, int64_t change)
 {
     fm_alert_input input = {
         .now = journal->last,
@@ -189,7 +189,7 @@ static void add_alerts(fm_journal *journal, int64_t change)
         journal->totals.over_limit_ns = fm_clock_wall();
 }
 
-void fm_journal_tick(fm_journal *journal)
+FM_HOT void fm_journal_tick(fm_journal *journal)
 {
     if (journal->health.status == FM_UNHEALTHY)
         return;

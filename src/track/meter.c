@@ -1,8 +1,8 @@
 #include "track/meter.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -26,26 +26,42 @@ typedef struct resident {
 
 /* The high-water mark if it has risen, else FM_UNKNOWN. Its file costs several times what statm
  * does, and it cannot rise without page faults. */
-static int64_t risen_high(resident *meter, bool tick)
+FM_HOT static int64_t risen_high(resident *meter, bool tick)
 {
     struct rusage usage = {0};
-    getrusage(tick ? RUSAGE_SELF : RUSAGE_THREAD, &usage);
+    /* ru_maxrss is the same mark, unless a larger program ran here before an exec. Only then is it
+     * worth summing the faults of every thread. */
+    bool same =
+        fm_known(meter->high_water) && llabs(meter->max_rss * FM_KIB - meter->high_water) < NOISE;
+    getrusage(tick && !same ? RUSAGE_SELF : RUSAGE_THREAD, &usage);
     long activity = usage.ru_maxrss + usage.ru_minflt + usage.ru_majflt;
     if (activity == meter->activity[tick])
         return FM_UNKNOWN;
     meter->activity[tick] = activity;
     int64_t before = meter->high_water;
-    /* ru_maxrss is the same mark, unless a larger program ran here before an exec. */
     bool still = usage.ru_maxrss == meter->max_rss;
     meter->max_rss = usage.ru_maxrss;
-    if (still && fm_known(before) && llabs(usage.ru_maxrss * FM_KIB - before) < NOISE)
+    if (still && same)
         return FM_UNKNOWN;
     if (fm_pseudo_read(&meter->text, &meter->status, "/proc/self/status") == 0)
         meter->high_water = fm_pseudo_field(&meter->text, "VmHWM");
     return fm_known(before) && meter->high_water > before ? meter->high_water : FM_UNKNOWN;
 }
 
-static int read_resident(fm_reading *now, fm_reading *high, void *self, bool tick)
+/* From the open file, touching as little code and memory as may be. */
+FM_HOT static int64_t resident_pages(const resident *meter)
+{
+    char text[48];
+    long size = syscall(SYS_pread64, meter->statm, text, sizeof text - 1, 0L), at = 0;
+    if (size <= 0)
+        return FM_UNKNOWN;
+    text[size] = '\0';
+    while (at < size && text[at++] != ' ') {
+    }
+    return fm_pseudo_number(text + at);
+}
+
+FM_HOT static int read_resident(fm_reading *now, fm_reading *high, void *self, bool tick)
 {
     resident *meter = self;
     if (!tick && fm_clock_steady() - meter->read_at < INSTANT) {
@@ -53,11 +69,12 @@ static int read_resident(fm_reading *now, fm_reading *high, void *self, bool tic
         return 0;
     }
     int64_t highest = risen_high(meter, tick);
-    FM_TRY(fm_pseudo_read(&meter->text, &meter->statm, "/proc/self/statm"));
-    const char *gap = strchr(fm_buf_string(&meter->text), ' ');
-    int64_t pages = fm_pseudo_number(gap ? gap + 1 : NULL);
-    if (pages <= 0)
-        return fm_fail(FM_EINPUT, "/proc/self/statm has no resident size");
+    int64_t pages = resident_pages(meter);
+    if (pages <= 0) { /* this opens it, or says what is wrong */
+        FM_TRY(fm_pseudo_read(&meter->text, &meter->statm, "/proc/self/statm"));
+        if ((pages = resident_pages(meter)) <= 0)
+            return fm_fail(FM_EINPUT, "/proc/self/statm has no resident size");
+    }
     now->allocated = now->reserved = now->used = meter->size = pages * meter->page;
     meter->read_at = fm_clock_steady();
     if (highest > now->allocated + NOISE)

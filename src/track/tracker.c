@@ -20,8 +20,8 @@ struct fm_tracker {
     fm_pool strings;
     int64_t interval_ns;
 
-    fm_monitor clock; /* guards these; whoever waits for a tick waits on it */
-    bool halted, has_thread;
+    fm_latch halted; /* whoever waits for a tick waits on it */
+    atomic_bool has_thread;
     pthread_t thread;
     int64_t supply_due;
 
@@ -67,7 +67,6 @@ int fm_tracker_open(fm_tracker **out, const fm_tracker_options *options)
         .supplied_high = FM_UNKNOWN,
         .started_ns = FM_UNKNOWN,
     };
-    fm_monitor_init(&tracker->clock);
     fm_monitor_init(&tracker->state);
     int rc = options->interval_ns > 0 && options->history
                  ? fm_journal_init(&tracker->journal, &options->voice, options->history)
@@ -93,7 +92,6 @@ void fm_tracker_free(fm_tracker *tracker)
         tracker->meter.close(tracker->meter.self);
     fm_journal_free(&tracker->journal);
     fm_pool_free(&tracker->strings);
-    fm_monitor_free(&tracker->clock);
     fm_monitor_free(&tracker->state);
     free(tracker);
 }
@@ -103,7 +101,7 @@ static void lock(fm_tracker *tracker)
     fm_monitor_lock(&tracker->state);
 }
 
-static void unlock_until(fm_tracker *tracker, int64_t next_call)
+FM_HOT static void unlock_until(fm_tracker *tracker, int64_t next_call)
 {
     fm_journal_send(&tracker->journal, next_call);
     if (tracker->journal.undelivered.count)
@@ -117,7 +115,7 @@ static void unlock(fm_tracker *tracker)
 }
 
 /* Reads the meter. False if that failed, or is not to be tried yet. Call it locked. */
-static bool measure(fm_reading *now, fm_reading *high, fm_tracker *tracker, bool tick)
+FM_HOT static bool measure(fm_reading *now, fm_reading *high, fm_tracker *tracker, bool tick)
 {
     fm_journal *journal = &tracker->journal;
     const fm_reading *supplied = &tracker->supplied;
@@ -137,7 +135,7 @@ static bool measure(fm_reading *now, fm_reading *high, fm_tracker *tracker, bool
 }
 
 /* Brings the journal's reading up to date. Call it locked. */
-static void observe(fm_tracker *tracker, bool tick)
+FM_HOT static void observe(fm_tracker *tracker, bool tick)
 {
     fm_journal *journal = &tracker->journal;
     fm_reading now = FM_NO_READING, high = FM_NO_READING;
@@ -164,7 +162,7 @@ static void observe(fm_tracker *tracker, bool tick)
 }
 
 /* Asks the kernel or the driver, which may take a while, and then locks and observes. */
-static void lock_and_observe(fm_tracker *tracker, bool afresh)
+FM_HOT static void lock_and_observe(fm_tracker *tracker, bool afresh)
 {
     int64_t pool = FM_UNKNOWN;
     if (tracker->charge.place.space == FM_TRACK_GPU) {
@@ -183,7 +181,7 @@ static void lock_and_observe(fm_tracker *tracker, bool afresh)
     observe(tracker, true);
 }
 
-static void tick(fm_tracker *tracker, int64_t next_call)
+FM_HOT static void tick(fm_tracker *tracker, int64_t next_call)
 {
     lock_and_observe(tracker, false);
     if (tracker->running)
@@ -192,22 +190,17 @@ static void tick(fm_tracker *tracker, int64_t next_call)
 }
 
 /* Waits for the next step of the grid that `*due` is on. Steps that were missed are skipped. */
-static bool await_step(fm_tracker *tracker, int64_t *due, int64_t period, int64_t not_before)
+FM_HOT static bool await_step(fm_tracker *tracker, int64_t *due, int64_t period, int64_t not_before)
 {
     int64_t earliest = fm_clock_steady() - period;
     earliest = FM_MAX(earliest, not_before);
-    fm_monitor_lock(&tracker->clock);
     *due += period;
     if (*due < earliest)
         *due += (earliest - *due + period - 1) / period * period;
-    while (!tracker->halted && fm_monitor_wait(&tracker->clock, *due)) {
-    }
-    bool going = !tracker->halted;
-    fm_monitor_unlock(&tracker->clock);
-    return going;
+    return !fm_latch_wait(&tracker->halted, *due);
 }
 
-static void *sample(void *argument)
+FM_HOT static void *sample(void *argument)
 {
     fm_tracker *tracker = argument;
     int64_t interval = tracker->interval_ns;
@@ -237,13 +230,8 @@ int fm_tracker_start(fm_tracker *tracker)
 
 void fm_tracker_halt(fm_tracker *tracker)
 {
-    fm_monitor_lock(&tracker->clock);
-    bool joins = tracker->has_thread;
-    tracker->halted = true;
-    tracker->has_thread = false;
-    fm_monitor_wake(&tracker->clock);
-    fm_monitor_unlock(&tracker->clock);
-    if (joins)
+    fm_latch_raise(&tracker->halted);
+    if (atomic_exchange(&tracker->has_thread, false))
         pthread_join(tracker->thread, NULL);
 }
 
@@ -364,7 +352,7 @@ void fm_tracker_note(fm_tracker *tracker, fm_track_note *note)
         release_driver(tracker);
 }
 
-bool fm_tracker_boundary(fm_tracker *tracker, fm_track_kind kind, fm_track_note *scope)
+FM_HOT bool fm_tracker_boundary(fm_tracker *tracker, fm_track_kind kind, fm_track_note *scope)
 {
     lock(tracker);
     bool running = tracker->running;
