@@ -1,6 +1,7 @@
 """A tracker's phases, and rebuilding them from events."""
 
 import gc
+import pickle
 import random
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -98,6 +99,27 @@ def test_active_spans_agree_with_a_scan(count):
     for time in range(-1, 260):
         active = [s for s in spans if s.start_ns <= time <= s.end_ns]
         assert index.active_spans(timestamp_ns=time, session_id="s") == active
+    assert index.active_spans(timestamp_ns=1 << 70, session_id="s") == []
+    assert pickle.loads(pickle.dumps(index)).spans_for(session_id="s") == spans
+
+
+def test_boundaries_pair_up_in_any_order():
+    def boundary(kind, time, thread, scope):
+        fields = {"path": [scope], "scope_id": scope, "thread_id": thread, "sequence": time}
+        head = {"event_type": f"phase_{kind}", "timestamp_ns": time, "session_id": "s"}
+        return {**head, "metadata": {"phase_scope": fields}}
+
+    events = [
+        boundary("exit", 7, 1, "closed"),
+        boundary("exit", 4, 2, "open"),  # another thread's
+        boundary("exit", 1, 1, "stray"),
+        boundary("enter", 3, 1, "open"),
+        boundary("enter", 2, 1, "closed"),
+        {"event_type": "sample", "timestamp_ns": 9, "session_id": "s"},
+    ]
+    spans = PhaseReplayIndex.from_events(events).spans_for(session_id="s")
+    found = [(s.scope_id, s.start_ns, s.end_ns, s.synthetic_end) for s in spans]
+    assert found == [("closed", 2, 7, False), ("open", 3, 9, True)]
 
 
 def test_handles_keep_nothing_alive():

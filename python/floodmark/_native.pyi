@@ -85,6 +85,17 @@ class PhaseStay:
     def __enter__(self: _Stay) -> _Stay: ...
     def __exit__(self, kind: object, error: object, traceback: object, /) -> None: ...
 
+def spans_pair(
+    boundaries: list[tuple[int, int, int, bool]], last_ns: int, /
+) -> list[tuple[int, int, bool]]:
+    """Takes time, sequence, scope and entry; gives each entry's place, end and lack of an exit."""
+
+def spans_index(spans: list[tuple[int, int]], /) -> object:
+    """Of starts and ends, in order of the starts."""
+
+def spans_open(index: object, time_ns: int, /) -> list[int]:
+    """The places of the spans that include that time, the latest first."""
+
 # Telemetry. Events and session summaries cross as dicts.
 TELEMETRY_KEYS: list[str]
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from floodmark import _native
 from floodmark._phase_handle import PhaseHandle, PhaseProtocolError, format_phase_path
 
 __all__ = [
@@ -197,25 +197,28 @@ def attribute_active_spans(
     )
 
 
+def _pair(boundaries: list[PhaseBoundaryRecord], rank: int, last_ns: int) -> list[PhaseSpan]:
+    scopes = {(b.thread_id, b.scope_id): number for number, b in enumerate(boundaries)}
+    rows = [
+        (b.timestamp_ns, b.sequence, scopes[b.thread_id, b.scope_id], b.action == "enter")
+        for b in boundaries
+    ]
+    paired = _native.spans_pair(rows, last_ns)
+    return [_span(boundaries[at], rank, end, unclosed) for at, end, unclosed in paired]
+
+
 class _Group:
-    """One rank's spans, with a tree of their ends: a look-up costs a logarithm for each hit."""
+    """One rank's spans."""
 
     def __init__(self, spans: Iterable[PhaseSpan]) -> None:
         self.spans = sorted(spans, key=_order)
-        self._starts = [span.start_ns for span in self.spans]
-        self._ends = [[span.end_ns for span in self.spans]]
-        while len(below := self._ends[-1]) > 1:
-            self._ends.append([max(below[i : i + 2]) for i in range(0, len(below), 2)])
+        self._index = _native.spans_index([(span.start_ns, span.end_ns) for span in self.spans])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Group, (self.spans,)
 
     def active(self, time: int) -> list[PhaseSpan]:
-        begun = bisect_right(self._starts, time)
-        nodes = [0]
-        for level in reversed(range(len(self._ends))):
-            ends = self._ends[level]
-            nodes = [i for i in nodes if i << level < begun and ends[i] >= time]
-            if level:
-                nodes = [child for i in nodes for child in (2 * i, 2 * i + 1)]
-        return [self.spans[i] for i in nodes]
+        return [self.spans[at] for at in reversed(_native.spans_open(self._index, int(time)))]
 
 
 class PhaseReplayIndex:
@@ -233,17 +236,7 @@ class PhaseReplayIndex:
             ends[key] = max(ends.get(key, 0), _time_of(event) or 0)
             if boundary := parse_phase_boundary(event):
                 boundaries.setdefault(key, []).append(boundary)
-        groups = {}
-        for key, found in boundaries.items():
-            spans, entries = [], {}
-            for boundary in sorted(found, key=lambda b: (b.timestamp_ns, b.sequence)):
-                scope = boundary.thread_id, boundary.scope_id
-                if boundary.action == "enter":
-                    entries[scope] = boundary
-                elif scope in entries:
-                    spans.append(_span(entries.pop(scope), key[1], boundary.timestamp_ns, False))
-            groups[key] = spans + [_span(e, key[1], ends[key], True) for e in entries.values()]
-        return cls(groups)
+        return cls({key: _pair(found, key[1], ends[key]) for key, found in boundaries.items()})
 
     def _select(self, session_id: str, rank: int | None) -> list[_Group]:
         if rank is not None:

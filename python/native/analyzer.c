@@ -69,9 +69,9 @@ static int add_row(fm_digest *digest, fm_json_document *document, fm_buf *text, 
     long long time, rank, world_size, device;
     PyObject *metadata;
     if (!PyArg_ParseTuple(row, "zLszzLLLO&O&O&O&zO:event", &e.session_id, &time, &e.event_type,
-                          &e.host, &e.job_id, &rank, &world_size, &device, fm_py_size, &e.allocated,
-                          fm_py_size, &e.reserved, fm_py_size, &e.used, fm_py_size, &e.total,
-                          &e.context, &metadata))
+                          &e.host, &e.job_id, &rank, &world_size, &device, fm_py_to_size,
+                          &e.allocated, fm_py_to_size, &e.reserved, fm_py_to_size, &e.used,
+                          fm_py_to_size, &e.total, &e.context, &metadata))
         return -1;
     e.timestamp_ns = time;
     e.rank = rank;

@@ -4,9 +4,10 @@
 
 /* Each returns 0, or -1 with an exception set. */
 static int (*const parts[])(PyObject *module) = {
-    fm_py_add_torch,    fm_py_add_sampler, fm_py_add_phase,   fm_py_add_telemetry, fm_py_add_sink,
-    fm_py_add_analyzer, fm_py_add_tracker, fm_py_add_oom,     fm_py_add_html,      fm_py_add_plot,
-    fm_py_add_watch,    fm_py_add_gmprof,  fm_py_add_outline, fm_py_add_peaks,     NULL,
+    fm_py_add_torch,   fm_py_add_sampler,  fm_py_add_phase,   fm_py_add_telemetry,
+    fm_py_add_sink,    fm_py_add_analyzer, fm_py_add_tracker, fm_py_add_oom,
+    fm_py_add_html,    fm_py_add_plot,     fm_py_add_watch,   fm_py_add_gmprof,
+    fm_py_add_outline, fm_py_add_peaks,    fm_py_add_replay,  NULL,
 };
 
 PyObject *fm_py_raise(int rc)
@@ -29,13 +30,6 @@ int fm_py_to_size(PyObject *value, void *out)
     long long size = value == Py_None ? FM_UNKNOWN : PyLong_AsLongLong(value);
     *(int64_t *)out = size >= 0 && size <= FM_BYTES_MAX ? size : FM_UNKNOWN;
     return size != -1 || !PyErr_Occurred();
-}
-
-int fm_py_size(PyObject *value, int64_t *out)
-{
-    *out = value == Py_None ? FM_UNKNOWN : PyLong_AsLongLong(value);
-    *out = *out < 0 || *out > FM_BYTES_MAX ? FM_UNKNOWN : *out;
-    return !PyErr_Occurred();
 }
 
 PyObject *fm_py_text(const char *text)

@@ -14,14 +14,12 @@ PyObject *fm_py_known(int64_t value);
 /* A converter for "O&" to an int64_t: None, and what no size can be, are unknown. */
 int fm_py_to_size(PyObject *value, void *out);
 
-/* The reverse, as a converter for "O&". What is no size is unknown too. */
-int fm_py_size(PyObject *value, int64_t *out);
-
 /* A str, or None for NULL. Bytes that are not UTF-8 are replaced. */
 PyObject *fm_py_text(const char *text);
 
 int fm_py_add_torch(PyObject *module);
 int fm_py_add_sampler(PyObject *module);
+int fm_py_add_replay(PyObject *module);
 int fm_py_add_peaks(PyObject *module);
 int fm_py_add_phase(PyObject *module);
 

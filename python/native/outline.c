@@ -116,9 +116,10 @@ static PyObject *risks(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     fm_risk_figures it;
     int fragmented;
-    if (!PyArg_ParseTuple(arguments, "O&O&O&O&O&O&O&p", fm_py_size, &it.allocated, fm_py_size,
-                          &it.reserved, fm_py_size, &it.total, fm_py_size, &it.peak, fm_py_size,
-                          &it.stranded, fm_py_size, &it.pool, fm_py_size, &it.ooms, &fragmented))
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&O&O&O&p", fm_py_to_size, &it.allocated, fm_py_to_size,
+                          &it.reserved, fm_py_to_size, &it.total, fm_py_to_size, &it.peak,
+                          fm_py_to_size, &it.stranded, fm_py_to_size, &it.pool, fm_py_to_size,
+                          &it.ooms, &fragmented))
         return NULL;
     it.fragmented = fragmented;
     fm_risks found = fm_risks_of(&it);

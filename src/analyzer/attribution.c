@@ -130,8 +130,8 @@ static void match_markers(spike *found, const fm_collective_rules *rules)
     found->from = FM_MAX(found->from - span_of(rules->padding), member->first);
     found->to += span_of(rules->padding);
     /* A long phase counts though both its ends are far away. */
-    for (const fm_digest_span *span = NULL;
-         !found->markers && (span = fm_digest_open_span(member, time, span));)
+    for (const fm_span_row *span = NULL;
+         !found->markers && (span = fm_span_rows_open(&member->spans, time, span));)
         found->markers = span->collective;
 }
 

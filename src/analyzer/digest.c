@@ -100,7 +100,7 @@ static int add_boundary(fm_digest *digest, fm_digest_member *member, int64_t tim
 {
     const fm_json_value *path = fm_json_member(scope, "path");
     const fm_json_value *id = fm_json_member(scope, "scope_id");
-    fm_digest_span span = {.start = time, .end = FM_UNKNOWN, .entry = entry};
+    fm_span_row span = {.start = time, .end = FM_UNKNOWN, .entry = entry};
     if (!fm_json_has(path, FM_JSON_ARRAY) || path->span < 2 || !fm_json_has(id, FM_JSON_STRING) ||
         !fm_json_to_integer(&span.thread, fm_json_member(scope, "thread_id")))
         return 0;
@@ -198,17 +198,6 @@ size_t fm_digest_search(const void *items, size_t count, size_t size, int64_t ti
     return low;
 }
 
-const fm_digest_span *fm_digest_open_span(const fm_digest_member *member, int64_t time,
-                                          const fm_digest_span *after)
-{
-    const fm_digest_span *spans = member->spans.items;
-    size_t before = after ? (size_t)(after - spans) : FM_DIGEST_SEARCH(&member->spans, time + 1);
-    uint32_t index = before ? (uint32_t)before - 1 : FM_NONE;
-    while (index != FM_NONE && spans[index].end < time)
-        index = spans[index].outlaster;
-    return index == FM_NONE ? NULL : &spans[index];
-}
-
 void fm_digest_moment(fm_json *json, const fm_digest_member *member, int64_t time)
 {
     fm_json_object(json, "moment");
@@ -221,7 +210,7 @@ void fm_digest_moment(fm_json *json, const fm_digest_member *member, int64_t tim
         fm_json_text(json, "origin_phase_scope_id", member->origins.items[at].scope_id);
     }
     fm_json_array(json, "spans");
-    for (const fm_digest_span *span = NULL; (span = fm_digest_open_span(member, time, span));) {
+    for (const fm_span_row *span = NULL; (span = fm_span_rows_open(&member->spans, time, span));) {
         fm_json_object(json, NULL);
         fm_json_integer(json, "thread_id", span->thread);
         fm_json_text(json, "thread_name", span->thread_name ? span->thread_name : "");

@@ -2,6 +2,7 @@
  * model's merged series would not do. */
 #pragma once
 
+#include "analyzer/spans.h"
 #include "formats/json_writer.h"
 #include "formats/telemetry_stream.h"
 
@@ -15,15 +16,6 @@ typedef struct fm_digest_device {
     int64_t most_allocated; /* in any row, so with the peaks between samples */
     FM_VEC(fm_digest_sample) samples;
 } fm_digest_device;
-
-typedef struct fm_digest_span {
-    int64_t start, end, sequence, thread;
-    const char *path; /* a JSON array */
-    const char *thread_name, *scope_id;
-    uint32_t outlaster; /* the nearest earlier span that ends later, or FM_NONE */
-    bool entry;         /* until fm_digest_finish(), each is just one boundary, at `start` */
-    bool collective;
-} fm_digest_span;
 
 /* Where a sample's metadata says that it came from. */
 typedef struct fm_digest_origin {
@@ -39,7 +31,7 @@ typedef struct fm_digest_member {
     int64_t skew, doubt; /* as in fm_alignment */
     bool in_job;
     FM_VEC(fm_digest_device) devices;
-    FM_VEC(fm_digest_span) spans;
+    fm_span_rows spans;
     FM_VEC(int64_t) markers; /* when an event named a collective */
     FM_VEC(fm_digest_origin) origins;
 } fm_digest_member;
@@ -74,10 +66,6 @@ void fm_digest_free(fm_digest *digest);
 size_t fm_digest_search(const void *items, size_t count, size_t size, int64_t time);
 #define FM_DIGEST_SEARCH(vec, time)                                                                \
     fm_digest_search((vec)->items, (vec)->count, sizeof *(vec)->items, time)
-
-/* The next span open at `time`, going back from `after`; NULL starts, and ends, the walk. */
-const fm_digest_span *fm_digest_open_span(const fm_digest_member *member, int64_t time,
-                                          const fm_digest_span *after);
 
 /* Writes "moment": the session, rank, hints and open spans from which a phase is resolved. */
 void fm_digest_moment(fm_json *json, const fm_digest_member *member, int64_t time);

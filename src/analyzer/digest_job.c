@@ -19,14 +19,6 @@ static int by_time(const void *left, const void *right)
     return order(*(const int64_t *)left, *(const int64_t *)right);
 }
 
-static int by_boundary(const void *left, const void *right)
-{
-    const fm_digest_span *a = left, *b = right;
-    if (a->start != b->start)
-        return order(a->start, b->start);
-    return a->sequence != b->sequence ? order(a->sequence, b->sequence) : b->entry - a->entry;
-}
-
 static int by_rank(const void *left, const void *right)
 {
     const fm_digest_member *a = left, *b = right;
@@ -71,38 +63,6 @@ int fm_digest_select(fm_digest *digest, const char *session_id, bool join)
     return 0;
 }
 
-static int pair_boundaries(fm_digest_member *member)
-{
-    fm_map open = {0};
-    fm_digest_span *spans = member->spans.items;
-    uint32_t count = 0;
-    int rc = 0;
-    FM_SORT(&member->spans, by_boundary);
-    for (size_t i = 0; i < member->spans.count && rc == 0; i++) {
-        uint64_t parts[] = {(uint64_t)spans[i].thread, (uintptr_t)spans[i].scope_id};
-        uint64_t key = fm_map_hash(parts, sizeof parts, 0);
-        uint32_t entry = fm_map_get(&open, key);
-        if (spans[i].entry) {
-            spans[count] = spans[i];
-            rc = fm_map_put(&open, key, count++);
-        } else if (entry != FM_NONE) {
-            spans[entry].end = spans[i].start;
-            spans[entry].entry = false;
-            fm_map_remove(&open, key);
-        }
-    }
-    fm_map_free(&open);
-    member->spans.count = count;
-    for (uint32_t i = 0; i < count; i++) {
-        spans[i].end = spans[i].entry ? member->last : spans[i].end;
-        uint32_t other = i ? i - 1 : FM_NONE;
-        while (other != FM_NONE && spans[other].end <= spans[i].end)
-            other = spans[other].outlaster;
-        spans[i].outlaster = other;
-    }
-    return rc;
-}
-
 static int put_in_order(fm_digest_member *member)
 {
     FM_EACH (device, &member->devices) {
@@ -114,7 +74,7 @@ static int put_in_order(fm_digest_member *member)
     }
     FM_SORT(&member->markers, by_time);
     FM_SORT(&member->origins, by_time);
-    return pair_boundaries(member);
+    return fm_span_rows_pair(&member->spans, member->last);
 }
 
 /* Counts samples by a key, to find the commonest. */
