@@ -114,6 +114,14 @@ def test_a_restarted_rank_is_one_rank(tmp_path):
     assert [(entry["rank"], entry["restarts"]) for entry in run.report["ranks"]] == [(0, 1), (1, 1)]
 
 
+def test_a_lone_rank_goes_unnamed(tmp_path):
+    job = "import time; time.sleep(0.3); len(b'x' * (200 << 20)); time.sleep(0.5)"
+    run = Recording(tmp_path, sys.executable, "-c", job, env={"RANK": "0", "WORLD_SIZE": "1"})
+    assert [finding["rank"] for finding in run.findings("spike")] == [0]
+    assert "spike" in run.done.stderr
+    assert "Rank 0" not in run.done.stderr
+
+
 def test_a_stray_context_and_a_collective_on_the_simulator(tmp_path):
     script = write_script(
         tmp_path,
@@ -138,7 +146,7 @@ def test_a_stray_context_and_a_collective_on_the_simulator(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         torchrun += ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
-    prefix = (GPUSIM, "--gpus", "2", "--")
+    prefix = (GPUSIM, "--gpus", "2", "--memory", "4GiB", "--")
     env = {"GLOO_SOCKET_IFNAME": "lo"}
     run = Recording(tmp_path, *torchrun, script, prefix=prefix, script=script, env=env)
     assert run.done.returncode == 0, run.done.stderr
@@ -148,3 +156,6 @@ def test_a_stray_context_and_a_collective_on_the_simulator(tmp_path):
     (collective,) = run.findings("collective")
     assert (collective["bytes"], collective["evidence"]["ranks_together"]) == (500 * MIB, 2)
     assert run.findings("first_rank") == []
+    assert [finding["rank"] for finding in run.findings("hidden_memory")] == [0, 1]
+    assert run.done.stderr.count("hidden memory") == 1
+    assert "Rank 0, and 1 more alike" in run.done.stderr

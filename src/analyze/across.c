@@ -1,5 +1,7 @@
 #include "analyze/across.h"
 
+#include "analyze/context.h"
+
 int64_t fm_across_offset(const fm_across *across, const fm_rank *rank)
 {
     return fm_alignment_of(across->clocks, across->job, rank->session)->offset;
@@ -51,13 +53,43 @@ static int explain(const fm_across *across)
                            fm_duration_label(skew).text);
 }
 
+static uint64_t key_of(const fm_session *session, uint32_t space)
+{
+    return fm_map_hash(&space, sizeof space, (uintptr_t)session);
+}
+
+/* What is said of a space that only one rank works in is said of that rank. */
+static int name_ranks(fm_findings *findings, const fm_ranks *ranks)
+{
+    const uint32_t several = FM_NONE - 1;
+    fm_map owners = {0};
+    int rc = 0;
+    FM_EACH (rank, &ranks->list) {
+        uint32_t spaces[] = {rank->space, fm_space_of_kind(rank->session, FM_SPACE_HOST)};
+        for (int i = 0; i < 1 + (spaces[0] != spaces[1]) && rc == 0; i++) {
+            uint64_t key = key_of(rank->session, spaces[i]);
+            bool first = fm_map_get(&owners, key) == FM_NONE;
+            rc = fm_map_put(&owners, key, first ? (uint32_t)rank->rank : several);
+        }
+    }
+    FM_EACH (finding, &findings->list) {
+        uint32_t owner = fm_map_get(&owners, key_of(finding->session, finding->space));
+        if (!fm_known(finding->rank) && finding->space != FM_NONE && owner < several)
+            finding->rank = (int)owner;
+    }
+    fm_map_free(&owners);
+    return rc;
+}
+
 int fm_analyze_across(fm_findings *findings, const fm_job *job)
 {
     fm_across across = {.job = job,
                         .clocks = calloc(job->sessions.count + 1, sizeof(fm_alignment))};
     int rc = across.clocks ? fm_ranks_gather(&across.ranks, job) : fm_fail_memory();
+    findings->ranked = across.ranks.world_size > 1;
     if (rc == 0 && across.ranks.list.count) {
         rc = fm_clocks_align(across.clocks, job);
+        rc = rc < 0 || !findings->ranked ? rc : name_ranks(findings, &across.ranks);
         rc = rc < 0 ? rc : explain(&across);
         rc = rc < 0 ? rc : fm_find_first_rank(findings, &across);
         rc = rc < 0 ? rc : fm_find_collective(findings, &across);

@@ -7,6 +7,7 @@
 
 #include "analyze/across.h"
 #include "analyze/stats.h"
+#include "analyze/together.h"
 #include "model/phases.h"
 
 #define LEAST_SPIKE (64 * FM_MIB)
@@ -22,10 +23,18 @@ typedef struct spike {
 
 typedef struct history {
     const fm_rank *rank;
-    int64_t offset, window;
+    int64_t window;
     spike spikes[MOST_SPIKES]; /* the largest */
     size_t count;
 } history;
+
+typedef struct sighting {
+    fm_occasion at;
+    const history *owner;
+    const spike *found;
+} sighting;
+
+typedef FM_VEC(sighting) sightings;
 
 typedef struct scratch {
     fm_point used[BUCKETS], pool[BUCKETS];
@@ -120,22 +129,10 @@ static uint32_t collective_phase(const history *owner, const spike *found)
     return FM_NONE;
 }
 
-static size_t companions(const history *all, size_t count, const history *owner, const spike *found)
+static int report(fm_findings *findings, const sighting *seen, size_t ranks)
 {
-    size_t together = 0;
-    for (const history *other = all; other < all + count; other++) {
-        bool overlaps = false;
-        int64_t shift = other->offset - owner->offset;
-        for (size_t i = 0; other != owner && i < other->count; i++)
-            overlaps |= llabs(other->spikes[i].from + shift - found->from) <= owner->window;
-        together += overlaps;
-    }
-    return together;
-}
-
-static int report(fm_findings *findings, const history *owner, const spike *found, size_t together,
-                  size_t ranks)
-{
+    const history *owner = seen->owner;
+    const spike *found = seen->found;
     const fm_session *session = owner->rank->session;
     const fm_space *space = &session->spaces.items[owner->rank->space];
     fm_finding finding = fm_finding_blank("collective", "collective", session, owner->rank->space);
@@ -145,21 +142,20 @@ static int report(fm_findings *findings, const history *owner, const spike *foun
     finding.time = finding.from = found->from;
     finding.to = found->to;
     finding.bytes = found->bytes;
-    fm_finding_cite(&finding, "ranks_together", (int64_t)together + 1);
+    fm_finding_cite(&finding, "ranks_together", seen->at.ranks);
 
     fm_buf message = {0};
     uint32_t phase = collective_phase(owner, found);
     if (phase != FM_NONE) {
         fm_phase_path(&message, session, phase);
-
         int rc = fm_pool_keep(&finding.phase, &findings->pool, fm_buf_string(&message));
         fm_buf_free(&message);
         FM_TRY(rc);
     }
     fm_buf_printf(&message, "Memory outside the allocator jumped by %s on %s",
                   fm_bytes_label(found->bytes).text, space->name);
-    if (together)
-        fm_buf_printf(&message, ", on %zu of %zu ranks at once", together + 1, ranks);
+    if (seen->at.ranks > 1)
+        fm_buf_printf(&message, ", on %zu of %zu ranks at once", (size_t)seen->at.ranks, ranks);
     fm_buf_text(&message, phase != FM_NONE ? ": the collective's buffers."
                                            : ": probably a collective's buffers.");
     finding.advice = "Leave that much free, or send less at once (smaller buckets, NCCL_BUFFSIZE).";
@@ -167,25 +163,21 @@ static int report(fm_findings *findings, const history *owner, const spike *foun
 }
 
 /* Reports the job's largest spike that is tied to a collective. */
-static int judge(fm_findings *findings, const history *all, size_t count)
+static int judge(fm_findings *findings, sightings *all, size_t ranks)
 {
-    const history *owner = NULL;
-    const spike *best = NULL;
-    size_t best_together = 0;
-    for (const history *each = all; each < all + count; each++) {
-        for (const spike *found = each->spikes; found < each->spikes + each->count; found++) {
-            if (best && found->bytes <= best->bytes)
-                continue;
-            size_t together = companions(all, count, each, found);
-            if ((together && 2 * together >= count - 1) ||
-                collective_phase(each, found) != FM_NONE) {
-                owner = each;
-                best = found;
-                best_together = together;
-            }
-        }
+    int64_t window = 0;
+    FM_EACH (seen, all)
+        window = FM_MAX(window, seen->owner->window);
+    FM_TRY(fm_count_together(all->items, all->count, sizeof *all->items, ranks, window));
+    const sighting *best = NULL;
+    FM_EACH (seen, all) {
+        size_t others = (size_t)seen->at.ranks - 1;
+        if ((!best || seen->found->bytes > best->found->bytes) &&
+            ((others && 2 * others >= ranks - 1) ||
+             collective_phase(seen->owner, seen->found) != FM_NONE))
+            best = seen;
     }
-    return best ? report(findings, owner, best, best_together, count) : 0;
+    return best ? report(findings, best, ranks) : 0;
 }
 
 int fm_find_collective(fm_findings *findings, const fm_across *across)
@@ -193,13 +185,18 @@ int fm_find_collective(fm_findings *findings, const fm_across *across)
     size_t count = across->ranks.list.count;
     history *all = calloc(count + 1, sizeof *all);
     scratch *work = malloc(sizeof *work);
+    sightings seen = {0};
     int rc = all && work ? 0 : fm_fail_memory();
     for (size_t i = 0; i < count && rc == 0; i++) {
         all[i].rank = &across->ranks.list.items[i];
-        all[i].offset = fm_across_offset(across, all[i].rank);
         find_spikes(&all[i], work);
+        int64_t offset = all[i].count ? fm_across_offset(across, all[i].rank) : 0;
+        for (const spike *found = all[i].spikes; found < all[i].spikes + all[i].count && rc == 0;
+             found++)
+            rc = FM_PUSH(&seen, (sighting){{found->from + offset, i, 0}, &all[i], found});
     }
-    rc = rc < 0 ? rc : judge(findings, all, count);
+    rc = rc < 0 ? rc : judge(findings, &seen, count);
+    FM_RELEASE(&seen);
     free(all);
     free(work);
     return rc;

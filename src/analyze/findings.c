@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyze/across.h"
+#include "analyze/repeats.h"
 #include "analyze/when.h"
 #include "base/text.h"
 #include "model/phases.h"
@@ -14,6 +15,40 @@ static int (*const analyses[])(fm_findings *, const fm_session *) = {
     fm_find_spike,  fm_find_near_limit,    fm_find_hidden_memory,
 };
 
+static uint64_t subject_of(const char *kind, const fm_session *session, uint32_t space)
+{
+    uint64_t parts[] = {(uintptr_t)session, space};
+    return fm_map_hash(kind, strlen(kind), fm_map_hash(parts, sizeof parts, 0));
+}
+
+static int add_to_index(fm_findings *findings, size_t index)
+{
+    const fm_finding *finding = &findings->list.items[index];
+    const fm_finding *earlier =
+        fm_findings_about(findings, finding->kind, finding->session, finding->space);
+    if (earlier && earlier->severity >= finding->severity)
+        return 0;
+    return fm_map_put(&findings->gravest,
+                      subject_of(finding->kind, finding->session, finding->space), (uint32_t)index);
+}
+
+static int put_gravest_first(fm_findings *findings)
+{
+    FM_VEC(fm_finding) sorted = {0};
+    FM_TRY(FM_RESERVE(&sorted, findings->list.count + 1));
+    for (int severity = FM_CRITICAL; severity >= FM_INFO; severity--)
+        FM_EACH (finding, &findings->list)
+            if (finding->severity == (fm_severity)severity)
+                sorted.items[sorted.count++] = *finding;
+    for (size_t i = 0; i < sorted.count; i++)
+        findings->list.items[i] = sorted.items[i];
+    FM_RELEASE(&sorted);
+    fm_map_free(&findings->gravest);
+    for (size_t i = 0; i < findings->list.count; i++)
+        FM_TRY(add_to_index(findings, i));
+    return 0;
+}
+
 int fm_analyze(fm_findings *out, const fm_job *job)
 {
     for (size_t i = 0; i < FM_COUNT(analyses); i++) {
@@ -24,12 +59,15 @@ int fm_analyze(fm_findings *out, const fm_job *job)
                 FM_TRY(fm_session_note(*session, false, "Too short to judge whether it leaks."));
         }
     }
-    return fm_analyze_across(out, job);
+    FM_TRY(fm_analyze_across(out, job));
+    FM_TRY(put_gravest_first(out));
+    return fm_mark_repeats(out);
 }
 
 void fm_findings_free(fm_findings *findings)
 {
     FM_RELEASE(&findings->list);
+    fm_map_free(&findings->gravest);
     fm_pool_free(&findings->pool);
 }
 
@@ -79,11 +117,8 @@ static int name_phase(fm_findings *findings, fm_finding *finding)
 const fm_finding *fm_findings_about(const fm_findings *findings, const char *kind,
                                     const fm_session *session, uint32_t space)
 {
-    FM_EACH (finding, &findings->list)
-        if (finding->session == session && finding->space == space &&
-            strcmp(finding->kind, kind) == 0)
-            return finding;
-    return NULL;
+    uint32_t index = fm_map_get(&findings->gravest, subject_of(kind, session, space));
+    return index == FM_NONE ? NULL : &findings->list.items[index];
 }
 
 int fm_findings_add(fm_findings *findings, fm_finding finding, fm_buf *message)
@@ -96,12 +131,7 @@ int fm_findings_add(fm_findings *findings, fm_finding finding, fm_buf *message)
     FM_TRY(fm_pool_keep(&finding.advice, &findings->pool, finding.advice));
     FM_TRY(name_phase(findings, &finding));
     FM_TRY(FM_PUSH(&findings->list, finding));
-    fm_finding *all = findings->list.items;
-    size_t i = findings->list.count - 1;
-    for (; i > 0 && all[i - 1].severity < finding.severity; i--)
-        all[i] = all[i - 1];
-    all[i] = finding;
-    return 0;
+    return add_to_index(findings, findings->list.count - 1);
 }
 
 void fm_place_describe(fm_buf *out, const fm_frame *place)

@@ -34,12 +34,16 @@ typedef struct fm_finding {
     const char *phase, *holder; /* or NULL */
     const char *message, *advice;
     fm_evidence evidence[FM_EVIDENCE_MAX]; /* until the first without a key */
+    bool repeat;    /* an earlier one says the same of another card or host */
+    size_t repeats; /* how many later ones repeat this */
 } fm_finding;
 
 /* A zeroed one is empty. It must not outlive the job. */
 typedef struct fm_findings {
     FM_VEC(fm_finding) list; /* the most severe first */
     fm_pool pool;
+    fm_map gravest; /* indices, by kind, session and space */
+    bool ranked;    /* the job has several ranks, so a finding's is worth telling */
     bool too_short; /* the session in hand gave too little data to judge its growth */
 } fm_findings;
 
@@ -62,7 +66,7 @@ void fm_finding_cite(fm_finding *finding, const char *key, int64_t value);
  * it gets the one that its stretch, or else its moment, lies in. */
 int fm_findings_add(fm_findings *findings, fm_finding finding, fm_buf *message);
 
-/* The first finding of a kind about a space, or NULL. It lasts until another is added. */
+/* The gravest finding of a kind about a space, or NULL. It lasts until another is added. */
 const fm_finding *fm_findings_about(const fm_findings *findings, const char *kind,
                                     const fm_session *session, uint32_t space);
 

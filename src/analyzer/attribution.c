@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "analyze/stats.h"
+#include "analyze/together.h"
 #include "analyzer/analyses.h"
 
 /* In alphabetical order. */
@@ -20,9 +21,10 @@ enum {
 };
 
 typedef struct spike {
+    fm_occasion at;
     const fm_digest_member *member;
-    int64_t time, aligned, from, to;
-    int64_t gap, markers, ranks; /* the ranks that spike with it, its own included */
+    int64_t time, from, to; /* by the member's clock */
+    int64_t gap, markers;
     double ratio, zscore, synchrony, confidence;
     unsigned codes;
 } spike;
@@ -62,8 +64,12 @@ static int find_spikes(spikes *out, double *work, const fm_digest_member *member
         double height = gap - usual - fm_gap_doubt(device, sample);
         if (z >= rules->zscore &&
             (height >= rules->least_bytes || height / total >= rules->least_ratio))
-            FM_TRY(FM_PUSH(out, (spike){member, sample->time, sample->time - member->skew,
-                                        .gap = (int64_t)gap, .ratio = gap / total, .zscore = z}));
+            FM_TRY(FM_PUSH(out, (spike){{sample->time - member->skew, (size_t)member->rank, 0},
+                                        member,
+                                        sample->time,
+                                        .gap = (int64_t)gap,
+                                        .ratio = gap / total,
+                                        .zscore = z}));
     }
     return 0;
 }
@@ -82,12 +88,6 @@ static int gather(spikes *out, const fm_digest *digest, const fm_collective_rule
     return rc;
 }
 
-static int by_aligned(const void *left, const void *right)
-{
-    const spike *a = left, *b = right;
-    return (a->aligned > b->aligned) - (a->aligned < b->aligned);
-}
-
 static int by_interval(const void *left, const void *right)
 {
     const spike *a = left, *b = right;
@@ -95,27 +95,7 @@ static int by_interval(const void *left, const void *right)
         return a->member->rank < b->member->rank ? -1 : 1;
     if (a->from != b->from)
         return a->from < b->from ? -1 : 1;
-    return by_aligned(a, b);
-}
-
-/* Slides a window over the spikes, counting the ranks in it. */
-static int count_ranks(spikes *all, int64_t world_size, int64_t window)
-{
-    uint32_t *inside = calloc((size_t)world_size + 1, sizeof *inside);
-    if (!inside)
-        return fm_fail_memory();
-    FM_SORT(all, by_aligned);
-    const spike *low = all->items, *high = all->items;
-    int64_t ranks = 0;
-    FM_EACH (each, all) {
-        for (; high < all->items + all->count && high->aligned - window <= each->aligned; high++)
-            ranks += !inside[high->member->rank]++;
-        for (; low->aligned < each->aligned - window; low++)
-            ranks -= !--inside[low->member->rank];
-        each->ranks = ranks;
-    }
-    free(inside);
-    return 0;
+    return (a->at.time > b->at.time) - (a->at.time < b->at.time);
 }
 
 static void match_markers(spike *found, const fm_collective_rules *rules)
@@ -137,12 +117,13 @@ static void match_markers(spike *found, const fm_collective_rules *rules)
 
 static void weigh(spike *found, int64_t world_size, const fm_collective_rules *rules)
 {
-    found->synchrony = world_size > 1 ? (double)(found->ranks - 1) / (double)(world_size - 1) : 0;
+    found->synchrony =
+        world_size > 1 ? (double)(found->at.ranks - 1) / (double)(world_size - 1) : 0;
     double hundredths = 32 + 34 * found->synchrony + (found->markers ? 34 : -15) -
-                        (found->ranks == 1 ? 15 : 0) - (isnan(found->ratio) ? 5 : 0);
+                        (found->at.ranks == 1 ? 15 : 0) - (isnan(found->ratio) ? 5 : 0);
     found->confidence = fmax(hundredths / 100, 0);
     found->codes = ALWAYS | (found->markers ? MARKED : UNMARKED);
-    if (found->ranks == 1)
+    if (found->at.ranks == 1)
         found->codes |= ALONE;
     else if (found->synchrony >= rules->least_synchrony)
         found->codes |= SYNCHRONY;
@@ -154,7 +135,7 @@ static void merge(spike *into, const spike *other)
     into->to = FM_MAX(into->to, other->to);
     into->gap = FM_MAX(into->gap, other->gap);
     into->markers = FM_MAX(into->markers, other->markers);
-    into->ranks = FM_MAX(into->ranks, other->ranks);
+    into->at.ranks = FM_MAX(into->at.ranks, other->at.ranks);
     into->ratio = fmax(into->ratio, other->ratio);
     into->zscore = fmax(into->zscore, other->zscore);
     into->synchrony = fmax(into->synchrony, other->synchrony);
@@ -180,7 +161,7 @@ static void write_result(fm_json *json, const spike *found, int64_t world_size)
     fm_json_array_end(json);
     fm_json_object(json, "evidence");
     fm_json_integer(json, "marker_hits", found->markers);
-    fm_json_integer(json, "synchronized_ranks", found->ranks);
+    fm_json_integer(json, "synchronized_ranks", found->at.ranks);
     fm_json_integer(json, "expected_world_size", world_size);
     fm_json_real(json, "synchrony_ratio", found->synchrony);
     fm_json_integer(json, "peak_gap_bytes", found->gap);
@@ -214,7 +195,9 @@ int fm_analyzer_collectives(fm_json *json, const char *key, const fm_digest *dig
 {
     spikes all = {0};
     int rc = gather(&all, digest, rules);
-    rc = rc < 0 ? rc : count_ranks(&all, digest->world_size, span_of(rules->synchrony_window));
+    rc = rc < 0 ? rc
+                : fm_count_together(all.items, all.count, sizeof *all.items,
+                                    (size_t)digest->world_size, span_of(rules->synchrony_window));
     fm_json_array(json, key);
     if (rc == 0)
         write_results(json, &all, digest->world_size, rules);

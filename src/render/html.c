@@ -95,7 +95,7 @@ static void put_session(fm_json *json, fm_html_run run, const fm_session *sessio
     fm_json_object_end(json);
 }
 
-static void put_finding(fm_json *json, const fm_job *job, const fm_finding *finding)
+static void put_finding(fm_json *json, const fm_job *job, const fm_finding *finding, bool ranked)
 {
     fm_json_object(json, NULL);
     fm_json_text(json, "kind", finding->kind);
@@ -103,7 +103,7 @@ static void put_finding(fm_json *json, const fm_job *job, const fm_finding *find
     fm_json_text(json, "severity", fm_severity_name(finding->severity));
     fm_json_known(json, "session", fm_html_session_index(job, finding->session));
     fm_json_known(json, "space", fm_html_index(finding->space));
-    fm_json_known(json, "rank", finding->rank);
+    fm_json_known(json, "rank", ranked ? finding->rank : FM_UNKNOWN);
     fm_json_known(json, "time", finding->time);
     fm_json_known(json, "from", finding->from);
     fm_json_known(json, "to", finding->to);
@@ -152,7 +152,7 @@ static void put_run(fm_json *json, fm_html_run run)
     fm_json_known(json, "findingCount", (int64_t)run.findings->list.count);
     fm_json_array(json, "findings");
     for (size_t i = 0; i < FM_MIN(run.findings->list.count, FINDINGS); i++)
-        put_finding(json, run.job, &run.findings->list.items[i]);
+        put_finding(json, run.job, &run.findings->list.items[i], run.findings->ranked);
     fm_json_array_end(json);
     put_remarks(json, run.job);
     fm_html_put_ranks(json, run.job);

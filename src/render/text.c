@@ -182,17 +182,22 @@ static void put_findings(fm_screen *screen, const fm_job *job, const fm_findings
                          bool all)
 {
     static const fm_ink inks[] = {FM_BOLD, FM_YELLOW, FM_RED};
-    size_t count = all ? findings->list.count : FM_MIN(findings->list.count, MOST_FINDINGS);
-    if (count)
+    size_t count = 0;
+    const char *advice = NULL;
+    if (findings->list.count)
         fm_screen_newline(screen);
-    for (size_t i = 0; i < count; i++) {
-        const fm_finding *finding = &findings->list.items[i];
+    FM_EACH (finding, &findings->list) {
+        if (!all && (finding->repeat || ++count > MOST_FINDINGS))
+            continue;
         fm_screen_put(screen, inks[finding->severity], "%s", finding->title);
         fm_screen_pad(screen, FM_MAX(TITLE_WIDTH, screen->column + 1));
         fm_label tag = tag_of(finding->session, job);
         if (tag.text[0])
             fm_screen_put(screen, FM_PLAIN, "%s: ", tag.text);
-        if (fm_known(finding->rank))
+        if (finding->repeats && !all)
+            fm_screen_put(screen, FM_PLAIN, "Rank %d, and %zu more alike: ", finding->rank,
+                          finding->repeats);
+        else if (findings->ranked && fm_known(finding->rank))
             fm_screen_put(screen, FM_PLAIN, "Rank %d: ", finding->rank);
         if (finding->phase) {
             fm_screen_put(screen, FM_PLAIN, "In ");
@@ -202,13 +207,15 @@ static void put_findings(fm_screen *screen, const fm_job *job, const fm_findings
         fm_screen_wrap(screen, FM_PLAIN, TITLE_WIDTH, finding->message);
         fm_screen_newline(screen);
         /* The same advice for each of eight cards would fill the screen. */
-        if (!finding->advice || (i && finding[-1].advice == finding->advice))
+        bool said = finding->advice == advice;
+        advice = finding->advice;
+        if (!advice || said)
             continue;
         fm_screen_pad(screen, TITLE_WIDTH);
         fm_screen_wrap(screen, FM_PLAIN, TITLE_WIDTH, finding->advice);
         fm_screen_newline(screen);
     }
-    put_more(screen, findings->list.count - count, "findings");
+    put_more(screen, count - FM_MIN(count, MOST_FINDINGS), "findings");
 }
 
 static void put_remarks(fm_screen *screen, const fm_job *job, bool all)

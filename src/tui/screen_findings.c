@@ -45,7 +45,7 @@ static void put_finding(const tui_app *app, const fm_finding *finding)
     if (finding->space != FM_NONE)
         tui_put(&pen, TUI_DIM, ", %s",
                 tui_space_name(app, (tui_space){finding->session, finding->space}).text);
-    if (fm_known(finding->rank))
+    if (app->source.report.findings.ranked && fm_known(finding->rank))
         tui_put(&pen, TUI_DIM, ", rank %d", finding->rank);
     if (fm_known(time))
         tui_put(&pen, TUI_DIM, ", %s %s", fm_known(finding->from) ? "from" : "at",
