@@ -99,6 +99,40 @@ def test_names_every_kind_of_plain_holder(tmp_path, version):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
+def test_names_the_variables_of_suspended_frames(tmp_path, version):
+    source = """
+        import asyncio
+        from growing import grow
+
+        class Server:
+            def __init__(self):
+                self.sessions = {}
+
+        def batches():
+            seen = []
+            while True:
+                seen.append(bytes(100_000))
+                yield
+
+        async def serve():
+            server = Server()
+            while True:
+                server.sessions[len(server.sessions)] = bytes(100_000)
+                await asyncio.sleep(0)
+
+        async def main():
+            await serve()
+
+        source, task = batches(), main()
+        grow(lambda: (next(source), task.send(None)))
+    """
+    assert holders(record_script(tmp_path, source, interpreter=python(version))).keys() == {
+        "server.sessions",
+        "seen",
+    }
+
+
+@pytest.mark.parametrize("version", VERSIONS)
 def test_the_job_cannot_tell(tmp_path, version):
     source = """
         import gc, os, signal, sys, threading, warnings, weakref

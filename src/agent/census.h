@@ -32,7 +32,8 @@ typedef enum fm_kind {
     FM_KIND_CLASS,   /* those with named parts */
     FM_KIND_FUNCTION,
     FM_KIND_CELL,
-    FM_KIND_STREAM, /* io.BytesIO */
+    FM_KIND_GENERATOR, /* or a coroutine */
+    FM_KIND_STREAM,    /* io.BytesIO */
     FM_KIND_OBJECT,
 } fm_kind;
 
@@ -83,6 +84,9 @@ fm_object *fm_census_instance_dict(fm_object *object);
 /* Sets the node's stack from the probe's record of a block, and returns its size if that is exact.
  */
 int64_t fm_census_find_block(fm_node *node, uintptr_t address);
+
+/* The name of the local variable that `part` is, if its parent is a generator's frame; or NULL. */
+fm_object *fm_census_local_name(const fm_census *census, const fm_node *part);
 
 /* The stages, in order. Until the arrays', nothing can free an object, so none is held. */
 void fm_census_from_variables(fm_census *census);

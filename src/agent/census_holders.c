@@ -31,7 +31,7 @@ static bool is_grouping(const fm_node *node, const fm_node *parent)
                node->items <= (node->kind == FM_KIND_DICT ? FEW_KEYS : FEW_ITEMS);
     /* The links of a chain have no names worth telling. */
     return node->kind >= FM_KIND_CLASS && node->kind != FM_KIND_STREAM &&
-           !(parent && parent->type == node->type);
+           (node->kind == FM_KIND_GENERATOR || !(parent && parent->type == node->type));
 }
 
 /* A variable and its attributes are holders, and so is any collection or graph further down. */
@@ -49,7 +49,7 @@ static void choose(fm_census *census)
         bool named = !parent || (parent->open && !node->key);
         node->open = named && is_grouping(node, parent);
         node->attributes =
-            parent
+            parent && parent->kind != FM_KIND_GENERATOR
                 ? (uint8_t)FM_MIN(parent->attributes + (parent->kind == FM_KIND_OBJECT), UINT8_MAX)
                 : 0;
         bool shallow = node->attributes <= 1 && node->kind != FM_KIND_CELL;

@@ -166,13 +166,16 @@ void fm_census_name(char *out, size_t size, const fm_census *census, uint32_t no
 {
     const fm_node *path[MOST_STEPS];
     size_t count = 0;
+    fm_object *local = NULL; /* a suspended frame's variable is named as a running one's would be */
     do
         path[count++] = &census->nodes[node];
-    while ((node = census->nodes[node].parent) != FM_NONE && count < MOST_STEPS);
+    while ((node = census->nodes[node].parent) != FM_NONE &&
+           !(local = fm_census_local_name(census, path[count - 1])) && count < MOST_STEPS);
 
     const fm_node *root = path[--count];
     words name = {out, size};
-    const char *module = fm_object_text(root->module), *variable = fm_object_text(root->name);
+    const char *module = fm_object_text(root->module),
+               *variable = fm_object_text(local ? local : root->name);
     out[0] = '\0';
     say(name, "%s%s%s", module ? module : "", module ? "." : "",
         variable ? variable : short_name(root->type));

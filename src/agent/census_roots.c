@@ -130,6 +130,35 @@ static void from_frame(fm_census *census, uintptr_t frame, bool users, const fra
     fm_census_walk(census);
 }
 
+fm_object *fm_census_local_name(const fm_census *census, const fm_node *part)
+{
+    const fm_cpython_layout *layout = &fm_python.layout;
+    const fm_node *owner = &census->nodes[part->parent];
+    uintptr_t frame = (uintptr_t)owner->object;
+    if (layout->minor > 10 && owner->kind == FM_KIND_GENERATOR)
+        frame += FM_PY_GENERATOR_FRAME + (layout->minor == 11 ? sizeof(void *) : 0);
+    else if (layout->minor > 10 || owner->kind != FM_KIND_OBJECT ||
+             fm_type_has(owner->type, FM_PY_HEAP_TYPE) ||
+             strcmp(fm_type_name(owner->type), "frame") != 0)
+        return NULL;
+    /* One that has finished has a stale pointer to its code. */
+    frame_parts alive = {0};
+    fm_object_traverse(owner->object, note_part, &alive);
+    fm_object *code =
+        (fm_object *)(fm_read_word(frame + layout->frame_code, false) & ~(uintptr_t)TAG_BITS);
+    if (!has_part(&alive, code) || (uintptr_t)code->type != fm_python.code_type ||
+        !is_users(fm_object_at(code, layout->code_file)))
+        return NULL;
+    const uintptr_t *slot = (const uintptr_t *)(frame + layout->frame_locals);
+    for (size_t i = 0; i < FM_COUNT(layout->code_variables) && layout->code_variables[i]; i++) {
+        fm_object *names = fm_object_at(code, layout->code_variables[i]);
+        for (int64_t j = 0; j < fm_object_size(names); j++, slot++)
+            if ((*slot & ~(uintptr_t)TAG_BITS) == (uintptr_t)part->object)
+                return fm_object_items(names)[j];
+    }
+    return NULL;
+}
+
 static void from_thread(fm_census *census, uintptr_t thread, bool users)
 {
     const fm_cpython_layout *layout = &fm_python.layout;

@@ -31,6 +31,9 @@ static const struct {
     {"functools._lru_cache_wrapper", FM_KIND_CACHE},
     {"function", FM_KIND_FUNCTION},
     {"cell", FM_KIND_CELL},
+    {"generator", FM_KIND_GENERATOR},
+    {"coroutine", FM_KIND_GENERATOR},
+    {"async_generator", FM_KIND_GENERATOR},
     {"_io.BytesIO", FM_KIND_STREAM},
 };
 
@@ -312,6 +315,7 @@ static void expand(fm_census *census, uint32_t index)
         break;
     case FM_KIND_FUNCTION:
     case FM_KIND_CELL:
+    case FM_KIND_GENERATOR:
     case FM_KIND_OBJECT:
         add_attributes(census, index, fm_census_instance_dict(object));
         fm_object_traverse(object, add_part, &to);

@@ -38,7 +38,8 @@ enum {
     FM_PY_STREAM_BUFFER = 16,
     FM_PY_TRACEBACK_NEXT = 16,
     FM_PY_TRACEBACK_FRAME = 24,
-    FM_PY_FRAME_DATA = 24, /* from 3.11 */
+    FM_PY_FRAME_DATA = 24,      /* from 3.11 */
+    FM_PY_GENERATOR_FRAME = 72, /* it lies inside from 3.11, where it is one word later */
     FM_PY_GENERATION_SIZE = 24,
     FM_NUMPY_DATA = 16,
     FM_NUMPY_BASE = 48,
