@@ -42,10 +42,11 @@ static const fm_process *last_worker(const fm_session *session, uint32_t space)
 
 fm_work fm_work_of(const fm_session *session, uint32_t space)
 {
-    fm_work work = {.to = FM_MAX(session->duration, 0)};
+    fm_work work = {.to = FM_MAX(session->duration, 0), .idle = FM_UNKNOWN};
     const fm_process *process = last_worker(session, space);
     if (process && fm_known(process->done)) {
         work.to = FM_MIN(work.to, process->done);
+        work.idle = process->slept;
         work.exact = true;
     }
     const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, space);

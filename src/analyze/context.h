@@ -10,6 +10,7 @@
 typedef struct fm_work {
     int64_t from; /* most imports were over */
     int64_t to;   /* the program ended, or died of a refused request */
+    int64_t idle; /* from then to `to` it only slept; or FM_UNKNOWN */
     bool exact;   /* `to` leaves out the runtime's teardown */
 } fm_work;
 

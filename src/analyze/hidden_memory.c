@@ -66,9 +66,19 @@ static void describe_subject(fm_buf *out, const card *c)
                   c->mingled ? ", this job's or another's," : "");
 }
 
-static int report_drift(const card *c, const fm_trend *trend)
+/* Kernels that load lazily and plans that are cached also grow and stop, but not so far or so long.
+ */
+static bool outgrew_warm_up(const card *c, const fm_trend *trend)
 {
-    fm_finding finding = begin(c, trend->to, trend->start + trend->growth, true);
+    int64_t work = c->work.to - c->gap.series.points.items[0].time;
+    return trend->growth >= FM_MAX(c->space->limit / 10, 256 * FM_MIB) &&
+           trend->to - trend->from >= work / 4;
+}
+
+static int report_drift(const card *c, const fm_trend *trend, bool stopped)
+{
+    fm_finding finding =
+        begin(c, trend->to, trend->start + trend->growth, !stopped || outgrew_warm_up(c, trend));
     finding.from = trend->from;
     finding.to = trend->to;
     finding.bytes = trend->growth;
@@ -77,9 +87,11 @@ static int report_drift(const card *c, const fm_trend *trend)
     fm_finding_cite(&finding, "bytes_per_second", fm_trend_rate(trend));
     fm_buf message = {0};
     describe_subject(&message, c);
-    fm_buf_printf(&message, " drifts up by %s: %s in %s.", fm_rate_label(trend->rate).text,
-                  fm_bytes_label(trend->growth).text,
+    fm_buf_printf(&message, " %s up by %s: %s in %s.", stopped ? "drifted" : "drifts",
+                  fm_rate_label(trend->rate).text, fm_bytes_label(trend->growth).text,
                   fm_duration_label(trend->to - trend->from).text);
+    if (stopped)
+        fm_buf_text(&message, " Then it stopped, and was not given back.");
     return fm_findings_add(c->findings, finding, &message);
 }
 
@@ -139,6 +151,21 @@ static int report_split(const card *c)
     return fm_findings_add(c->findings, finding, &message);
 }
 
+/* The gap's trend until it had all but reached the level at which it stayed. */
+static fm_trend stopped_drift(const card *c, fm_trend_rules rules)
+{
+    const fm_series *gap = &c->gap.series;
+    int64_t late = fm_trend_usual(gap, c->work.to - c->work.to / 8, c->work.to, 0.5);
+    int64_t first = fm_trend_usual(gap, 0, c->work.to, 0.02);
+    if (c->session->timeline != FM_TIMELINE_CLOCK || late - first < 4 * rules.least_bytes)
+        return (fm_trend){.verdict = FM_TREND_NONE};
+    for (size_t i = gap->points.count; i-- > 0;)
+        if (gap->points.items[i].last >= late - (late - first) / 64)
+            rules.to = gap->points.items[i].time;
+    rules.least_bytes *= 2;
+    return fm_trend_of(gap, rules);
+}
+
 static int judge_card(card *c)
 {
     FM_TRY(measure_gap(c));
@@ -153,10 +180,15 @@ static int judge_card(card *c)
     if (c->session->timeline == FM_TIMELINE_CLOCK)
         trend = fm_trend_of(&c->gap.series, rules);
     if (trend.verdict == FM_TREND_GROWING)
-        return report_drift(c, &trend);
+        return report_drift(c, &trend, false);
+    trend = stopped_drift(c, rules);
+    if (trend.verdict == FM_TREND_GROWING && outgrew_warm_up(c, &trend))
+        return report_drift(c, &trend, true);
     int64_t spike = spike_size(c);
     if (spike)
         return report_spike(c, spike);
+    if (trend.verdict == FM_TREND_GROWING)
+        return report_drift(c, &trend, true);
     /* An `oom` has told how the card was split when it mattered. */
     const fm_event *refusal = fm_event_latest(c->session, FM_EVENT_REFUSAL, c->index);
     return refusal && fm_shortage_of(c->session, refusal).cause != FM_CAUSE_HIDDEN

@@ -126,15 +126,21 @@ void fm_holder_describe(fm_buf *out, const fm_holder *holder, int64_t fresh)
         fm_buf_text(out, " with the autograd graph");
 }
 
-const char *fm_holder_advice(const fm_holder *holder)
+const char *fm_holder_advice(const fm_holder *holder, int64_t bytes)
 {
     const char *what = holder->description ? holder->description : "";
     if (holder->flags & FM_HOLDER_CYCLE)
         return "Break the cycle (del, or a weakref), or call gc.collect() now and then.";
+    if ((holder->flags & FM_HOLDER_GRAPH) && holder->items > 1 && holder->bytes > bytes / 4)
+        return "Keep a number (.item()), not the tensor: .detach() would free only the graph.";
     if (holder->flags & FM_HOLDER_GRAPH)
         return "Keep .item() or .detach(), so that the graph can go.";
     if (strstr(what, "lru_cache"))
         return "Give the cache a maxsize, or keys that repeat.";
+    if (strstr(what, "Error object") || strstr(what, "Exception object"))
+        return "Keep str(error): an exception keeps its frames, and they their variables.";
+    if (strstr(what, "Future object") || strstr(what, "Task object"))
+        return "Drop each one when it is done: it keeps its result.";
     if (strstr(what, "deque"))
         return "Bound it: deque(maxlen=N), or Queue(maxsize=N) so that the producer waits.";
     if (holder->items <= 1)

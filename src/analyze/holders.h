@@ -17,5 +17,5 @@ bool fm_holder_is_fed_by(const fm_session *session, const fm_holder *holder, con
  * its time. */
 void fm_holder_describe(fm_buf *out, const fm_holder *holder, int64_t fresh);
 
-/* What to change so that it lets go. */
-const char *fm_holder_advice(const fm_holder *holder);
+/* What to change so that it lets go of `bytes`. */
+const char *fm_holder_advice(const fm_holder *holder, int64_t bytes);

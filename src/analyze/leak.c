@@ -21,7 +21,8 @@ typedef struct inquiry {
     uint32_t index;
     fm_work work;
     bool ran_out;
-    int64_t first_forward;
+    bool stopped; /* the growth that is looked for ended before the job did */
+    int64_t first_forward, last_training;
     int64_t least_time; /* for growth that nothing else bears out */
 } inquiry;
 
@@ -104,7 +105,7 @@ static void describe_subject(fm_buf *out, const inquiry *q, const fm_finding *fi
 static const char *advise(const inquiry *q, const fm_finding *finding, const fm_holder *holder)
 {
     if (holder)
-        return fm_holder_advice(holder);
+        return fm_holder_advice(holder, finding->bytes);
     if (fm_known(finding->place.line) && q->space->kind == FM_SPACE_GPU)
         return "Find what keeps its result from step to step: store .item(), not the tensor.";
     if (fm_known(finding->place.line))
@@ -166,7 +167,10 @@ static int report(const inquiry *q, const fm_grower *grower, const fm_holder *ho
         fm_buf_text(&message, ".");
     }
     if (fm_known(left))
-        fm_buf_printf(&message, " The limit is about %s away.", fm_duration_label(left).text);
+        fm_buf_printf(&message,
+                      q->stopped ? " When it stopped, the limit was about %s away."
+                                 : " The limit is about %s away.",
+                      fm_duration_label(left).text);
     finding.advice = advise(q, &finding, holder);
     return fm_findings_add(q->findings, finding, &message);
 }
@@ -260,30 +264,63 @@ static int64_t end_of_growth(const inquiry *q)
     return q->work.to;
 }
 
-/* Autograd graphs that pile up and are never let go are no warm-up, even if the loop that kept
- * them gives way to another, as training does to evaluation. */
-static int judge_kept_graphs(const inquiry *q, fm_trend_rules rules)
+/* Why growth that stopped, and was never let go, may still be no warm-up. */
+typedef enum ending {
+    TRAINING_ENDED, /* it went on for as long as training did */
+    JOB_IDLED,      /* or as long as the job ran at all */
+    GRAPHS_KEPT,    /* autograd graphs pile up for no good reason */
+} ending;
+
+static bool is_no_warm_up(const inquiry *q, const fm_grower *grower, ending why)
+{
+    const fm_trend *trend = &grower->trend;
+    const fm_series *total = &q->space->levels[FM_ALLOCATED].series;
+    if (trend->verdict != FM_TREND_GROWING || !is_leak(q, trend) ||
+        fm_trend_usual(total, trend->to, q->work.to, 0.1) <
+            fm_series_at(total, trend->from) + trend->growth / 4 * 3)
+        return false;
+    if (why == GRAPHS_KEPT) {
+        const fm_holder *holder = holder_of(q, grower);
+        return holder && (holder->flags & FM_HOLDER_GRAPH);
+    }
+    int64_t length = trend->to - trend->from, after = q->work.to - trend->to;
+    if (is_set_up(q, grower))
+        return false;
+    if (why == TRAINING_ENDED)
+        return after <= 2 * length;
+    /* A job that loads its data and then waits looks the same, so the wait must be a moment. */
+    q->findings->too_short |= after <= length;
+    return after <= FM_MIN(q->least_time, length / 3 * 2);
+}
+
+/* Judges the lines as if the job had ended at `to`. */
+static int judge_until(const inquiry *q, fm_trend_rules rules, int64_t to, ending why)
+{
+    if (to <= q->work.from || to >= q->work.to ||
+        fm_findings_about(q->findings, "leak", q->session, q->index))
+        return 0;
+    fm_growers growers = {0};
+    rules.to = to;
+    rules.cut_short = false;
+    int rc = fm_growers_of(&growers, q->session, q->index, rules);
+    const fm_grower *grower = growers.items;
+    if (rc == 0 && growers.count && is_no_warm_up(q, grower, why))
+        rc = report(q, grower, holder_of(q, grower), grower->trend.rate);
+    FM_RELEASE(&growers);
+    return rc;
+}
+
+static int judge_stopped_growth(const inquiry *q, fm_trend_rules rules)
 {
     bool graphs = false;
     FM_EACH (holder, &q->session->holders)
         graphs |= holder->space == q->index && (holder->flags & FM_HOLDER_GRAPH);
-    if (!graphs)
-        return 0;
-    fm_growers growers = {0};
-    rules.to = end_of_growth(q);
-    int rc = fm_growers_of(&growers, q->session, q->index, rules);
-    const fm_grower *grower = growers.items;
-    if (rc == 0 && growers.count && grower->trend.verdict == FM_TREND_GROWING) {
-        const fm_trend *trend = &grower->trend;
-        const fm_series *total = &q->space->levels[FM_ALLOCATED].series;
-        const fm_holder *holder = holder_of(q, grower);
-        bool kept = fm_trend_usual(total, trend->to, q->work.to, 0.1) >=
-                    fm_series_at(total, trend->from) + trend->growth / 4 * 3;
-        if (holder && (holder->flags & FM_HOLDER_GRAPH) && kept && is_leak(q, trend))
-            rc = report(q, grower, holder, 0);
-    }
-    FM_RELEASE(&growers);
-    return rc;
+    if (graphs)
+        FM_TRY(judge_until(q, rules, end_of_growth(q), GRAPHS_KEPT));
+    /* An end within the grace has been seen already. */
+    if (q->work.to - q->last_training > rules.grace)
+        FM_TRY(judge_until(q, rules, q->last_training, TRAINING_ENDED));
+    return judge_until(q, rules, q->work.idle, JOB_IDLED);
 }
 
 static int judge_level(const inquiry *q, fm_trend_rules rules)
@@ -310,15 +347,22 @@ int fm_find_leak(fm_findings *findings, const fm_session *session)
     /* Without a clock there is no rate, and no telling a forward pass from a day's growth. */
     if (session->timeline != FM_TIMELINE_CLOCK)
         return 0;
-    int64_t first_forward = fm_first_forward(session);
+    int64_t first_forward = fm_first_forward(session), last_training = fm_last_training(session);
     for (uint32_t i = 0; i < session->spaces.count; i++) {
         const fm_space *space = &session->spaces.items[i];
         const fm_gauge *gauge = &space->levels[fm_space_own_level(space)];
         if (space->kind == FM_SPACE_SHM || !gauge->series.points.count)
             continue;
-        inquiry q = {
-            findings,      session, space, i, fm_work_of(session, i), fm_space_ran_out(session, i),
-            first_forward, 0};
+        inquiry q = {findings,
+                     session,
+                     space,
+                     i,
+                     fm_work_of(session, i),
+                     fm_space_ran_out(session, i),
+                     false,
+                     first_forward,
+                     last_training,
+                     0};
         fm_trend_rules rules = fm_trend_rules_for(0, q.work.to, gauge->peak);
         rules.cut_short = q.ran_out;
         q.least_time = rules.least_time;
@@ -326,9 +370,11 @@ int fm_find_leak(fm_findings *findings, const fm_session *session)
             rules.grace = FM_MAX(rules.grace, session->interval);
         findings->too_short |=
             q.work.to < FM_MAX(rules.least_time, 4 * FM_MIN(session->interval, START_UP));
-        FM_TRY(fm_space_has_sites(session, i) ? judge_lines(&q, rules) : judge_level(&q, rules));
-        if (!fm_findings_about(findings, "leak", session, i))
-            FM_TRY(judge_kept_graphs(&q, rules));
+        bool lined = fm_space_has_sites(session, i);
+        FM_TRY(lined ? judge_lines(&q, rules) : judge_level(&q, rules));
+        q.stopped = true;
+        if (lined)
+            FM_TRY(judge_stopped_growth(&q, rules));
     }
     findings->too_short &= findings->list.count == before;
     return 0;

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+enum {
+    MANY_STEPS = 12
+};
+
 static const struct {
     const char *path, *function; /* NULL for any function */
     fm_role role;
@@ -46,18 +50,40 @@ int64_t fm_first_forward(const fm_session *session)
     return first;
 }
 
+int64_t fm_last_training(const fm_session *session)
+{
+    int64_t last = FM_UNKNOWN;
+    FM_EACH (site, &session->sites) {
+        const fm_point *points = site->series.points.items;
+        size_t count = site->series.points.count;
+        if (count < MANY_STEPS || points[count - 1].time <= last)
+            continue;
+        fm_role role = fm_role_of(&session->stacks, site->stack);
+        if (role != FM_ROLE_GRADIENTS && role != FM_ROLE_OPTIMIZER)
+            continue;
+        while (count > 1 && points[count - 1].high <= points[count - 2].last)
+            count--;
+        last = count < MANY_STEPS ? last : FM_MAX(last, points[count - 1].time);
+    }
+    return last;
+}
+
 bool fm_roles_at(fm_roles *out, const fm_session *session, uint32_t space, fm_moment moment)
 {
     *out = (fm_roles){.total = 0};
+    int64_t imports = 0;
     FM_EACH (site, &session->sites) {
-        if (site->space != space || site->at[moment] <= 0 ||
-            (site->flags & (FM_SITE_MAPPED | FM_SITE_IMPORT)))
+        if (site->space != space || site->at[moment] <= 0 || (site->flags & FM_SITE_MAPPED))
             continue;
+        if (site->flags & FM_SITE_IMPORT) {
+            imports = fm_add_known(imports, site->at[moment]);
+            continue;
+        }
         int64_t *sum = &out->bytes[fm_role_of(&session->stacks, site->stack)];
         *sum = fm_add_known(*sum, site->at[moment]);
         out->total = fm_add_known(out->total, site->at[moment]);
     }
-    return out->bytes[FM_ROLE_OTHER] < out->total / 4 * 3;
+    return out->bytes[FM_ROLE_OTHER] < out->total / 4 * 3 && out->total > imports / 8;
 }
 
 const char *fm_role_name(fm_role role)

@@ -22,7 +22,11 @@ fm_role fm_role_of(const fm_stacks *stacks, uint32_t stack);
 /* When a forward pass first held memory, or FM_UNKNOWN. */
 int64_t fm_first_forward(const fm_session *session);
 
-/* False where the stacks tell less than a quarter of what was allocated. */
+/* When backward passes and optimizer steps, of which there were many, last took memory; or
+ * FM_UNKNOWN. */
+int64_t fm_last_training(const fm_session *session);
+
+/* False where the stacks tell less than a quarter of what was allocated, or imports dwarf it. */
 bool fm_roles_at(fm_roles *out, const fm_session *session, uint32_t space, fm_moment moment);
 
 const char *fm_role_name(fm_role role);

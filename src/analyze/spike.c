@@ -142,6 +142,11 @@ static int report(fm_findings *findings, const fm_session *session, uint32_t ind
     finding.bytes = found->size;
     if (level == FM_ALLOCATED)
         FM_TRY(blame(&finding, found));
+    const fm_finding *leak = fm_findings_about(findings, "leak", session, index);
+    if (leak && leak->bytes > found->size / 2 && leak->to <= found->to + session->interval &&
+        (!finding.place.file || fm_place_same(&leak->place, &finding.place)) &&
+        leak->from < found->from && leak->to > found->from)
+        return 0; /* the leak, and its release */
     fm_finding_cite(&finding, "base_bytes", found->base);
     fm_finding_cite(&finding, "peak_bytes", space->levels[level].peak);
 

@@ -93,7 +93,8 @@ fm_process fm_process_blank(void)
                         .start = FM_UNKNOWN,
                         .end = FM_UNKNOWN,
                         .done = FM_UNKNOWN,
-                        .copied = FM_UNKNOWN};
+                        .copied = FM_UNKNOWN,
+                        .slept = FM_UNKNOWN};
 }
 
 fm_share fm_share_blank(void)

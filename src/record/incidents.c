@@ -252,9 +252,14 @@ static int note_the_done(const fm_books *books, fm_recording *recording)
 {
     FM_EACH (tenant, &books->tenants) {
         uint32_t process = (*tenant)->process;
+        if (!(*tenant)->ended && !(*tenant)->gone)
+            fm_naps_update(&(*tenant)->naps, (*tenant)->pid, (*tenant)->view->changed_count,
+                           recording->now);
         if (!(*tenant)->ending || !(*tenant)->view->process.ended || process == FM_NONE)
             continue;
         recording->session->processes.items[process].done = recording->now;
+        recording->session->processes.items[process].slept =
+            fm_naps_last(&(*tenant)->naps, recording->now);
         FM_TRY(fm_encoder_touch(recording->encoder, FM_RECORD_PROCESS, process));
     }
     return 0;

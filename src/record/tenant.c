@@ -59,7 +59,8 @@ int fm_tenant_enter_process(fm_tenant *tenant, fm_recording *recording)
                           .start = fm_recording_time(recording, source->created_ns),
                           .end = tenant->gone ? recording->now : FM_UNKNOWN,
                           .done = FM_UNKNOWN,
-                          .copied = FM_UNKNOWN};
+                          .copied = FM_UNKNOWN,
+                          .slept = FM_UNKNOWN};
     return fm_roster_enter(&tenant->process, recording, process);
 }
 

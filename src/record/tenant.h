@@ -3,6 +3,7 @@
 
 #include "ledger/desk.h"
 #include "ledger/reader.h"
+#include "record/naps.h"
 #include "record/recording.h"
 
 /* How a space's floor, less what imports hold, has been rising. */
@@ -84,6 +85,7 @@ typedef struct fm_tenant {
     FM_VEC(fm_tenant_stay) stays;
     uint64_t closed_stays;
     fm_errands errands;
+    fm_naps naps;
 } fm_tenant;
 
 /* Takes the ledger, and frees it on failure. */

@@ -1,0 +1,31 @@
+#include "record/naps.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+
+#define LEAST_NAP (300 * FM_MILLISECOND)
+#define WATCH (4 * FM_SECOND)
+
+void fm_naps_update(fm_naps *naps, int pid, bool allocated, int64_t now)
+{
+    clockid_t clock;
+    if (allocated)
+        naps->allocated = now;
+    if (allocated || now - naps->allocated > WATCH || clock_getcpuclockid(pid, &clock) != 0) {
+        naps->cpu = 0;
+        return;
+    }
+    int64_t cpu = fm_clock_read(clock);
+    if (!cpu || cpu != naps->cpu) {
+        naps->cpu = cpu;
+        naps->still = now;
+    } else if (now - naps->still >= LEAST_NAP) {
+        naps->from = naps->still;
+        naps->to = now;
+    }
+}
+
+int64_t fm_naps_last(const fm_naps *naps, int64_t now)
+{
+    return naps->to && now - naps->to <= LEAST_NAP ? naps->from : FM_UNKNOWN;
+}
