@@ -1,12 +1,14 @@
 """The findings, on real jobs: each faulty one in tests/jobs beside its healthy twin."""
 
+import shutil
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from corpus import CASES, alarms
-from support import GPUSIM, MIB, PACKAGE_ENV, Recording, record_script
+from support import GPUSIM, MIB, PACKAGE_ENV, Recording, execute, record_script
 
 
 @pytest.mark.parametrize(
@@ -148,6 +150,86 @@ def test_a_spike_between_two_readings_has_its_line_size_and_duration(tmp_path):
     assert (spike["kind"], spike["severity"], spike["line"]) == ("spike", "info", run.line("spike"))
     assert spike["bytes"] // MIB == 100
     assert 0 < spike["evidence"]["duration_seconds"] <= float(run.done.stdout)
+
+
+SHARED_BLOCKS = """
+import time
+from multiprocessing.shared_memory import SharedMemory
+
+blocks = []
+for _ in range(30):
+    blocks.append(SharedMemory(create=True, size=4 << 20))
+    blocks[-1].buf[:] = bytes(4 << 20)
+    time.sleep(0.1 if len(blocks) > 12 else 0)
+"""
+
+LARGE_BATCHES = """
+import torch
+
+class Images(torch.utils.data.Dataset):
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, _):
+        return torch.ones(20 << 18)  # sample
+
+for batch in torch.utils.data.DataLoader(Images(), batch_size={size}, num_workers=1):
+    assert {then}
+"""
+
+
+@pytest.fixture
+def small_shm():
+    """A prefix that gives a command a private /dev/shm of 64 MiB, as Docker does."""
+    mount = 'mount -t tmpfs -o size=64m shm /dev/shm && exec "$@"'
+    prefix = ("unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh")
+    if not shutil.which("unshare") or execute(*prefix, "true").returncode:
+        pytest.skip("no private mounts here")
+    return prefix
+
+
+def test_a_full_shm_explains_a_bus_error(tmp_path, small_shm):
+    run = record_script(tmp_path, SHARED_BLOCKS, prefix=small_shm, status=-signal.SIGBUS)
+    (finding,) = run.findings("shm_full")
+    assert (finding["severity"], finding["evidence"]["limit_bytes"]) == ("critical", 64 * MIB)
+    assert "explains the bus error" in finding["message"]
+
+
+def test_a_batch_too_large_for_an_empty_shm(tmp_path, small_shm):
+    run = record_script(
+        tmp_path, LARGE_BATCHES.format(size=4, then=True), prefix=small_shm, status=1
+    )
+    (finding,) = run.findings("shm_full")
+    assert (finding["line"], finding["evidence"]["sample_bytes"] // MIB) == (run.line("sample"), 80)
+
+
+@pytest.mark.soak
+def test_batches_that_fit_are_not_blamed_for_a_failure(tmp_path, small_shm):
+    source = LARGE_BATCHES.format(size=1, then=False).replace("20 <<", "5 <<")
+    assert not alarms(record_script(tmp_path, source, prefix=small_shm, status=1))
+
+
+STOPS = """
+import time
+
+cache = {{}}
+for i in range(130):
+    cache[i] = b"x" * (1 << 20)  # kept
+    time.sleep(0.02)
+{then}
+"""
+
+
+def test_a_last_sleep_is_no_plateau_but_work_with_a_full_cache_is(tmp_path_factory):
+    def record(then):
+        return record_script(tmp_path_factory.mktemp("stops"), STOPS.format(then=then))
+
+    with ThreadPoolExecutor(2) as pool:
+        slept, worked = pool.map(
+            record, ["time.sleep(1.1)", "for i in range(130): cache[i], time.sleep(0.01)"]
+        )
+    assert [(f["line"], f["holder"]) for f in alarms(slept)] == [(slept.line("kept"), "cache")]
+    assert not alarms(worked)
 
 
 CARDS = """

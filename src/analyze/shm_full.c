@@ -1,5 +1,6 @@
 /* `shm_full`: /dev/shm, through which workers pass their batches, ran out or nearly did. */
 #include <signal.h>
+#include <string.h>
 
 #include "analyze/context.h"
 
@@ -17,6 +18,51 @@ static int from_log(fm_findings *findings, const fm_session *session, uint32_t s
     fm_buf message = {0};
     fm_buf_text(&message, "A DataLoader worker failed as one does when /dev/shm is full.");
     return fm_findings_add(findings, finding, &message);
+}
+
+static int64_t held_by_a_loader(const fm_site *site, const void *session)
+{
+    const fm_stacks *stacks = &((const fm_session *)session)->stacks;
+    if (site->flags & (FM_SITE_IMPORT | FM_SITE_MAPPED))
+        return 0;
+    bool fetched = false, worker = false;
+    for (uint32_t at = site->stack; at != FM_NONE; at = stacks->nodes.items[at].caller) {
+        uint32_t frame = stacks->nodes.items[at].frame;
+        const char *file = frame == FM_NONE ? NULL : stacks->frames.items[frame].file;
+        fetched |= file && strstr(file, "torch/utils/data/_utils/fetch.py");
+        worker |= file && strstr(file, "torch/utils/data/_utils/worker.py");
+    }
+    return fetched && worker ? site->high : 0;
+}
+
+/* A batch that does not fit is refused whole, so the level never shows it. Its samples do. */
+static int judge_batches(fm_findings *findings, fm_finding finding, const fm_space *shm,
+                         int64_t passed)
+{
+    const fm_session *session = finding.session;
+    fm_lines lines = {0};
+    int rc = fm_lines_by(&lines, session, fm_space_of_kind(session, FM_SPACE_HOST),
+                         held_by_a_loader, session);
+    const fm_line *culprit = fm_lines_culprit(&lines);
+    int64_t room = shm->limit - finding.bytes;
+    /* Where far smaller batches got through, what the workers hold is a cache. */
+    if (rc == 0 && culprit && culprit->bytes > room &&
+        (passed < FM_MIB || passed >= culprit->bytes / FM_MAX(session->most_processes, 1))) {
+        finding.place = culprit->frame;
+        finding.advice =
+            "Enlarge it (docker run --shm-size), or use smaller batches or num_workers=0.";
+        fm_finding_cite(&finding, "sample_bytes", culprit->bytes);
+        fm_buf message = {0};
+        fm_buf_printf(&message,
+                      "/dev/shm had %s free of %s, and the DataLoader's workers had %s from ",
+                      fm_bytes_label(room).text, fm_bytes_label(shm->limit).text,
+                      fm_bytes_label(culprit->bytes).text);
+        fm_place_describe(&message, &finding.place);
+        fm_buf_text(&message, " to pass through it. That may be why the job failed.");
+        rc = fm_findings_add(findings, finding, &message);
+    }
+    FM_RELEASE(&lines);
+    return rc;
 }
 
 int fm_find_shm_full(fm_findings *findings, const fm_session *session)
@@ -40,9 +86,6 @@ int fm_find_shm_full(fm_findings *findings, const fm_session *session)
                   (grew || bus_error || session->most_processes > 1) &&
                   (double)fm_space_fill(shm, FM_MAX(session->duration - RECENT, 0),
                                         session->duration) >= full;
-    if ((double)used->peak < full || !(grew || failed))
-        return 0;
-
     fm_finding finding = fm_finding_blank("shm_full", "/dev/shm full", session, index);
     finding.severity = failed ? FM_CRITICAL : FM_WARNING;
     finding.time = used->peak_time;
@@ -50,6 +93,12 @@ int fm_find_shm_full(fm_findings *findings, const fm_session *session)
     finding.advice = ADVICE;
     fm_finding_cite(&finding, "limit_bytes", shm->limit);
     fm_finding_cite(&finding, "least_bytes", whole.low);
+    if ((double)used->peak < full)
+        return fm_session_failed(session)
+                   ? judge_batches(findings, finding, shm, used->peak - whole.low)
+                   : 0;
+    if (!grew && !failed)
+        return 0;
     fm_buf message = {0};
     fm_buf_printf(&message, "/dev/shm %s %s of %s.", grew ? "reached" : "already held",
                   fm_bytes_label(used->peak).text, fm_bytes_label(shm->limit).text);

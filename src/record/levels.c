@@ -67,7 +67,8 @@ static int host_levels(fm_levels *levels, const fm_books *books, fm_recording *r
     return put(recording, space, FM_RESERVED, reserved);
 }
 
-/* /dev/shm belongs to the whole machine, so it becomes a space only when it grows or is full. */
+/* /dev/shm belongs to the whole machine, so it becomes a space only when it grows or is full,
+ * or is small enough to be why a job with workers failed. */
 static int shm_levels(fm_levels *levels, fm_recording *recording)
 {
     const fm_survey_host *host = &recording->view->host;
@@ -77,7 +78,9 @@ static int shm_levels(fm_levels *levels, fm_recording *recording)
         if (!levels->shm_least || host->shm_used < levels->shm_least)
             levels->shm_least = host->shm_used + 1;
         bool full = host->shm_limit > 0 && host->shm_used >= host->shm_limit / 10 * 9;
-        if (!full && host->shm_used - levels->shm_least + 1 < FM_MIB)
+        bool suspect = levels->failed && recording->session->most_processes > 1 &&
+                       host->shm_limit > 0 && host->shm_limit <= FM_GIB;
+        if (!full && !suspect && host->shm_used - levels->shm_least + 1 < FM_MIB)
             return 0;
         FM_TRY(fm_session_space(&levels->shm, recording->session, FM_SPACE_SHM, "shm"));
         levels->shm++;

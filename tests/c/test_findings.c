@@ -473,6 +473,66 @@ static void resident_growth_beyond_all_allocations_is(void **state)
     only(*state, "hidden_memory", FM_INFO);
 }
 
+/* A line grows for the first 60% of the job, and backward passes go on until `last_step`. */
+static size_t judge_training(scene *s, int64_t last_step)
+{
+    uint32_t frame, stack, kept, gradients;
+    add_space(s, FM_SPACE_GPU, 10000);
+    fm_frame backward = {FM_FRAME_LIBRARY, 9, "/lib/torch/autograd/__init__.py", "backward", NULL};
+    assert_ok(fm_stacks_frame(&frame, &s->session->stacks, &s->session->pool, backward));
+    assert_ok(fm_stacks_push(&stack, &s->session->stacks, stack_at(s, 8), frame));
+    assert_ok(fm_session_site(&gradients, s->session, s->space, stack, FM_UNKNOWN, 0));
+    assert_ok(fm_session_site(&kept, s->session, s->space, stack_at(s, 7), FM_UNKNOWN, 0));
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        int64_t mib = 2 * FM_MIN(tick, 180);
+        read_at(s, FM_ALLOCATED, tick, mib);
+        assert_ok(fm_site_sample(s->session, kept, tick * TENTH, mib * FM_MIB, 0));
+        assert_ok(
+            fm_site_sample(s->session, gradients, tick * TENTH, 0, tick <= last_step ? FM_MIB : 0));
+    }
+    return analyze(s);
+}
+
+static void growth_that_ends_with_training_leaks(void **state)
+{
+    scene *s = *state;
+    assert_int_equal(judge_training(s, 180), 1);
+    assert_int_equal(s->findings.list.items->place.line, 7);
+}
+
+static void growth_that_training_outlasts_does_not(void **state)
+{
+    assert_int_equal(judge_training(*state, 280), 0);
+}
+
+static void add_drift_that_stops(scene *s, int64_t limit_mib)
+{
+    add_space(s, FM_SPACE_GPU, limit_mib);
+    add_ramp(s, FM_RESERVED, 1000, 0);
+    for (int64_t tick = 0; tick <= TICKS; tick++)
+        read_at(s, FM_USED, tick, 1400 + 10 * FM_MIN(tick, 150));
+}
+
+static void hidden_drift_that_stops_after_taking_much_is_a_warning(void **state)
+{
+    add_drift_that_stops(*state, 10000);
+    assert_in_range(only(*state, "hidden_memory", FM_WARNING)->bytes, 1400 * FM_MIB, 1500 * FM_MIB);
+}
+
+static void on_a_large_card_it_may_be_warm_up(void **state)
+{
+    add_drift_that_stops(*state, 80000);
+    assert_says(only(*state, "hidden_memory", FM_INFO)->message, "Then it stopped");
+}
+
+static void a_leak_that_is_released_is_not_also_a_spike(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 10000);
+    for (int64_t tick = 0; tick <= TICKS; tick++)
+        read_at(*state, FM_ALLOCATED, tick, 100 + (tick < 220 ? 5 * tick : 0));
+    only(*state, "leak", FM_WARNING);
+}
+
 #define scene_test(f) cmocka_unit_test_setup_teardown(f, begin, end)
 
 int main(void)
@@ -507,6 +567,11 @@ int main(void)
         scene_test(what_is_held_for_most_of_a_short_job_is_no_spike),
         scene_test(an_array_that_is_filled_late_is_not_hidden),
         scene_test(resident_growth_beyond_all_allocations_is),
+        scene_test(growth_that_ends_with_training_leaks),
+        scene_test(growth_that_training_outlasts_does_not),
+        scene_test(hidden_drift_that_stops_after_taking_much_is_a_warning),
+        scene_test(on_a_large_card_it_may_be_warm_up),
+        scene_test(a_leak_that_is_released_is_not_also_a_spike),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
