@@ -230,6 +230,18 @@ void fm_reading_free(fm_reading *state)
     fm_buf_free(&state->damage);
 }
 
+bool fm_capture_is_blank(const char *path)
+{
+    fm_reading state = {.depth = FM_DEPTH_IDENTITY};
+    if (fm_session_create(&state.decoder.session, 1) < 0)
+        return false;
+    bool blank = read_session(&state, path) == FM_EINPUT && state.content.data && !state.harms &&
+                 !state.decoder.session->id[0] && !fm_reading_goes_on(&state);
+    fm_session_free(state.decoder.session);
+    fm_reading_free(&state);
+    return blank;
+}
+
 int fm_capture_read(fm_session **out, const char *path, fm_depth depth, size_t resolution)
 {
     fm_reading state = {.depth = depth};

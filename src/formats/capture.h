@@ -26,3 +26,6 @@ int fm_follower_open(fm_follower **out, fm_session **session, const char *path, 
  * Its strings and indices stay good, but its tables move and others' notes are dropped. */
 int fm_follower_update(fm_follower *follower);
 void fm_follower_free(fm_follower *follower);
+
+/* Whether its recorder stopped before it had written one whole block. */
+bool fm_capture_is_blank(const char *path);

@@ -45,6 +45,7 @@ typedef struct search {
     fm_job *out;
     FM_VEC(candidate) found;
     size_t argument, files, wanted;
+    char blank[PATH_MAX]; /* the last capture that was cut before its first block, or "" */
 } search;
 
 /* Whether two sessions belong in one report. */
@@ -80,7 +81,10 @@ static int keep(search *state, fm_session *session, bool capture)
 static int identify(search *state, const char *path)
 {
     fm_session *session;
-    FM_TRY(fm_capture_read(&session, path, FM_DEPTH_IDENTITY, LEAST_RESOLUTION));
+    int rc = fm_capture_read(&session, path, FM_DEPTH_IDENTITY, LEAST_RESOLUTION);
+    if (rc == FM_EINPUT && fm_capture_is_blank(path))
+        snprintf(state->blank, sizeof state->blank, "%s", path);
+    FM_TRY(rc);
     state->files++;
     return keep(state, session, true);
 }
@@ -356,6 +360,18 @@ static int read_wanted(search *state)
     return 0;
 }
 
+/* It names no job and no time, so it is shown only where there is nothing else. */
+static int add_blank(search *state)
+{
+    static const fm_file_format format = {.name = "empty capture"};
+    fm_session *session;
+    FM_TRY(fm_format_session(&session, state->out, LEAST_RESOLUTION));
+    session->status = FM_INTERRUPTED;
+    FM_TRY(fill_in(session, &format, state->blank, 0));
+    return fm_session_note(session, true,
+                           "The recording stopped before its first reading was saved.");
+}
+
 int fm_load(fm_job *out, const fm_load_options *options)
 {
     search state = {.options = options, .out = out};
@@ -363,7 +379,10 @@ int fm_load(fm_job *out, const fm_load_options *options)
     for (; state.argument < FM_MAX(options->path_count, 1) && rc == 0; state.argument++)
         rc = search_path(&state, options->path_count ? options->paths[state.argument]
                                                      : FM_DEFAULT_DIRECTORY);
-    rc = rc < 0 ? rc : read_wanted(&state);
+    if (state.blank[0] && !state.found.count && options->path_count <= 1 && !options->session)
+        rc = add_blank(&state);
+    else
+        rc = rc < 0 ? rc : read_wanted(&state);
     FM_EACH (each, &state.found)
         fm_session_free(each->session);
     FM_RELEASE(&state.found);
