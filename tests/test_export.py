@@ -86,6 +86,9 @@ def test_perfetto_has_counters_and_phases(run):
     counters = [e["args"] for e in events if e["ph"] == "C" and e["name"] == "host"]
     assert max(args.get("used", 0) for args in counters) == run.space()["used_peak_bytes"]
     assert all(isinstance(value, int) for args in counters for value in args.values())
+    line = f":{run.line('temporary')}"
+    held = [e["args"]["held"] for e in events if e["ph"] == "C" and e["name"].endswith(line)]
+    assert (held[0], max(held), held[-1]) == (0, run.held("temporary"), 0)
     begin, end = (e for e in events if e["name"] == 'step "one"')
     assert (begin["ph"], end["ph"], begin["id"]) == ("b", "e", end["id"])
     assert 300_000 < begin["ts"] < end["ts"]

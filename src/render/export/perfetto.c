@@ -1,12 +1,14 @@
 /* Trace JSON for Perfetto and chrome://tracing: a process for each session, with counters for its
  * levels and largest lines, slices for its phases and instants for its findings. */
 #include "formats/json_writer.h"
+#include "model/chart.h"
 #include "model/clocks.h"
 #include "model/rows.h"
 #include "render/export/export.h"
 
 enum {
-    MOST_STACKS = 8
+    MOST_LINES = 8,
+    LINE_READINGS = 4096,
 };
 
 typedef struct trace {
@@ -56,6 +58,29 @@ static void put_counters(trace *out, const char *name, int64_t time, const char 
     fm_json_object_end(&out->json);
 }
 
+static int put_lines(trace *out, uint32_t index)
+{
+    static const char *const keys[] = {"held"};
+    const fm_session *session = out->session;
+    int64_t end = FM_MAX(session->duration, 0);
+    fm_chart chart = {0};
+    fm_buf name = {0};
+    int rc = fm_chart_make(&chart, session, index, 0, end, LINE_READINGS, MOST_LINES);
+    FM_EACH (band, &chart.bands) {
+        fm_buf_clear(&name);
+        fm_buf_printf(&name, "%s ", session->spaces.items[index].name);
+        fm_place_describe(&name, &band->line.frame);
+        for (size_t i = 0; i < LINE_READINGS && rc == 0; i++)
+            if (!i || band->bytes[i] != band->bytes[i - 1])
+                put_counters(out, fm_buf_string(&name),
+                             (int64_t)((double)end * (double)i / LINE_READINGS), keys,
+                             &band->bytes[i], 1);
+    }
+    fm_buf_free(&name);
+    fm_chart_free(&chart);
+    return rc;
+}
+
 static int put_space(trace *out, uint32_t index)
 {
     static const char *const levels[] = {"allocated", "reserved", "used", "all jobs"};
@@ -64,21 +89,7 @@ static int put_space(trace *out, uint32_t index)
     fm_rows rows = {.session = session, .space = index};
     for (fm_row row; fm_rows_next(&row, &rows);)
         put_counters(out, space, row.time, levels, row.levels, FM_LEVELS);
-
-    fm_lines lines = {0};
-    fm_buf name = {0};
-    int rc = fm_lines_at(&lines, session, index, FM_AT_PEAK);
-    for (size_t i = 0; i < FM_MIN(lines.count, MOST_STACKS); i++) {
-        static const char *const keys[] = {"largest stack"};
-        fm_buf_clear(&name);
-        fm_buf_printf(&name, "%s ", space);
-        fm_place_describe(&name, &lines.items[i].frame);
-        FM_EACH (point, &session->sites.items[lines.items[i].site].series.points)
-            put_counters(out, fm_buf_string(&name), point->time, keys, &point->last, 1);
-    }
-    fm_buf_free(&name);
-    FM_RELEASE(&lines);
-    return rc;
+    return put_lines(out, index);
 }
 
 /* Slices must nest within a thread, and those of asyncio tasks need not, so these are async. */
