@@ -5,7 +5,7 @@ set(fm_page_directory ${CMAKE_CURRENT_LIST_DIR}/../src/render/html)
 # In the order in which they run. They share one scope.
 set(fm_page_scripts
   format dom space calls colors axes timeline_paint timeline lines flame graph_layout graph
-  processes ranks findings changes panel main)
+  makeup processes ranks findings changes panel main)
 list(TRANSFORM fm_page_scripts REPLACE ".+" "${fm_page_directory}/\\0.js")
 set(fm_page_styles page panel stacks layouts)
 list(TRANSFORM fm_page_styles REPLACE ".+" "${fm_page_directory}/\\0.css")

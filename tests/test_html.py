@@ -267,6 +267,47 @@ def test_inputs_without_a_timeline_or_lines_say_so(view, tmp_path):
     assert "Nothing was recorded" in text(view("report", tmp_path / "sink"), ".empty")
 
 
+@pytest.mark.parametrize("kept", [0, 30])
+def test_a_capture_cut_before_its_first_block_says_that_it_is_empty(view, run, tmp_path, kept):
+    first = min(run.runs.glob("*/*.fmk"))
+    cut = tmp_path / "runs" / "cut" / first.name
+    cut.parent.mkdir(parents=True)
+    cut.write_bytes(first.read_bytes()[:kept])
+    assert "Nothing was recorded" in text(view("report", tmp_path / "runs"), ".empty")
+    assert floodmark("check", tmp_path / "runs", "--max-peak", "host=1GiB").returncode in (4, 5)
+    shutil.copytree(first.parent, tmp_path / "runs" / "whole")
+    assert json_report(tmp_path / "runs")["spaces"]
+
+
+def test_a_log_shows_what_filled_the_card(view):
+    page = view("report", FIXTURES / "log" / "two-ranks.out")
+    assert text(page, ".makeup h3") == "When 2.0 GiB was refused"
+    assert re.search(r"9\.0 GiB.*reserved but unallocated", text(page, ".makeup"))
+
+
+def test_sessions_of_one_host_have_names_of_their_own(view):
+    page = view("report", FIXTURES / "mprof" / "two-runs.dat")
+    assert page.locator(".spaces b").all_inner_texts() == ["run 1 host", "run 2 host"]
+
+
+def test_a_frame_keeps_its_colour_its_number_and_the_texts_rounding(view, tmp_path):
+    def held(size, *lines):
+        entry = segment(size << 12, size, [(size, 1)])
+        entry["blocks"][0]["frames"] = [
+            {"name": "f", "filename": "a_rather_long_name.py", "line": line} for line in lines
+        ]
+        return entry
+
+    segments = [held(365 * MIB // 4, 17), held(MIB, 8, 17), held(6 * MIB, 123)]
+    path = snapshot_file(tmp_path, {"segments": segments, "device_traces": [[]]})
+    page = view("report", path)
+    page.keyboard.press("f")
+    large, small = page.locator(".flame .colored b").all_inner_texts()
+    assert (large, small[-5:]) == ("a_rather_long_name.py:17", "…:123")
+    assert "91.2 MiB" in text(page, ".lines")
+    assert "91.2 MiB" in floodmark("report", path).stdout
+
+
 def test_memory_without_a_stack_is_not_passed_off_as_other_lines(view, tmp_path):
     snapshot, _ = random_snapshot(1)
     snapshot["segments"].append(segment(1 << 40, 50 * SEGMENT, [(50 * SEGMENT, 0)]))

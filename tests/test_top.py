@@ -22,6 +22,7 @@ from support import (
     FLOODMARK,
     GPUSIM,
     MIB,
+    ROOT,
     execute,
     floodmark,
     line_of,
@@ -401,8 +402,13 @@ def test_what_was_held_before_the_history_is_not_growth(terminal):
     snapshot["segments"].append(segment(1 << 40, 50 * SEGMENT, [(50 * SEGMENT, 9)]))
     (terminal.directory / "snapshot.pickle").write_bytes(pickle.dumps(snapshot))
     terminal.top("snapshot.pickle")
-    screen = terminal.wait("change in 10 s", re.compile(r"MiB .*\.py:9 "))
+    screen = terminal.wait("change since the start", re.compile(r"MiB .*\.py:9 "))
     assert "+" not in next(line for line in screen.splitlines() if ".py:9 " in line)
+
+
+def test_a_log_shows_what_filled_the_card(terminal):
+    terminal.top(ROOT / "tests" / "fixtures" / "log" / "two-ranks.out")
+    terminal.wait(re.compile(r"9\.0 GiB +reserved but unallocated"))
 
 
 def test_a_sink_is_followed_into_new_segments(terminal):

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "render/html_data.h"
+#include "render/names.h"
 #include "render/remarks.h"
 #include "render/render.h"
 #include "render/text_space.h"
@@ -63,6 +64,7 @@ static void put_space_summary(fm_json *json, fm_html_run run, const fm_session *
     const fm_gauge *main = &space->levels[fm_space_main_level(space)];
     fm_json_object(json, NULL);
     fm_json_text(json, "name", space->name);
+    fm_json_text(json, "label", fm_space_label(session, index, run.job).text);
     fm_json_text(json, "kind", kinds[space->kind]);
     fm_json_known(json, "limit", space->limit);
     fm_json_known(json, "peak", main->peak);

@@ -4,6 +4,7 @@
 #include "analyze/roles.h"
 #include "model/chart.h"
 #include "render/html_data.h"
+#include "render/makeup.h"
 #include "render/text_space.h"
 
 enum {
@@ -199,6 +200,26 @@ static void put_roles(fm_json *json, const fm_session *session, uint32_t space, 
     fm_json_array_end(json);
 }
 
+static void put_makeup(fm_json *json, const fm_session *session, uint32_t space)
+{
+    fm_makeup makeup = fm_makeup_of(session, space);
+    if (!makeup.whole)
+        return;
+    fm_json_object(json, "makeup");
+    fm_json_known(json, "refused", makeup.event->bytes);
+    fm_json_array(json, "parts");
+    for (const fm_part *part = makeup.parts; part < makeup.parts + makeup.count; part++) {
+        fm_json_object(json, NULL);
+        fm_json_text(json, "kind", part->kind);
+        fm_json_known(json, "bytes", part->bytes);
+        fm_json_flag(json, "guessed", part->guessed);
+        fm_json_text(json, "meaning", part->meaning);
+        fm_json_object_end(json);
+    }
+    fm_json_array_end(json);
+    fm_json_object_end(json);
+}
+
 void fm_html_put_space(fm_json *json, const fm_session *session, uint32_t space,
                        const fm_html_detail *detail)
 {
@@ -222,6 +243,7 @@ void fm_html_put_space(fm_json *json, const fm_session *session, uint32_t space,
         fm_json_known(json, NULL, fm_moment_time(session, space, moment));
     fm_json_array_end(json);
 
+    put_makeup(json, session, space);
     put_roles(json, session, space, detail->stacks > 0);
     put_events(json, session, space, detail->events);
     put_processes(json, session, space, detail->processes);

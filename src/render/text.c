@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/load.h"
 #include "os/file.h"
+#include "render/names.h"
 #include "render/phases.h"
 #include "render/ranks.h"
 #include "render/remarks.h"
@@ -144,31 +145,6 @@ static void put_headline(fm_screen *screen, const fm_job *job, const fm_findings
     fm_buf_free(&outcome);
 }
 
-/* What tells a file's session from the job's others, where no host or rank does: its file's name,
- * or its place among that file's runs. Else "". */
-static fm_label tag_of(const fm_session *session, const fm_job *job)
-{
-    fm_label tag = {""};
-    if (!session->origin || session->host || job->sessions.count == 1)
-        return tag;
-    size_t place = 0, runs = 0;
-    bool unique = true;
-    FM_EACH (other, &job->sessions) {
-        bool same = (*other)->path && strcmp((*other)->path, session->path) == 0;
-        runs += same;
-        place = *other == session ? runs : place;
-        unique &= same || !(*other)->path ||
-                  strcmp(fm_text_basename((*other)->path), fm_text_basename(session->path)) != 0;
-    }
-    const char *name = unique ? fm_text_basename(session->path) : session->path;
-    name += strlen(name) > 28 ? strlen(name) - 28 : 0;
-    if (runs == job->sessions.count)
-        snprintf(tag.text, sizeof tag.text, "run %zu", place);
-    else
-        snprintf(tag.text, sizeof tag.text, runs > 1 ? "%s run %zu" : "%s", name, place);
-    return tag;
-}
-
 static void put_more(fm_screen *screen, size_t count, const char *things)
 {
     if (!count)
@@ -191,7 +167,7 @@ static void put_findings(fm_screen *screen, const fm_job *job, const fm_findings
             continue;
         fm_screen_put(screen, inks[finding->severity], "%s", finding->title);
         fm_screen_pad(screen, FM_MAX(TITLE_WIDTH, screen->column + 1));
-        fm_label tag = tag_of(finding->session, job);
+        fm_label tag = fm_session_tag(finding->session, job);
         if (tag.text[0])
             fm_screen_put(screen, FM_PLAIN, "%s: ", tag.text);
         if (finding->repeats && !all)
@@ -246,29 +222,6 @@ double fm_space_urgency(const fm_session *session, uint32_t index, const fm_find
     return urgency;
 }
 
-/* With several sessions, a space goes by its host; or by its rank, where each task has its own. */
-static void name_space(entry *out, const fm_job *job)
-{
-    const fm_session *session = out->session;
-    const char *name = session->spaces.items[out->space].name;
-    bool alone = session->host;
-    FM_EACH (other, &job->sessions)
-        alone &= *other == session || !(*other)->host || !session->host ||
-                 strcmp((*other)->host, session->host) != 0;
-    int rank = session->processes.count == 1 ? session->processes.items[0].rank : FM_UNKNOWN;
-    rank = fm_known(session->first_rank) ? session->first_rank : rank;
-    fm_label tag = tag_of(session, job);
-    if (tag.text[0])
-        snprintf(out->name, sizeof out->name, "%s %s", tag.text, name);
-    else if (job->sessions.count > 1 && !alone && fm_known(rank))
-        snprintf(out->name, sizeof out->name, "rank %d %s", rank, name);
-    else if (job->sessions.count > 1 && session->host)
-        snprintf(out->name, sizeof out->name, "%.*s %s", (int)strcspn(session->host, "."),
-                 session->host, name);
-    else
-        snprintf(out->name, sizeof out->name, "%s", name);
-}
-
 static int list_spaces(entries *out, const fm_job *job, const fm_findings *findings)
 {
     FM_EACH (each, &job->sessions) {
@@ -279,7 +232,7 @@ static int list_spaces(entries *out, const fm_job *job, const fm_findings *findi
             added.urgency = fm_space_urgency(session, i, findings);
             if (space->kind == FM_SPACE_SHM && added.urgency < 0.5)
                 continue;
-            name_space(&added, job);
+            snprintf(added.name, sizeof added.name, "%s", fm_space_label(session, i, job).text);
             FM_TRY(FM_PUSH(out, added));
         }
     }

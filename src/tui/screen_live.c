@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "model/chart.h"
 #include "model/phases.h"
+#include "render/makeup.h"
 #include "render/text_space.h"
 #include "tui/timeline.h"
 
@@ -134,7 +135,9 @@ static void draw_lines_title(tui_pen pen, const tui_app *app, const fm_session *
     }
     tui_put(&pen, TUI_PLAIN, " ");
     if (fm_known(time) && live.lines.count)
-        tui_put_last(&pen, TUI_DIM, " size, and change in 10 s");
+        tui_put_last(&pen, TUI_DIM,
+                     time < TREND ? " size, and change since the start"
+                                  : " size, and change in 10 s");
     tui_rule(&pen);
 }
 
@@ -273,6 +276,19 @@ static const char *why_no_lines(const tui_app *app, tui_space shown)
                : "Levels only. For lines, start the job with floodmark run or top.";
 }
 
+static void draw_makeup(tui_box box, const fm_makeup *makeup)
+{
+    for (int i = 0; i < FM_MIN(makeup->count, box.height); i++) {
+        const fm_part *part = &makeup->parts[i];
+        tui_pen pen = tui_row(box, i);
+        char size[48];
+        snprintf(size, sizeof size, "%s%s", part->guessed ? "~" : "",
+                 fm_bytes_label(part->bytes).text);
+        tui_cell(&pen, TUI_BOLD, -TUI_SIZE_WIDTH - 3, size);
+        tui_put(&pen, TUI_PLAIN, " %s", part->meaning);
+    }
+}
+
 static bool has_history(const fm_session *session)
 {
     return session->timeline != FM_TIMELINE_NONE && session->duration > 0 &&
@@ -302,6 +318,11 @@ static void draw(tui_app *app, tui_box box)
     draw_verdicts(tui_take_bottom(&box, draw_verdicts((tui_box){0}, app, most)), app, most);
     draw_legend(tui_row(tui_take(&box, 1), 0), app, shown, banded);
 
+    fm_makeup makeup = fm_makeup_of(shown.session, shown.index);
+    if (makeup.count) {
+        draw_makeup(box, &makeup);
+        return;
+    }
     bool history = has_history(shown.session);
     int rows = !history ? box.height - 3 : banded ? FM_MAX(height / 4, 2) : 1;
     tui_box lines = tui_take_bottom(&box, rows + 1);

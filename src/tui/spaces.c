@@ -1,7 +1,12 @@
 /* The job's spaces: which there are, which is charted, and a gauge for each. */
 #include <string.h>
 
+#include "render/names.h"
 #include "tui/app.h"
+
+enum {
+    NAME_SIZE = 28
+};
 
 static const fm_space *space_of(tui_space space)
 {
@@ -56,23 +61,14 @@ size_t tui_settle_space(tui_spaces *out, tui_app *app)
 
 fm_label tui_space_name(const tui_app *app, tui_space space)
 {
-    const fm_job *job = &app->source.report.job;
-    const fm_session *session = space.session;
-    const char *name = space_of(space)->name;
-    bool shares_host = !session->host;
-    FM_EACH (other, &job->sessions)
-        shares_host |= *other != session && session->host && (*other)->host &&
-                       strcmp((*other)->host, session->host) == 0;
+    fm_long_label whole = fm_space_label(space.session, space.index, &app->source.report.job);
+    /* Hosts' long names differ at their ends. */
+    size_t size = strlen(whole.text), cut = size > NAME_SIZE ? size - NAME_SIZE : 0;
+    while ((whole.text[cut] & 0xc0) == 0x80)
+        cut++;
     fm_label label;
-    if (job->sessions.count == 1)
-        snprintf(label.text, sizeof label.text, "%s", name);
-    else if (!shares_host)
-        snprintf(label.text, sizeof label.text, "%.*s %.12s",
-                 (int)FM_MIN(strcspn(session->host, "."), 24), session->host, name);
-    else if (fm_known(session->first_rank))
-        snprintf(label.text, sizeof label.text, "rank %d %.12s", session->first_rank, name);
-    else
-        snprintf(label.text, sizeof label.text, "%.8s %.12s", session->id, name);
+    snprintf(label.text, sizeof label.text, "%s%.*s", cut ? "..." : "", NAME_SIZE,
+             whole.text + cut);
     return label;
 }
 
@@ -94,7 +90,8 @@ static void draw_gauge(const tui_app *app, tui_pen pen, const fm_space *space, i
 
     int width = pen.end - pen.x - (with_peak ? 48 : fm_known(time) ? 31 : 36);
     tui_part parts[] = {{severity == FM_INFO ? TUI_LEVEL : ink, bytes}, {TUI_OTHERS, everyone}};
-    if (width > 4)
+    /* With no limit, a bar would read as empty. */
+    if (width > 4 && limit > 0)
         tui_bar(&pen, width, parts, FM_COUNT(parts), limit);
     char text[48] = "";
     if (limit > 0 && fm_known(bytes))

@@ -54,17 +54,21 @@ function pathOf({ line, frames, merged }, fold) {
   return path.length ? path : [line];
 }
 
-// A node's `line` is the one that all its bytes are charged to, or null.
+// A node's `line` is the one that nine tenths of its bytes are charged to, or null.
 function callTree(held, fold) {
-  const create = (frame, parent, line) => {
-    return Object.assign(new Tally(), { frame, parent, line, children: new Map() });
+  const create = (frame, parent) => {
+    const parts = { frame, parent, line: null, byLine: new Map(), children: new Map() };
+    return Object.assign(new Tally(), parts);
   };
-  const root = create(null, null, null);
+  const root = create(null, null);
   for (const each of held) {
     let node = root.add(each);
     for (const frame of pathOf(each.site, fold)) {
-      node = obtain(node.children, frame, () => create(frame, node, each.site.line)).add(each);
-      if (node.line !== each.site.line) node.line = null;
+      node = obtain(node.children, frame, () => create(frame, node)).add(each);
+      const { line } = each.site;
+      node.byLine.set(line, (node.byLine.get(line) ?? 0) + each.bytes);
+      const leads = (some) => node.byLine.get(some) >= 0.9 * node.bytes;
+      node.line = [line, node.line].find(leads) ?? null;
     }
   }
   return root;

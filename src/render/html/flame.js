@@ -1,6 +1,7 @@
 // The flame graph: callers above callees, each as wide as its bytes.
 
 const FLAME_ROW = 24;
+const FLAME_LETTER = 7.5;
 const NARROWEST = 0.002;
 const LABELLED = 0.03;
 
@@ -41,6 +42,7 @@ class FlameView {
     this.top = top;
     this.cells = new Map();
     this.depth = 0;
+    this.room = this.node.clientWidth;
     chain
       .slice(0, -1)
       .forEach((node, depth) => this.place(node, depth, 0, 1).classList.add("above"));
@@ -80,7 +82,7 @@ class FlameView {
       `div.${classes.filter(Boolean).join(".")}`,
       { ...attributes, ...withTip(() => frameTip(frame, node, this.root.bytes)) },
       width > LABELLED && [
-        el("b", {}, frame ? briefPlace(frame) : "all"),
+        el("b", {}, frame ? this.fitted(frame, width) : "all"),
         " ",
         el("span", {}, node.text),
         " ",
@@ -91,6 +93,15 @@ class FlameView {
     this.depth = Math.max(this.depth, depth);
     this.cells.set(node, cell);
     return cell;
+  }
+
+  // A place that is cut at its end would show part of a number, and so another line.
+  fitted(frame, width) {
+    const place = briefPlace(frame);
+    const room = Math.floor((width * this.room - 20) / FLAME_LETTER);
+    if (frame.line === null || place.length <= room) return place;
+    const number = `:${frame.line}`;
+    return `${place.slice(0, Math.max(room - number.length - 1, 0))}…${number}`;
   }
 
   key(event) {

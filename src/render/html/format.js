@@ -2,6 +2,13 @@
 
 const SECOND = 1e9;
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+// Rounds as printf() does, so that a size reads the same in a finding's words and beside them.
+const TENTHS = new Intl.NumberFormat("en", {
+  minimumFractionDigits: 1,
+  maximumFractionDigits: 1,
+  roundingMode: "halfEven",
+  useGrouping: false,
+});
 
 function byteUnit(bytes) {
   let power = 0;
@@ -12,7 +19,7 @@ function byteUnit(bytes) {
 function bytesText(bytes, estimated = false) {
   if (bytes === null) return "unknown";
   const unit = byteUnit(bytes);
-  const figure = unit.size === 1 ? Math.round(bytes) : (bytes / unit.size).toFixed(1);
+  const figure = unit.size === 1 ? Math.round(bytes) : TENTHS.format(bytes / unit.size);
   return `${estimated ? "~" : ""}${figure} ${unit.name}`;
 }
 

@@ -130,7 +130,7 @@ function phasesCard(space) {
       el(
         "td.number",
         {},
-        phase.time !== null && space.session.timeline === "clock" && timeText(phase.time),
+        phase.time !== null && space.session.timeline === "clock" && (phase.time < SECOND / 1000 ? "<1 ms" : timeText(phase.time)),
       ),
       el("td.source", {}, phase.path),
     );

@@ -29,11 +29,7 @@ class Panel {
     });
     this.entries = run.sessions.flatMap((session, s) =>
       session.spaces.map((summary, index) => {
-        const name =
-          run.sessions.length > 1 && session.host
-            ? `${session.host} ${summary.name}`
-            : summary.name;
-        return { ...summary, label: name, session: s, index, id: `space-${number}-${s}-${index}` };
+        return { ...summary, session: s, index, id: `space-${number}-${s}-${index}` };
       }),
     );
     this.entries.sort((a, b) => a.label.localeCompare(b.label, "en", { numeric: true }));
@@ -187,8 +183,12 @@ class Panel {
           el("span", {}, space.summary),
           el("span.dim", {}, space.product),
         ),
-        this.timeline?.node ?? emptyNote(lacking),
-        space.sites.length ? [this.moment, this.lines.node] : emptyNote(noLines),
+        space.makeup
+          ? makeupView(space)
+          : [
+              this.timeline?.node ?? emptyNote(lacking),
+              space.sites.length ? [this.moment, this.lines.node] : emptyNote(noLines),
+            ],
         space.brief &&
           el(
             "p.dim",
