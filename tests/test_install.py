@@ -1,6 +1,7 @@
 """Each way of installing gives a native command that works outside the checkout."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -72,6 +73,8 @@ def test_pip_builds_from_source(tmp_path, source):
 def test_the_released_wheel_runs_on_every_python_with_no_compiler_and_no_root():
     check("make", "-C", ROOT, "dist")
     (wheel,) = (ROOT / "dist").glob("*-cp310-abi3-manylinux*.whl")
+    if platform.libc_ver() == ("glibc", "2.36"):  # a later one renames functions that we call
+        assert "manylinux_2_34" in wheel.name
     user = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
     for version in ("3.10", "3.11", "3.12", "3.13", "3.14"):
         with tempfile.TemporaryDirectory() as name:

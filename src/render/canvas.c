@@ -87,7 +87,8 @@ static double distance_to(const char *strokes, double x, double y)
         double dx = (at[2] - at[0]) * across, dy = (at[3] - at[1]) * down;
         double length = dx * dx + dy * dy;
         double along = length > 0 ? fmax(fmin((px * dx + py * dy) / length, 1), 0) : 0;
-        nearest = fmin(nearest, hypot(px - along * dx, py - along * dy) - (length > 0 ? 0 : 0.4));
+        double ex = px - along * dx, ey = py - along * dy; /* hypot() would need glibc 2.35 */
+        nearest = fmin(nearest, sqrt(ex * ex + ey * ey) - (length > 0 ? 0 : 0.4));
     }
     return nearest;
 }
