@@ -213,8 +213,11 @@ static int put_roles(fm_screen *screen, const fm_session *session, uint32_t spac
     fm_roles roles;
     if (!fm_roles_at(&roles, session, space, FM_AT_PEAK))
         return 0;
-    char text[128] = "  inferred:";
-    size_t length = strlen(text), shown = 0;
+    char text[128];
+    bool host = session->spaces.items[space].kind == FM_SPACE_HOST;
+    size_t length =
+        (size_t)snprintf(text, sizeof text, "  inferred%s:", host ? ", imports aside" : "");
+    size_t shown = 0;
     for (fm_role role = 0; role < FM_ROLE_OTHER; role++) {
         double share = 100 * (double)roles.bytes[role] / (double)roles.total;
         if (share >= 0.5)

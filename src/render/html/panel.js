@@ -349,7 +349,8 @@ class Panel {
         el(
           "span.dim",
           {},
-          `inferred: ${roles.map(([name, percent]) => `${percent}% ${name}`).join(", ")}`,
+          space.kind === "host" ? "inferred, imports aside: " : "inferred: ",
+          roles.map(([name, percent]) => `${percent}% ${name}`).join(", "),
         ),
       reading?.moment === null &&
         el("span.tag", { title: why }, "approximate: brief blocks may be missing"),
