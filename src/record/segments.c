@@ -36,9 +36,11 @@ static int pack(fm_buf *out, const fm_buf *raw)
     return fm_blocks_repack(out, raw);
 }
 
-/* On any failure the segment simply stays as it is. */
+/* On any failure the segment simply stays as it is, and the thread's last error too. */
 static void compress_last(fm_segments *segments)
 {
+    char error[512];
+    snprintf(error, sizeof error, "%s", fm_error_message());
     int64_t *size = &segments->closed_sizes.items[segments->closed.count - 1];
     char path[PATH_MAX];
     fm_buf raw = {0}, packed = {0};
@@ -49,18 +51,20 @@ static void compress_last(fm_segments *segments)
         *size = (int64_t)packed.size;
     fm_buf_free(&raw);
     fm_buf_free(&packed);
+    fm_error_set(0, "%s", error);
 }
 
-static void close_segment(fm_segments *segments)
+/* Returns whether it added a segment to those that are closed. */
+static bool close_segment(fm_segments *segments)
 {
     if (segments->fd < 0)
-        return;
+        return false;
     fm_file_close(&segments->fd);
-    if (FM_RESERVE(&segments->closed_sizes, segments->closed.count + 1) == 0 &&
-        FM_PUSH(&segments->closed, segments->number) == 0) {
-        segments->closed_sizes.items[segments->closed_sizes.count++] = segments->size;
-        compress_last(segments);
-    }
+    if (FM_RESERVE(&segments->closed_sizes, segments->closed.count + 1) < 0 ||
+        FM_PUSH(&segments->closed, segments->number) < 0)
+        return false;
+    segments->closed_sizes.items[segments->closed_sizes.count++] = segments->size;
+    return true;
 }
 
 /* Only once a new segment holds a restatement, so that pruning never loses the peak. */
@@ -90,9 +94,8 @@ static bool deleted(int fd)
     return fstat(fd, &status) < 0 || status.st_nlink == 0;
 }
 
-int fm_segments_begin(fm_segments *segments, const void *blocks, size_t size)
+static int open_segment(fm_segments *segments, const void *blocks, size_t size)
 {
-    close_segment(segments);
     char path[PATH_MAX];
     FM_TRY(path_of(path, segments, segments->number + 1));
     FM_TRY(fm_directory_create(segments->directory));
@@ -115,9 +118,20 @@ int fm_segments_begin(fm_segments *segments, const void *blocks, size_t size)
         segments->fd = fd;
         segments->number++;
         segments->size = (int64_t)start.size;
-        prune(segments);
     }
     fm_buf_free(&start);
+    return rc;
+}
+
+int fm_segments_begin(fm_segments *segments, const void *blocks, size_t size)
+{
+    /* The new data goes first: a kill while the old is being compressed must not lose it. */
+    bool closed = close_segment(segments);
+    int rc = open_segment(segments, blocks, size);
+    if (closed)
+        compress_last(segments);
+    if (rc == 0)
+        prune(segments);
     return rc;
 }
 
@@ -130,14 +144,15 @@ int fm_segments_append(fm_segments *segments, const void *blocks, size_t size)
                  : fm_file_write(segments->fd, blocks, size, path);
     if (rc == 0)
         segments->size += (int64_t)size;
-    else
-        close_segment(segments);
+    else if (close_segment(segments))
+        compress_last(segments);
     return rc;
 }
 
 void fm_segments_free(fm_segments *segments)
 {
-    close_segment(segments);
+    if (close_segment(segments))
+        compress_last(segments);
     fm_file_close(&segments->presence);
     FM_RELEASE(&segments->closed);
     FM_RELEASE(&segments->closed_sizes);
