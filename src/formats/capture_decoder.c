@@ -212,7 +212,7 @@ static int note_gap(fm_decoder *decoder, uint64_t missing, int64_t resumed)
      */
     for (uint32_t space = 0; missing > 1 && space < decoder->session->spaces.count; space++)
         for (fm_level level = 0; level < FM_LEVELS; level++)
-            FM_TRY(fm_space_sample(decoder->session, space, level, decoder->time, FM_UNKNOWN,
+            FM_TRY(fm_space_sample(decoder->session, space, level, decoder->time + 1, FM_UNKNOWN,
                                    FM_UNKNOWN));
     return 0;
 }

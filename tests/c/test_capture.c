@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "formats/blocks.h"
@@ -252,6 +254,61 @@ static void pruning_keeps_the_budget_the_peak_and_a_timeline(void **state)
     job_free(&made);
 }
 
+static atomic_bool disk_stalls;
+
+/* Takes the place of libc's, for the store's thread. */
+ssize_t write(int fd, const void *data, size_t size)
+{
+    while (disk_stalls && gettid() != getpid())
+        usleep(1000);
+    return syscall(SYS_write, fd, data, size);
+}
+
+/* Records through a stall of `flushes`, and a little on each side. Returns the ticks written. */
+static int stall_for(const char *directory, int flushes, bool overflows)
+{
+    job made = job_start();
+    fm_store *store;
+    fm_buf blocks = {0};
+    assert_ok(fm_store_open(&store, directory, 256 * FM_MIB));
+    for (int i = -20; i < flushes + 20; i++) {
+        if (i == flushes)
+            assert_int_equal(fm_store_status(store) < 0, overflows);
+        disk_stalls = i >= 0 && i < flushes;
+        bool begins = fm_store_wants_restatement(store, made.ticks * TICK);
+        fm_buf_clear(&blocks);
+        job_advance(&blocks, &made, begins ? FM_FLUSH_RESTATE : 0);
+        fm_store_put(store, &blocks, begins);
+        if (!disk_stalls)
+            fm_store_drain(store, FM_NEVER);
+    }
+    assert_ok(fm_store_status(store));
+    fm_store_free(store, FM_NEVER);
+    fm_buf_free(&blocks);
+    job_free(&made);
+    return made.ticks;
+}
+
+static void a_short_stall_loses_nothing_and_a_long_one_is_stated(void **state)
+{
+    for (int overflows = 0; overflows < 2; overflows++) {
+        char directory[PATH_MAX];
+        assert_ok(fm_path_format(directory, "%s/%d", (char *)*state, overflows));
+        int ticks = stall_for(directory, overflows ? 70000 : 2000, overflows);
+        fm_session *session;
+        assert_ok(fm_capture_read(&session, directory, FM_DEPTH_ALL, 0));
+        assert_peak_is_whole(session);
+        assert_int_equal(session->duration, (ticks - 1) * TICK);
+        int lost = ticks - right_ticks(session);
+        assert_int_equal(lost > 0, overflows);
+        char stated[96];
+        snprintf(stated, sizeof stated, "%s of the timeline is missing",
+                 fm_duration_label(lost * TICK).text);
+        assert_int_equal(strstr(session->notes.items[0].text, stated) != NULL, overflows);
+        fm_session_free(session);
+    }
+}
+
 static void assert_as_if_read_whole(const fm_session *followed)
 {
     fm_session *whole;
@@ -470,6 +527,7 @@ int main(void)
         scratch_test(a_cut_file_keeps_its_whole_blocks),
         cmocka_unit_test(scrambled_records_leave_a_sound_model),
         scratch_test(pruning_keeps_the_budget_the_peak_and_a_timeline),
+        scratch_test(a_short_stall_loses_nothing_and_a_long_one_is_stated),
         scratch_test(a_summary_stands_for_its_segment),
         scratch_test(summaries_survive_damage_gaps_and_pruning),
         scratch_test(a_follower_keeps_up_with_writes_of_any_size),
