@@ -5,6 +5,9 @@
  * Each rank has a GPU, and a training step whose 60 stacks all move between any two writes of the
  * sites. With several nodes, clocks are up to two minutes apart, and the last rank but two rises at
  * two thirds of the run, 30 s before the others. Prints its heap in KiB at a tenth and at the end.
+ * A lone rank that runs for over an hour peaks at a fiftieth of its run, at 55 GiB, with 9 on
+ * line 62.
+ * A run of over 30 days ticks once a minute until its last five, since the rest is pruned anyway.
  *
  * With DISTINCT, only the first and the last that many nodes are simulated. The others repeat one's
  * timeline through hard links, which spares time and disk and gives a reader as much to do.
@@ -31,6 +34,9 @@ enum {
 };
 #define TICK (50 * FM_MILLISECOND)
 #define RISE (10 * FM_GIB)
+#define SPIKE (9 * FM_GIB)
+#define HOUR 72000 /* in ticks */
+#define DAY ((int64_t)24 * HOUR)
 
 typedef struct node {
     fm_session *session;
@@ -92,6 +98,11 @@ static int64_t tick_rank(node *here, int local, int64_t tick)
     int64_t base = 20 * FM_GIB + risen, swing = 30 * FM_GIB / STEP_TICKS / 512 * 512;
     int64_t allocated = base + tick % STEP_TICKS * swing + below(here, 4096) * 2 * FM_MIB / 4;
     int64_t high = allocated + below(here, 64) * 16 * FM_MIB, reserved = 56 * FM_GIB + risen;
+    uint32_t first = (uint32_t)local * (BUSY_SITES + IDLE_SITES);
+    if (size == 1 && here->ticks > HOUR && tick == here->ticks / 50) {
+        high = 55 * FM_GIB;
+        must(fm_encoder_moment(here->encoder, first + BUSY_SITES + 1, FM_AT_PEAK, SPIKE));
+    }
     for (int share = 0; share < 2; share++) {
         int index = share ? 2 * local + 1 : 1 + local;
         put(here, share, index, FM_ALLOCATED, allocated, high);
@@ -105,7 +116,6 @@ static int64_t tick_rank(node *here, int local, int64_t tick)
     put(here, true, 2 * local, FM_ALLOCATED, heap, host);
     here->heap += heap;
 
-    uint32_t first = (uint32_t)local * (BUSY_SITES + IDLE_SITES);
     for (uint32_t i = 0; tick % 20 == 0 && i < BUSY_SITES + (tick ? 1 : IDLE_SITES); i++) {
         int64_t block = (i % 5 + 1) * 8 * FM_MIB,
                 idle = 80 * FM_MIB + (i == BUSY_SITES ? risen : 0);
@@ -118,12 +128,18 @@ static int64_t tick_rank(node *here, int local, int64_t tick)
     return host;
 }
 
+static int64_t next_tick(const node *here, int64_t tick)
+{
+    bool hurried = here->ticks > 30 * DAY && tick < here->ticks - 5 * DAY;
+    return tick + (hurried ? HOUR / 60 : 1);
+}
+
 static void record(node *here, const char *directory)
 {
     fm_store *store;
     fm_buf blocks = {0};
     must(fm_store_open(&store, directory, 256 * FM_MIB));
-    for (int64_t tick = 0; tick <= here->ticks; tick++) {
+    for (int64_t tick = 0; tick <= here->ticks; tick = next_tick(here, tick)) {
         int64_t host = here->heap = 0;
         for (int local = 0; local < here->ranks; local++)
             host += tick_rank(here, local, tick);
@@ -141,12 +157,15 @@ static void record(node *here, const char *directory)
         } else if (tick % 4) {
             continue;
         }
-        bool begins = fm_store_wants_restatement(store, tick * TICK);
-        fm_buf_clear(&blocks);
+        bool begins = !blocks.size && fm_store_wants_restatement(store, tick * TICK);
         must(fm_encoder_flush(&blocks, here->encoder,
                               begins || tick == here->ticks ? FM_FLUSH_RESTATE : 0));
-        fm_store_put(store, &blocks, begins);
-        if (tick % 2000 == 0)
+        /* Many flushes are handed over at once, as waking the store costs more than they do. */
+        if (begins || tick % 200 == 0 || tick == here->ticks) {
+            fm_store_put(store, &blocks, begins);
+            fm_buf_clear(&blocks);
+        }
+        if (tick % (20000 / here->ranks) == 0)
             must(fm_store_drain(store, FM_NEVER));
         if (!here->first && (tick == here->ticks / 40 * 4 || tick == here->ticks)) {
             must(fm_store_drain(store, FM_NEVER));
@@ -236,7 +255,7 @@ int main(int argc, char **argv)
     int nodes = (int)fm_text_number(argv[3]), ranks = (int)fm_text_number(argv[4]);
     int distinct = argc == 6 ? (int)fm_text_number(argv[5]) : nodes;
     for (int i = 0; i < nodes; i++) {
-        node here = {.ranks = ranks, .ticks = (int64_t)(strtod(argv[2], NULL) * 72000)};
+        node here = {.ranks = ranks, .ticks = (int64_t)(strtod(argv[2], NULL) * HOUR)};
         char directory[PATH_MAX];
         define_node(&here, i, nodes);
         must(fm_path_format(directory, "%s/%s", argv[1], here.session->host));
