@@ -1,7 +1,5 @@
 #include "formats/capture_decoder.h"
 
-#include "model/resolution.h"
-
 struct fm_decoder_base {
     int64_t value;
     uint64_t batch;
@@ -143,46 +141,39 @@ static int coarsen(fm_series *series, int64_t step)
 {
     if (step <= series->step)
         return 0;
-    fm_series fine = *series;
-    *series = (fm_series){.step = step};
-    int rc = 0;
-    FM_EACH (point, &fine.points)
-        rc = rc < 0 ? rc : fm_series_add_point(series, 0, *point);
-    fm_series_free(&fine);
-    return rc;
-}
-
-static int get_points(fm_series *series, size_t limit, fm_wire *in)
-{
-    uint64_t power = fm_wire_get(in);
-    if (power > 61)
-        return FM_EINPUT;
-    FM_TRY(coarsen(series, ((int64_t)1 << power) >> 1));
-    fm_point point = {0};
-    while (fm_wire_left(in)) {
-        point.time = get_time(in, point.time);
-        point.last += fm_wire_get_bytes(in);
-        point.low = point.last - fm_wire_get_bytes(in);
-        point.high = point.low + fm_wire_get_bytes(in);
-        if (in->bad || !is_size(point.low) || !is_size(point.high) || !is_size(point.last))
-            return FM_EINPUT;
-        FM_TRY(fm_series_add_point(series, limit, point));
-    }
+    size_t count = series->points.count;
+    series->step = step;
+    series->points.count = 0;
+    for (size_t i = 0; i < count; i++)
+        FM_TRY(fm_series_add_point(series, 0, series->points.items[i]));
     return 0;
 }
 
-static int get_series(fm_decoder *decoder, fm_wire *in)
+static int get_series(fm_decoder *decoder, fm_wire in)
 {
     fm_session *session = decoder->session;
-    uint64_t owner = fm_wire_get(in), index = owner >> 1;
-    if (owner & 1) {
-        if (index >= session->sites.count)
+    uint64_t owner = fm_wire_get(&in), index = owner >> 1, power = fm_wire_get(&in);
+    bool of_site = owner & 1;
+    if (power > 61 || (of_site && index >= session->sites.count))
+        return FM_EINPUT;
+    if (!of_site)
+        FM_TRY(ensure_gauge(decoder, index));
+    fm_series *series = of_site ? &session->sites.items[index].series
+                                : &fm_schema_gauge(session, (uint32_t)index)->series;
+    size_t limit = index & 4 ? fm_share_resolution(session) : session->resolution;
+    FM_TRY(coarsen(series, ((int64_t)1 << power) >> 1));
+    fm_point point = {0};
+    while (fm_wire_left(&in)) {
+        point.time = get_time(&in, point.time);
+        point.last += fm_wire_get_bytes(&in);
+        point.low = point.last - fm_wire_get_bytes(&in);
+        point.high = point.low + fm_wire_get_bytes(&in);
+        if (in.bad || !is_size(point.low) || !is_size(point.high) || !is_size(point.last))
             return FM_EINPUT;
-        return get_points(&session->sites.items[index].series, fm_site_resolution(session), in);
+        FM_TRY(of_site ? fm_site_add_point(session, (uint32_t)index, point)
+                       : fm_series_add_point(series, limit, point));
     }
-    FM_TRY(ensure_gauge(decoder, index));
-    return get_points(&fm_schema_gauge(session, (uint32_t)index)->series,
-                      index & 4 ? fm_share_resolution(session) : session->resolution, in);
+    return 0;
 }
 
 static int get_record(fm_decoder *decoder, uint64_t type, fm_wire *in)
@@ -197,7 +188,7 @@ static int get_record(fm_decoder *decoder, uint64_t type, fm_wire *in)
     case FM_RECORD_HOLDINGS:
         return get_holdings(decoder, in);
     case FM_RECORD_SERIES:
-        return get_series(decoder, in);
+        return get_series(decoder, *in);
     default:
         return type < FM_RECORD_TABLES ? fm_schema_get(decoder->session, type, in) : 0;
     }

@@ -227,6 +227,8 @@ static char *entry_of(const fm_session *session, fm_record_type table, size_t in
 
 int fm_schema_ensure(fm_session *session, fm_record_type table, uint64_t index)
 {
+    if (index < fm_schema_count(session, table))
+        return 0;
 #define ENSURE(type, array, limit, ...)                                                            \
     while (table == (type) && index < (limit) && session->array.count <= index)                    \
         FM_TRY(FM_PUSH(&session->array, __VA_ARGS__));

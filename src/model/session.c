@@ -3,7 +3,10 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "model/resolution.h"
+enum {
+    FEW_POINTS = 16,
+    BUSY_SITES = 4096 /* beyond these, more sites get no more points between them */
+};
 
 int fm_session_create(fm_session **out, size_t resolution)
 {
@@ -193,6 +196,34 @@ void fm_gauge_raise(fm_gauge *gauge, int64_t time, int64_t value)
     }
 }
 
+size_t fm_share_resolution(const fm_session *session)
+{
+    return (session->resolution + 3) / 4;
+}
+
+static size_t site_resolution(const fm_session *session)
+{
+    size_t most = (session->resolution + 15) / 16;
+    if (session->busy_sites <= BUSY_SITES || most <= FEW_POINTS)
+        return most;
+    return FM_MAX(most * BUSY_SITES / session->busy_sites, FEW_POINTS);
+}
+
+/* Goes by the series' room, which unlike its count never falls. */
+static void count_if_busy(fm_session *session, const fm_series *series, size_t room_before)
+{
+    session->busy_sites += room_before <= FEW_POINTS && series->points.capacity > FEW_POINTS;
+}
+
+int fm_site_add_point(fm_session *session, uint32_t site, fm_point point)
+{
+    fm_series *series = &session->sites.items[site].series;
+    size_t room = series->points.capacity;
+    FM_TRY(fm_series_add_point(series, site_resolution(session), point));
+    count_if_busy(session, series, room);
+    return 0;
+}
+
 int fm_space_sample(fm_session *session, uint32_t space, fm_level level, int64_t time,
                     int64_t value, int64_t high)
 {
@@ -216,7 +247,10 @@ int fm_site_sample(fm_session *session, uint32_t site, int64_t time, int64_t val
     fm_site *entry = &session->sites.items[site];
     session->duration = FM_MAX(session->duration, time);
     entry->high = FM_MAX(entry->high, FM_MAX(value, high));
-    return fm_series_add(&entry->series, fm_site_resolution(session), time, value, high);
+    size_t room = entry->series.points.capacity;
+    FM_TRY(fm_series_add(&entry->series, site_resolution(session), time, value, high));
+    count_if_busy(session, &entry->series, room);
+    return 0;
 }
 
 fm_level fm_space_main_level(const fm_space *space)

@@ -44,6 +44,31 @@ static void a_value_holds_until_the_next_and_a_gap_is_unknown(void **state)
     fm_series_free(&series);
 }
 
+static void busy_sites_share_a_budget_that_idle_ones_leave_alone(void **state)
+{
+    (void)state;
+    enum {
+        SITES = 20000
+    };
+    for (uint32_t busy = 1; busy <= SITES; busy += SITES - 1) {
+        fm_session *session;
+        assert_ok(fm_session_create(&session, 2048));
+        for (uint32_t i = 0; i < SITES; i++)
+            assert_ok(FM_PUSH(&session->sites, fm_site_blank()));
+        for (int64_t second = 0; second < 120; second++)
+            for (uint32_t i = 0; i < SITES; i++)
+                assert_ok(fm_site_sample(session, i, second * FM_SECOND, i < busy ? second : 7, 0));
+        size_t room = 0;
+        FM_EACH (site, &session->sites)
+            room += site->series.points.capacity;
+        const fm_series *first = &session->sites.items[0].series;
+        assert_true(room <= (size_t)2048 / 16 * 4096 * 3 / 2);
+        assert_int_equal(first->points.count == 120, busy == 1);
+        assert_int_equal(fm_series_at(first, 120 * FM_SECOND), 119);
+        fm_session_free(session);
+    }
+}
+
 static void files_are_the_users_or_a_librarys(void **state)
 {
     (void)state;
@@ -114,6 +139,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(thinning_keeps_every_extreme),
         cmocka_unit_test(a_value_holds_until_the_next_and_a_gap_is_unknown),
+        cmocka_unit_test(busy_sites_share_a_budget_that_idle_ones_leave_alone),
         cmocka_unit_test(files_are_the_users_or_a_librarys),
         cmocka_unit_test(sites_are_summed_by_user_line),
     };
