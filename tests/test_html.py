@@ -274,7 +274,7 @@ def test_a_capture_cut_before_its_first_block_says_that_it_is_empty(view, run, t
     cut.parent.mkdir(parents=True)
     cut.write_bytes(first.read_bytes()[:kept])
     assert "Nothing was recorded" in text(view("report", tmp_path / "runs"), ".empty")
-    assert floodmark("check", tmp_path / "runs", "--max-peak", "host=1GiB").returncode in (4, 5)
+    assert floodmark("check", tmp_path / "runs", "--no-leak").returncode == 5
     shutil.copytree(first.parent, tmp_path / "runs" / "whole")
     assert json_report(tmp_path / "runs")["spaces"]
 

@@ -23,6 +23,11 @@ int fm_diff_write(FILE *out, const fm_report *before, const fm_report *after,
 
 static int judge(fm_gates *out, const fm_report *report, const fm_check_options *gates)
 {
+    bool blank = true;
+    FM_EACH (session, &report->job.sessions)
+        blank &= !(*session)->spaces.count && (*session)->status != FM_COMPLETED;
+    if (blank)
+        return fm_fail(FM_EINPUT, "there is nothing to check: no reading was recorded");
     for (size_t i = 0; i < gates->limit_count; i++)
         FM_TRY(fm_gate_max_peak(out, &report->job, gates->limits[i].space, gates->limits[i].bytes));
     if (gates->no_leak)
