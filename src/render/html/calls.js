@@ -54,7 +54,7 @@ function pathOf({ line, frames, merged }, fold) {
   return path.length ? path : [line];
 }
 
-// A node's `line` is the one that nine tenths of its bytes are charged to, or null.
+// A node's `line` is the one that three quarters of its bytes are charged to, or null.
 function callTree(held, fold) {
   const create = (frame, parent) => {
     const parts = { frame, parent, line: null, byLine: new Map(), children: new Map() };
@@ -67,7 +67,7 @@ function callTree(held, fold) {
       node = obtain(node.children, frame, () => create(frame, node)).add(each);
       const { line } = each.site;
       node.byLine.set(line, (node.byLine.get(line) ?? 0) + each.bytes);
-      const leads = (some) => node.byLine.get(some) >= 0.9 * node.bytes;
+      const leads = (some) => node.byLine.get(some) >= 0.75 * node.bytes;
       node.line = [line, node.line].find(leads) ?? null;
     }
   }

@@ -101,7 +101,8 @@ class FlameView {
     const room = Math.floor((width * this.room - 20) / FLAME_LETTER);
     if (frame.line === null || place.length <= room) return place;
     const number = `:${frame.line}`;
-    return `${place.slice(0, Math.max(room - number.length - 1, 0))}…${number}`;
+    const kept = room - number.length - 1;
+    return kept < 0 ? "…" : `${place.slice(0, kept)}…${number}`;
   }
 
   key(event) {
