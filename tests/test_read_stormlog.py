@@ -202,3 +202,21 @@ def test_the_highest_ranks_overflow_nothing(tmp_path):
     warnings = report_on(tmp_path, as_jsonl(rows))["warnings"]
     assert "line 3: rank is out of range" in warnings[0]
     assert warnings[1].startswith(f"{2**31 - 3} of {2**31 - 1} ranks")
+
+
+def test_a_profilers_export_has_its_calls_peaks(tmp_path):
+    def snapshot(second, size):
+        sizes = {"allocated_memory": size * MIB, "reserved_memory": 900 * MIB}
+        return {"timestamp": 1.8e9 + second, "operation": "monitor", **sizes, "device_id": 1}
+
+    moments = {"before": snapshot(1, 100), "after": snapshot(3, 150), "peak": snapshot(2, 700)}
+    call = {"memory_allocated": 50 * MIB} | {f"memory_{k}": v for k, v in moments.items()}
+    snapshots = [snapshot(0, 90), snapshot(4, 160)]
+    for text, peak in [
+        (json.dumps({"metadata": {}, "results": [call], "snapshots": snapshots}, indent=2), 700),
+        (json.dumps({"metadata": {}, "results": [], "snapshots": snapshots}), 160),
+        (as_csv(snapshots), 160),
+    ]:
+        found = report_on(tmp_path, text)
+        assert (peaks(found), found["warnings"]) == ([("gpu1", peak * MIB)], [])
+        assert found["sessions"][0]["duration_seconds"] == 4

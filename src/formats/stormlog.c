@@ -91,7 +91,7 @@ static int finish(reader *r, const char *name)
 static int read_any(fm_job *out, const char *path, fm_input *input, size_t resolution)
 {
     reader r = {.out = out, .resolution = resolution};
-    fm_telemetry_visitor visitor = {visit, &r, .skip_metadata = true};
+    fm_telemetry_visitor visitor = {visit, &r, .profiles = true, .skip_metadata = true};
     int rc = input ? fm_telemetry_stream_input(&r.catalog, input, &visitor)
                    : fm_telemetry_stream(&r.catalog, path, &visitor);
     rc = rc < 0 ? rc : finish(&r, path);

@@ -48,6 +48,8 @@ const fm_telemetry_field fm_telemetry_fields[FM_ALL_KEYS] = {
     FIELD("device_free", SIZE, free),
     FIELD("active_memory", SIZE, active),
     FIELD("inactive_memory", SIZE, inactive),
+    FIELD("allocated_memory", SIZE, allocated),
+    FIELD("reserved_memory", SIZE, reserved),
 };
 
 /* Schema 4's flags. The first ones each speak for a counter. */

@@ -21,14 +21,16 @@ typedef struct table {
     bool warned_rounding, warned_metadata;
 } table;
 
-bool fm_source_is_csv(fm_slice head)
+bool fm_source_is_csv(fm_slice head, bool profiles)
 {
     size_t start = strspn(head.data, " \t\r\n");
     return start < head.size && head.data[start] != '{' && head.data[start] != '[' &&
            !fm_slice_has(head, "\"timestamp_ns\":") && !fm_slice_has(head, "\"timestamp\":") &&
            fm_csv_head_has(head, "timestamp") &&
            (fm_csv_head_has(head, "allocator_allocated_bytes") ||
-            fm_csv_head_has(head, "memory_allocated") || fm_csv_head_has(head, "memory_mb"));
+            fm_csv_head_has(head, "memory_allocated") || fm_csv_head_has(head, "memory_mb") ||
+            (profiles && fm_csv_head_has(head, "allocated_memory") &&
+             fm_csv_head_has(head, "operation")));
 }
 
 static int warn_once(table *t, bool *warned, const char *key, const char *text)

@@ -104,6 +104,13 @@ static const char *events_key(const scanner *s)
     return s->source->visitor->events_key ? s->source->visitor->events_key : "events";
 }
 
+static bool names_events(const scanner *s, const fm_json_value *key)
+{
+    return fm_json_is(key, events_key(s)) ||
+           (s->source->visitor->profiles &&
+            (fm_json_is(key, "snapshots") || fm_json_is(key, "results")));
+}
+
 /* Moves to the next event, or to the next line where each line is one. */
 static int resynchronise(scanner *s, bool lines)
 {
@@ -143,6 +150,21 @@ static int pass_damage(scanner *s, bool lines)
     return 0;
 }
 
+/* A profiled call has a snapshot of its start, its peak and its end. */
+static int read_call(scanner *s)
+{
+    static const char *const keys[] = {"memory_before", "memory_peak", "memory_after"};
+    for (size_t i = 0; i < FM_COUNT(keys); i++) {
+        const fm_json_value *snapshot = fm_json_member(s->document.values.items, keys[i]);
+        fm_telemetry_record record;
+        if (!snapshot)
+            continue;
+        fm_telemetry_gather(&record, &s->source->decoder, snapshot);
+        FM_TRY(fm_source_record(s->source, &record, s->line));
+    }
+    return 0;
+}
+
 static int read_event(scanner *s, bool in_array)
 {
     int rc = parse(s);
@@ -151,7 +173,9 @@ static int read_event(scanner *s, bool in_array)
     fm_telemetry_record record;
     fm_telemetry_gather(&record, &s->source->decoder, s->document.values.items);
     s->source->lines |= !in_array && !s->document.lines && fm_telemetry_resembles(&record);
-    rc = fm_source_record(s->source, &record, s->line);
+    bool call = s->source->visitor->profiles && !fm_telemetry_resembles(&record) &&
+                fm_json_member(record.object, "memory_peak");
+    rc = call ? read_call(s) : fm_source_record(s->source, &record, s->line);
     take(s);
     return rc;
 }
@@ -209,7 +233,7 @@ static int read_array(scanner *s, bool events, numbers *into)
 static int read_member(scanner *s, bool *found)
 {
     const fm_json_value *key = s->document.values.items;
-    bool events = fm_json_is(key, events_key(s)), alerts = fm_json_is(key, "alerts");
+    bool events = names_events(s, key), alerts = fm_json_is(key, "alerts");
     numbers *into = fm_json_is(key, "timestamps")     ? &s->times
                     : fm_json_is(key, "memory_usage") ? &s->sizes
                                                       : NULL;
@@ -297,7 +321,7 @@ static int is_wrapper(scanner *s)
         if (i + 1 == s->document.values.count)
             break;
         if (values[i + 1].kind == FM_JSON_ARRAY &&
-            (fm_json_is(&values[i], events_key(s)) || fm_json_is(&values[i], "memory_usage")))
+            (names_events(s, &values[i]) || fm_json_is(&values[i], "memory_usage")))
             return 1;
         if (!values[i + 1].span)
             break;

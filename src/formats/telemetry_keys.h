@@ -47,6 +47,9 @@ typedef enum fm_telemetry_key {
     FM_OLD_FREE,
     FM_OLD_ACTIVE,
     FM_OLD_INACTIVE,
+    /* Only in a profiler's snapshots. */
+    FM_SNAPSHOT_ALLOCATED,
+    FM_SNAPSHOT_RESERVED,
     FM_ALL_KEYS,
 } fm_telemetry_key;
 

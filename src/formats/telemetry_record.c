@@ -28,7 +28,7 @@ bool fm_telemetry_resembles(const fm_telemetry_record *record)
     const fm_json_value *const *has = record->values;
     return (has[FM_KEY_TIMESTAMP_NS] || has[FM_OLD_TIMESTAMP]) &&
            (has[FM_KEY_EVENT_TYPE] || has[FM_KEY_ALLOCATED] || has[FM_KEY_USED] ||
-            has[FM_OLD_ALLOCATED] || has[FM_OLD_MB]);
+            has[FM_OLD_ALLOCATED] || has[FM_OLD_MB] || has[FM_SNAPSHOT_ALLOCATED]);
 }
 
 typedef struct decoding {

@@ -26,7 +26,7 @@ typedef struct fm_telemetry_source {
 int fm_source_file(fm_telemetry_source *source, const char *path, const char *session_id);
 int fm_source_json(fm_telemetry_source *source);
 int fm_source_csv(fm_telemetry_source *source);
-bool fm_source_is_csv(fm_slice head);
+bool fm_source_is_csv(fm_slice head, bool profiles);
 
 /* FM_EABSENT if the directory is not a bundle. With a NULL source it only checks that. */
 int fm_source_bundle(fm_telemetry_source *source, const char *directory);

@@ -87,7 +87,8 @@ static int read_input(fm_telemetry_source *source, fm_input *input, const char *
     FM_TRY(fm_pool_keep(&source->path, &source->catalog->pool, name));
     FM_TRY(session_id ? fm_pool_keep(&source->session_id, &source->catalog->pool, session_id)
                       : keep_legacy_id(source, name, segment ? "sink" : "json"));
-    FM_TRY(fm_source_is_csv(fm_input_head(input)) ? fm_source_csv(source) : fm_source_json(source));
+    bool csv = fm_source_is_csv(fm_input_head(input), source->visitor->profiles);
+    FM_TRY(csv ? fm_source_csv(source) : fm_source_json(source));
     if (!source->telemetry && !source->rows)
         return fm_fail(FM_EABSENT, "%s holds no telemetry events", name);
     return fm_input_warn(&source->catalog->remarks, input);
@@ -170,11 +171,12 @@ bool fm_telemetry_recognise(fm_slice head)
         (fm_slice_has(head, "\"schema_version\"") || (json && fm_slice_has(head, "_bytes\""))))
         return true;
     if (!json)
-        return fm_source_is_csv(head);
+        return fm_source_is_csv(head, true);
     return has_array(head, "\"memory_usage\"") || fm_slice_has(head, FM_SINK_FORMAT) ||
            fm_slice_has(head, "\"session_status\"") ||
            (fm_slice_has(head, "\"timestamp") &&
             (fm_slice_has(head, "\"memory_allocated\"") || fm_slice_has(head, "\"memory_mb\"") ||
+             (fm_slice_has(head, "\"allocated_memory\"") && fm_slice_has(head, "\"operation\"")) ||
              fm_slice_has(head, "_allocated_bytes\"") || fm_slice_has(head, "_used_bytes\"")));
 }
 

@@ -54,6 +54,7 @@ typedef struct fm_telemetry_visitor {
      * costs only itself and a warning. */
     bool strict;
     bool refuse_legacy;
+    bool profiles;          /* take the snapshots in a profiler's export for samples */
     bool skip_metadata;     /* leave `event.metadata` NULL, which is faster; not with `strict` */
     const char *events_key; /* the array to read in a top-level object; NULL for "events" */
 } fm_telemetry_visitor;

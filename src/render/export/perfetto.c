@@ -1,4 +1,4 @@
-/* Trace JSON for Perfetto and chrome://tracing: a process for each session, with counters for its
+/* Trace JSON for Perfetto: a process for each session, with counters for its
  * levels and largest lines, slices for its phases and instants for its findings. */
 #include "formats/json_writer.h"
 #include "model/chart.h"
