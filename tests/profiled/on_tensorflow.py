@@ -111,6 +111,9 @@ def check_layers_are_profiled_and_still_told_of_training():
     model, _ = layered(helpers)
     many = np.ones((50, 2), "float32")
     assert np.count_nonzero(model(many)) == 50 > np.count_nonzero(model(many, training=True))
+    again = ours.TFMemoryProfiler()
+    helpers.profile_model(helpers.profile_model(model, again), again)(many)
+    assert again.function_profiles["layer_dense_0"]["calls"] == 1
     text = utils.generate_summary_report(helpers.get_global_profiler().get_results())
     assert re.search(r"B at peak +4 x .* train_step$", text, re.M)
 

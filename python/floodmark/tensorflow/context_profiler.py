@@ -64,7 +64,9 @@ class ProfiledLayer:
         self.profiler = profiler or get_global_profiler()
         self.name = name or getattr(layer, "name", type(layer).__name__)
         # On the layer itself, because its model goes on calling that. Keras reads the signature.
-        layer.call = decorator(layer.call, f"layer_{self.name}", self.profiler._profile)
+        bare = getattr(layer.call, "_unprofiled", layer.call)
+        layer.call = decorator(bare, f"layer_{self.name}", self.profiler._profile)
+        layer.call._unprofiled = bare
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.layer(*args, **kwargs)
