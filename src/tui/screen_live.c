@@ -95,12 +95,13 @@ static void draw_legend(tui_pen pen, const tui_app *app, tui_space shown, bool b
         bool whole = level == FM_USED && (space->flags & FM_SPACE_WHOLE_DEVICE);
         const char *name = whole ? "whole device" : names[level];
         fm_label size = fm_bytes_label(tui_level_at(space, level, time));
-        if (ink == TUI_PLAIN || pen.x + 5 + (int)(strlen(name) + strlen(size.text)) > pen.end)
+        if (ink == TUI_PLAIN || pen.x + 6 + (int)(strlen(name) + strlen(size.text)) > pen.end)
             continue;
         tui_put(&pen, TUI_PLAIN, " ");
         tui_swatch(&pen, banded && level == FM_ALLOCATED ? TUI_REST : ink);
         tui_put(&pen, TUI_DIM, "%s ", name);
-        tui_put(&pen, TUI_PLAIN, "%s ", size.text);
+        bool guessed = level == FM_USED && (space->flags & FM_SPACE_USED_INFERRED);
+        tui_put(&pen, TUI_PLAIN, "%s%s ", guessed ? "~" : "", size.text);
     }
     if (space->product && pen.x + tui_width(space->product) + 4 < pen.end) {
         tui_put_last(&pen, TUI_DIM, space->product);
