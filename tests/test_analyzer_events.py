@@ -165,6 +165,15 @@ def test_start_up_is_not_the_rise():
     assert suspects(levels(early + steps, 0) + levels(slow + steps, 1)) == []
 
 
+def test_a_slow_rise_under_a_sawtooth_names_its_rank():
+    def leaking(start):
+        return [2000 + 100 * (i % 3) + 10 * max(i - start, 0) for i in range(300)]
+
+    for start in 0, 100:
+        first, second = suspects(levels(leaking(180), 0) + levels(leaking(start), 1))
+        assert (first[:2], second[0]) == ((1, "high"), 0)
+
+
 def test_confidence():
     assert suspects(levels(rising(30), 0) + levels(rising(30), 1)) == [
         (0, "medium", 0),

@@ -114,6 +114,23 @@ def test_a_restarted_rank_is_one_rank(tmp_path):
     assert [(entry["rank"], entry["restarts"]) for entry in run.report["ranks"]] == [(0, 1), (1, 1)]
 
 
+def test_a_rank_that_leaks_from_its_first_step_is_first(tmp_path):
+    source = """
+        import os, time
+        kept = []
+        for _ in range(120):
+            block = b"x" * (2 << 20)  # rise
+            if os.environ["RANK"] == "1":
+                kept.append(block)
+            time.sleep(0.02)
+    """
+    script = write_script(tmp_path, source)
+    job = f"for RANK in 0 1 2; do RANK=$RANK {sys.executable} {script} & done; wait"
+    run = Recording(tmp_path, "sh", "-c", job, script=script, env={"WORLD_SIZE": "3"})
+    for kind in "leak", "first_rank":
+        assert [(f["rank"], f["line"]) for f in run.findings(kind)] == [(1, run.line("rise"))]
+
+
 def test_a_lone_rank_goes_unnamed(tmp_path):
     job = "import time; time.sleep(0.3); len(b'x' * (200 << 20)); time.sleep(0.5)"
     run = Recording(tmp_path, sys.executable, "-c", job, env={"RANK": "0", "WORLD_SIZE": "1"})

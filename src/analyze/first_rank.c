@@ -1,11 +1,7 @@
-/* `first_rank`: which rank's memory rose first, once all had settled.
- *
- * It goes by each rank's highest level so far, which a training step's sawtooth leaves flat. The
- * longest flat stretch that a large rise follows is the settled state; start-up comes before it.
- */
+/* `first_rank`: which rank's memory rose first, once all had settled. */
 #include "analyze/across.h"
+#include "analyze/onset.h"
 
-#define LEAST_RISE (64 * FM_MIB)
 #define LEAST_CALM (750 * FM_MILLISECOND)
 
 typedef struct rise {
@@ -16,49 +12,11 @@ typedef struct rise {
     int64_t onset;       /* in its session's time; FM_UNKNOWN if it never rose */
     int64_t base, least; /* the level before, and the smallest rise that counts */
     int64_t grain;       /* how closely the onset is known */
+    bool unsettled;      /* as in fm_onset */
     fm_line line;        /* that grew most; its file is NULL if none did */
 } rise;
 
 typedef FM_VEC(rise) rises;
-
-static void find_onset(rise *out, int64_t calm)
-{
-    const fm_series *series = &out->gauge->series;
-    const fm_point *points = series->points.items;
-    int64_t peak = out->gauge->peak, slack = FM_MAX(8 * FM_MIB, peak / 50);
-    int64_t top = 0, base = 0, since = FM_UNKNOWN, longest = calm - 1;
-    int64_t settled = 0;                          /* the level of the longest flat stretch */
-    int64_t run = 0, run_base = 0, last_step = 0; /* the present run of new highs */
-    out->least = FM_MAX(LEAST_RISE, peak / 10);
-    for (size_t i = 0; i < series->points.count; i++) {
-        if (points[i].high <= top + slack / 16 && i) {
-            top = FM_MAX(top, points[i].high);
-            continue;
-        }
-        int64_t time = points[i].time;
-        if (!i || time - last_step > FM_MAX(calm / 3, 2 * series->step)) {
-            run = time;
-            run_base = top;
-        }
-        last_step = time;
-        top = FM_MAX(top, points[i].high);
-        if (fm_known(since) && top <= base + slack)
-            continue;
-        int64_t flat = fm_known(since) && peak - run_base >= out->least ? run - since : 0;
-        if (flat > longest) {
-            longest = flat;
-            settled = run_base;
-        }
-        /* A noisy step sets small records now and then, and the calm goes on after them. */
-        if (flat >= calm && run_base - settled < out->least / 2) {
-            out->onset = run;
-            out->base = run_base;
-        }
-        since = time;
-        base = top;
-    }
-    out->grain = FM_MAX(series->step, out->rank->session->interval);
-}
 
 static int64_t growth(const fm_site *site, const void *context)
 {
@@ -116,7 +74,8 @@ static int64_t least_calm(const fm_session *session)
     return session->origin ? FM_MIN(LEAST_CALM, session->duration / 6) : LEAST_CALM;
 }
 
-static int gather(rises *out, const fm_across *across, fm_space_kind kind)
+static int gather(rises *out, const fm_findings *findings, const fm_across *across,
+                  fm_space_kind kind)
 {
     int64_t settled = INT64_MIN;
     FM_EACH (rank, &across->ranks.list) {
@@ -130,8 +89,19 @@ static int gather(rises *out, const fm_across *across, fm_space_kind kind)
             continue;
         int64_t start = risen.gauge->series.points.items[0].time;
         risen.offset = fm_across_offset(across, rank);
-        find_onset(&risen, FM_MAX(least_calm(rank->session),
-                                  FM_MIN((rank->session->duration - start) / 20, 60 * FM_SECOND)));
+        const fm_series *series = &risen.gauge->series;
+        int64_t end = rank->session->duration;
+        fm_onset onset = fm_onset_of(
+            series, risen.gauge->peak, end,
+            FM_MAX(least_calm(rank->session), FM_MIN((end - start) / 20, 60 * FM_SECOND)));
+        /* Imports and loading grow from the start too, and only `leak` can tell them apart. */
+        if (onset.unsettled && !fm_findings_about(findings, "leak", rank->session, risen.space))
+            onset.time = FM_UNKNOWN;
+        risen.onset = onset.time;
+        risen.base = onset.base;
+        risen.unsettled = onset.unsettled;
+        risen.least = fm_onset_least(risen.gauge->peak);
+        risen.grain = FM_MAX(FM_MAX(series->step, rank->session->interval), onset.blur);
         /* Pages that were never touched are no rise. */
         if (kind == FM_SPACE_HOST && used && fm_known(risen.onset) &&
             used->peak - fm_series_at(&used->series, risen.onset - risen.grain) < risen.least / 2)
@@ -143,7 +113,7 @@ static int gather(rises *out, const fm_across *across, fm_space_kind kind)
     }
     /* While some rank had yet to start, it was all start-up. */
     FM_EACH (risen, out)
-        if (risen->onset + risen->offset < settled)
+        if (risen->onset + risen->offset < settled && !risen->unsettled)
             risen->onset = FM_UNKNOWN;
     FM_SORT(out, by_onset);
     return 0;
@@ -223,7 +193,7 @@ int fm_find_first_rank(fm_findings *findings, const fm_across *across)
     int rc = 0;
     for (size_t i = 0; i < FM_COUNT(kinds) && rc == 0 && findings->list.count == before; i++) {
         rises all = {0};
-        rc = gather(&all, across, kinds[i]);
+        rc = gather(&all, findings, across, kinds[i]);
         if (rc == 0 && all.count > 1 && fm_known(all.items[0].onset) && passes_the_others(&all))
             rc = report(findings, across, &all);
         FM_RELEASE(&all);

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "analyze/onset.h"
 #include "analyze/stats.h"
 #include "analyzer/analyses.h"
 
-#define LEAST_RISE (64 * FM_MIB)
 #define LONGEST_START_UP (600 * FM_SECOND)
 
 typedef struct reading {
@@ -87,7 +87,7 @@ static int64_t highest(const readings *levels, int64_t from)
 static int find_rises(study *s)
 {
     const reading *at = s->levels.items;
-    int64_t least = FM_MAX(LEAST_RISE, highest(&s->levels, 0) / 10);
+    int64_t least = fm_onset_least(highest(&s->levels, 0));
     int64_t high = at[0].level, since = at[0].time;
     s->rises.count = 0;
     for (size_t first = 0, last; first < s->levels.count; first = last + 1) {
@@ -142,7 +142,31 @@ static void choose_rise(rank *out, study *s)
         out->aligned = up->time - out->member->skew;
         later_calm = FM_MAX(later_calm, up->calm);
     }
-    s->risen += out->risen;
+}
+
+/* A training step's sawtooth breaks every rise, so those are found as `first_rank` finds them. */
+static int find_broken_rise(rank *out, study *s)
+{
+    const reading *first = s->levels.items, *last = first + s->levels.count - 1;
+    fm_series series = {0};
+    int rc = 0;
+    for (const reading *at = first; at <= last && rc == 0; at++)
+        rc = fm_series_add(&series, 0, at->time - first->time, at->level, at->level);
+    int64_t peak = highest(&s->levels, 0), length = last->time - first->time;
+    fm_onset onset = fm_onset_of(&series, peak, length, length / 8);
+    fm_series_free(&series);
+    rise up = {.base = onset.base};
+    for (const reading *at = first; fm_known(onset.time) && at <= last && !out->risen; at++) {
+        up.steps += at->time - first->time >= onset.time;
+        up.time = at->time;
+        up.delta = at->level - up.base;
+        out->risen = up.steps && up.delta >= fm_onset_least(peak);
+    }
+    /* A rise in the first quarter has been judged already, as start-up. */
+    out->risen &= onset.unsettled || up.time - first->time > length / 4;
+    out->rise = up;
+    out->aligned = up.time - out->member->skew;
+    return rc;
 }
 
 static int gather(study *s, const fm_digest *digest)
@@ -162,6 +186,9 @@ static int gather(study *s, const fm_digest *digest)
             FM_TRY(note_interval(s));
             FM_TRY(find_rises(s));
             choose_rise(&each, s);
+            if (!each.risen)
+                FM_TRY(find_broken_rise(&each, s));
+            s->risen += each.risen;
         }
         FM_TRY(FM_PUSH(&s->ranks, each));
     }
