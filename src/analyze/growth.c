@@ -1,9 +1,11 @@
 #include "analyze/growth.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
-    STEPS = 1024
+    STEPS = 1024,
+    PARTS = 128
 };
 
 typedef struct member {
@@ -60,6 +62,38 @@ static void add_lows(double *changes, const fm_series *series, int64_t from, int
     }
 }
 
+/* A line such as `all = cat([all, new])` holds twice its size at each step, and each step takes
+ * longer. It slows as a cache does, but its size squared grows steadily. */
+static int judge_recopied(fm_trend *out, const fm_site *site, int64_t from, fm_trend_rules rules)
+{
+    fm_point parts[PARTS];
+    fm_series_resample(parts, PARTS, &site->series, from, rules.to);
+    int doubled = 0;
+    for (const fm_point *part = parts; part < parts + PARTS; part++)
+        doubled +=
+            part->low > 0 && part->high / 9 >= part->low / 5 && part->high / 5 <= part->low / 2;
+    if (2 * doubled < PARTS)
+        return 0;
+    double top = (double)site->high / 2, size = 0;
+    fm_series squares = {0};
+    int rc = 0;
+    for (const fm_point *part = parts; part < parts + PARTS && rc == 0; part++) {
+        size = fmax(size, (double)part->high / 2);
+        int64_t square = (int64_t)(size * size / top);
+        rc = fm_series_add(&squares, 0, part->time, square, square);
+    }
+    fm_trend trend = fm_trend_of(&squares, rules);
+    fm_series_free(&squares);
+    if (trend.verdict != FM_TREND_GROWING || trend.start > trend.growth)
+        return rc;
+    int64_t end = (int64_t)sqrt((double)(trend.start + trend.growth) * top);
+    trend.start = (int64_t)sqrt((double)trend.start * top);
+    trend.growth = end - trend.start;
+    trend.rate = (double)trend.growth * FM_SECOND / (double)(trend.to - trend.from);
+    *out = trend;
+    return rc;
+}
+
 static int judge(fm_grower *out, const member *first, size_t count, fm_trend_rules rules)
 {
     int64_t from = rules.to, most = 0, estimated = 0;
@@ -93,6 +127,9 @@ static int judge(fm_grower *out, const member *first, size_t count, fm_trend_rul
     }
     out->trend = fm_trend_of(&series, rules);
     fm_series_free(&series);
+    if (rc == 0 && out->trend.verdict == FM_TREND_NONE && largest->high > most / 2 &&
+        largest->high >= 2 * rules.least_bytes && rules.one_line)
+        return judge_recopied(&out->trend, largest, from, rules);
     return rc;
 }
 

@@ -126,6 +126,13 @@ void fm_holder_describe(fm_buf *out, const fm_holder *holder, int64_t fresh)
         fm_buf_text(out, " with the autograd graph");
 }
 
+/* Whether the container in "dict of 3 lists", and not its items, is of a kind. */
+static bool container_is(const char *description, const char *kind)
+{
+    const char *found = strcasestr(description, kind);
+    return found && found < description + strcspn(description, " ");
+}
+
 const char *fm_holder_advice(const fm_holder *holder, int64_t bytes)
 {
     const char *what = holder->description ? holder->description : "";
@@ -135,17 +142,19 @@ const char *fm_holder_advice(const fm_holder *holder, int64_t bytes)
         return "Keep a number (.item()), not the tensor: .detach() would free only the graph.";
     if (holder->flags & FM_HOLDER_GRAPH)
         return "Keep .item() or .detach(), so that the graph can go.";
-    if (strstr(what, "lru_cache"))
+    if (container_is(what, "lru_cache"))
         return "Give the cache a maxsize, or keys that repeat.";
     if (strstr(what, "Error object") || strstr(what, "Exception object"))
         return "Keep str(error): an exception keeps its frames, and they their variables.";
     if (strstr(what, "Future object") || strstr(what, "Task object"))
         return "Drop each one when it is done: it keeps its result.";
-    if (strstr(what, "deque"))
+    if (container_is(what, "deque"))
         return "Bound it: deque(maxlen=N), or Queue(maxsize=N) so that the producer waits.";
     if (holder->items <= 1)
         return "Keep a window or a summary of it, or write it out as it comes.";
-    if (strstr(what, "dict"))
+    if (container_is(what, "set"))
+        return "Drop old entries, or clear it now and then.";
+    if (container_is(what, "dict"))
         return "Drop old entries, or overwrite one key.";
     if (strstr(what, "tensor"))
         return "Keep a number (.item()), not the tensor.";

@@ -66,6 +66,11 @@ static const char *explain(fm_buf *out, const fm_session *session, const fm_even
         return card ? "Raise the process's share (set_per_process_memory_fraction), or hold less."
                     : "Raise the limit (see ulimit -v and -d), or hold less.";
     case FM_CAUSE_FULL:
+        if (card && space->limit > 0 && event->bytes > space->limit / 4 * 3) {
+            fm_buf_printf(out, " That alone would make the card %.0f%% full.",
+                          100 * (double)event->bytes / (double)space->limit);
+            return "Check the shape, shrink the batch, or work in pieces.";
+        }
         if (card)
             fm_buf_text(out, fm_known(shortage->idle) ? " The card was full, not fragmented."
                                                       : " The card was full.");

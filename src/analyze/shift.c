@@ -29,9 +29,9 @@ static fm_shift find(const double *values, size_t count)
 {
     size_t started = FM_MAX(count / 12, REACH + 1), end = count - count / 8;
     fm_shift found = {0};
-    for (size_t i = REACH + 1; i < end; i++) {
+    for (size_t i = REACH + 1; i <= count - REACH; i++) {
         double size = change_at(values, i);
-        if ((i >= started || size < 0) && fabs(size) > fabs(found.size))
+        if ((size < 0 ? i < end : i >= started) && fabs(size) > fabs(found.size))
             found = (fm_shift){i, size};
     }
     if (!found.at)
@@ -53,13 +53,20 @@ fm_shift fm_shift_remove(double *values, size_t count)
     if (!found.at)
         return found;
     size_t near = found.at;
-    for (size_t i = near - REACH; i <= near + REACH; i++)
+    /* A table that is resized is held twice for a moment, and that is no part of the shift. */
+    double before = level_from(values, near - REACH - 1), rise = found.size;
+    for (size_t i = near + REACH; rise > 0 && i <= FM_MIN(near + 4 * REACH, count - REACH); i++)
+        if (level_from(values, i) - before < 0.75 * rise)
+            found.size = fmin(found.size, fmax(level_from(values, i) - before, 0));
+    if (found.size == 0)
+        return (fm_shift){0};
+    for (size_t i = near - REACH; i < near + REACH; i++)
         if ((values[i] - values[i - 1]) / found.size >
             (values[found.at] - values[found.at - 1]) / found.size)
             found.at = i;
     for (size_t i = 0; i < found.at; i++)
         values[i] += found.size;
-    for (size_t i = FM_MAX(found.at, 3) - 2; i < found.at + 2; i++)
+    for (size_t i = FM_MAX(found.at, 3) - 2; i < FM_MIN(found.at + 2, count); i++)
         values[i] = values[i - 1];
     return found;
 }

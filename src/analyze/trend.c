@@ -157,6 +157,11 @@ static bool comes_in_lumps(const curve *c, const climb *up)
 static bool lasts(const curve *c, const climb *up)
 {
     int span = up->last - up->first, unsure = c->toothed ? FM_MIN(c->end - c->sure, up->pause) : 0;
+    /* Unless it goes on rising after the last tooth just as it did before. */
+    double pace =
+        (c->floor[c->end] - c->floor[c->sure]) * span / (up->growth * FM_MAX(c->end - c->sure, 1));
+    if (c->toothed && up->rises >= SMOOTH && pace > 0.7 && pace < 1.4)
+        unsure = c->end - c->sure;
     bool gone = c->lows[BUCKETS - 1] < c->floor[up->first] + up->growth / 2;
     double plateau =
         fmax(PLATEAU * span + grace(c), 1.2 * FM_MIN(up->pause, 1.5 * up->second_pause)) + unsure;
@@ -338,10 +343,14 @@ static bool stalls(const curve *c, const double *lows, int first, int end)
 }
 
 /* The least of ever fewer noisy readings rises, so a floor climbs to the end of a plateau. */
-static bool settles(const curve *c, const double *lows, const fm_trend *trend)
+static bool settles(const curve *c, double *lows, const fm_trend *trend)
 {
     int first = (int)((double)(trend->from - c->rules.from) / c->width);
     int end = trend->released ? c->end + 1 : BUCKETS;
+    /* Whatever towers over the growth, as an evaluation may, would be all that a fit sees. */
+    for (int i = 0; i <= c->end; i++)
+        if (lows[i] - c->floor[i] > fmax(16 * c->jitter, (double)trend->growth / 2))
+            lows[i] = c->floor[i];
     /* The tail of a curve looks straight, so it is also seen from where the curve got going. */
     double base = c->floor[c->end / 10];
     int begun = 0;

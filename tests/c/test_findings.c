@@ -533,6 +533,36 @@ static void a_leak_that_is_released_is_not_also_a_spike(void **state)
     only(*state, "leak", FM_WARNING);
 }
 
+static void a_line_that_recopies_itself_leaks_though_it_slows(void **state)
+{
+    scene *s = *state;
+    uint32_t site;
+    add_space(s, FM_SPACE_GPU, 10000);
+    assert_ok(fm_session_site(&site, s->session, s->space, stack_at(s, 7), FM_UNKNOWN, 0));
+    for (int64_t tick = 0, mib = 1; tick <= TICKS; tick++) {
+        while (mib * mib * mib < 90000 * tick)
+            mib++;
+        read_at(s, FM_ALLOCATED, tick, mib);
+        assert_ok(fm_site_sample(s->session, site, tick * TENTH, mib * FM_MIB, 2 * mib * FM_MIB));
+    }
+    assert_in_range(only(s, "leak", FM_WARNING)->bytes, 150 * FM_MIB, 300 * FM_MIB);
+}
+
+static void advice_goes_by_the_container_and_not_its_items(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    add_ramp(s, FM_ALLOCATED, 0, 2);
+    add_holder(s, "kept", TICKS, 600, add_site(s, 7, FM_UNKNOWN, 0, 2)->stack, FM_HOLDER_GRAPH);
+    fm_holder *holder = s->session->holders.items;
+    assert_says(only(s, "leak", FM_WARNING)->advice, "would free only the graph");
+    holder->flags = 0;
+    holder->description = "list of 300 dicts";
+    assert_says(only(s, "leak", FM_WARNING)->advice, "deque(maxlen=N)");
+    holder->description = "OrderedDict of 300 deques";
+    assert_says(only(s, "leak", FM_WARNING)->advice, "Drop old entries");
+}
+
 #define scene_test(f) cmocka_unit_test_setup_teardown(f, begin, end)
 
 int main(void)
@@ -540,6 +570,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scene_test(a_level_alone_gives_the_rate_and_the_time_left),
         scene_test(imports_never_leak),
+        scene_test(a_line_that_recopies_itself_leaks_though_it_slows),
+        scene_test(advice_goes_by_the_container_and_not_its_items),
         scene_test(a_leak_outweighs_a_little_fragmentation),
         scene_test(an_inferred_site_gives_no_line_but_its_holder_may),
         scene_test(the_holder_is_what_grows_and_not_what_is_large),

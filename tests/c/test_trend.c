@@ -98,6 +98,19 @@ static void growth_shows_through_dips_and_tall_teeth(void **state)
     assert_int_equal(trend_of(300).verdict, FM_TREND_GROWING);
 }
 
+static void growth_shows_through_evaluations_and_resized_tables(void **state)
+{
+    (void)state;
+    for (int64_t i = 0; i < 600; i++) {
+        times[i] = i * FM_SECOND;
+        values[i] = FM_GIB + i * FM_MIB + (i % 200 > 60 && i % 200 < 100 ? 600 * FM_MIB : 0);
+    }
+    assert_int_equal(trend_of(600).verdict, FM_TREND_GROWING);
+    for (int64_t i = 0; i < 600; i++)
+        values[i] = FM_GIB + (i + (i > 420 ? 160 : 0) + (i > 420 && i < 440 ? 170 : 0)) * FM_MIB;
+    assert_int_equal(trend_of(600).verdict, FM_TREND_GROWING);
+}
+
 static double steady(double x)
 {
     return x;
@@ -223,6 +236,7 @@ int main(int count, char **words)
         cmocka_unit_test(judges_a_million_readings),
         cmocka_unit_test(the_rate_leaves_out_the_set_up),
         cmocka_unit_test(growth_shows_through_dips_and_tall_teeth),
+        cmocka_unit_test(growth_shows_through_evaluations_and_resized_tables),
         cmocka_unit_test(noise_does_not_hide_that_growth_has_ended),
         cmocka_unit_test(too_little_data_is_not_judged),
         cmocka_unit_test(unknown_readings_are_not_zero),
