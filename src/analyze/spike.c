@@ -8,7 +8,8 @@
 #define BRIEF (15 * FM_SECOND)
 
 enum {
-    PARTS = 32
+    PARTS = 32,
+    FINE_PARTS = 256
 };
 
 typedef struct spike {
@@ -19,15 +20,16 @@ typedef struct spike {
 
 /* The height that the job reaches all the time: each step has its own peak, and that is no spike.
  */
-static int64_t routine_high(const fm_series *series, fm_work work, const spike *apart)
+static int64_t routine_high(const fm_series *series, fm_work work, const spike *apart,
+                            size_t part_count)
 {
-    fm_point parts[PARTS];
-    double highs[PARTS];
+    fm_point parts[FINE_PARTS];
+    double highs[FINE_PARTS];
     size_t count = 0;
-    fm_series_resample(parts, PARTS, series, work.from, work.to);
-    for (size_t i = 0; i < PARTS; i++)
+    fm_series_resample(parts, part_count, series, work.from, work.to);
+    for (size_t i = 0; i < part_count; i++)
         if (fm_known(parts[i].high) &&
-            (parts[i].time > apart->to || (i + 1 < PARTS && parts[i + 1].time < apart->from)))
+            (parts[i].time > apart->to || (i + 1 < part_count && parts[i + 1].time < apart->from)))
             highs[count++] = (double)parts[i].high;
     return count ? (int64_t)fm_stats_quantile(highs, count, 0.75) : FM_UNKNOWN;
 }
@@ -50,12 +52,23 @@ static bool delimit(spike *out, const fm_gauge *gauge, int64_t level)
     return true;
 }
 
+/* One that comes every epoch is in many of the coarse parts, but is far above the steps between. */
+static bool stands_out(const spike *found, const fm_gauge *gauge, fm_work work)
+{
+    int64_t routine = routine_high(&gauge->series, work, found, PARTS);
+    if (gauge->peak - FM_MAX(routine, found->base) >= FM_MAX(LEAST_SPIKE, routine / 4))
+        return true;
+    int64_t grain = FM_MAX(gauge->series.step, 50 * FM_MILLISECOND);
+    size_t parts = (size_t)FM_MIN(FM_MAX((work.to - work.from) / grain, PARTS), FINE_PARTS);
+    routine = FM_MAX(routine_high(&gauge->series, work, found, parts), found->base);
+    return gauge->peak - routine >= FM_MAX(LEAST_SPIKE, routine);
+}
+
 static bool find(spike *out, const fm_gauge *gauge, fm_work work)
 {
     int64_t usual = fm_trend_usual(&gauge->series, work.from, work.to, 0.25);
     if (!fm_known(usual) || !delimit(out, gauge, usual + (gauge->peak - usual) / 2))
         return false;
-    int64_t routine = routine_high(&gauge->series, work, out);
     int64_t length = out->to - out->from, span = work.to - work.from;
     int64_t reach = FM_MAX(2 * length, span / 16);
     int64_t before =
@@ -67,7 +80,7 @@ static bool find(spike *out, const fm_gauge *gauge, fm_work work)
     return fm_known(before) && fm_known(after) &&
            length <= FM_MAX(span / 4, FM_MIN(span / 4 * 3, BRIEF)) &&
            (out->to < work.to || !out->seen) && work.to - out->to >= length / 8 &&
-           gauge->peak - FM_MAX(routine, out->base) >= FM_MAX(LEAST_SPIKE, routine / 4);
+           stands_out(out, gauge, work);
 }
 
 /* What a site held at the peak and not once the spike was over. */

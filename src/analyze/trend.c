@@ -347,14 +347,15 @@ static bool settles(const curve *c, double *lows, const fm_trend *trend)
 {
     int first = (int)((double)(trend->from - c->rules.from) / c->width);
     int end = trend->released ? c->end + 1 : BUCKETS;
+    int last = FM_MAX(c->end, 0);
     /* Whatever towers over the growth, as an evaluation may, would be all that a fit sees. */
-    for (int i = 0; i <= c->end; i++)
+    for (int i = 0; i <= last; i++)
         if (lows[i] - c->floor[i] > fmax(16 * c->jitter, (double)trend->growth / 2))
             lows[i] = c->floor[i];
     /* The tail of a curve looks straight, so it is also seen from where the curve got going. */
-    double base = c->floor[c->end / 10];
+    double base = c->floor[last / 10];
     int begun = 0;
-    while (begun < first && c->floor[begun] < base + (c->floor[c->end] - base) / 4)
+    while (begun < first && c->floor[begun] < base + (c->floor[last] - base) / 4)
         begun++;
     int starts[] = {0, begun, first};
     for (size_t i = 0; i < FM_COUNT(starts); i++)

@@ -563,6 +563,25 @@ static void advice_goes_by_the_container_and_not_its_items(void **state)
     assert_says(only(s, "leak", FM_WARNING)->advice, "Drop old entries");
 }
 
+static size_t judge_recurring_peaks(scene *s, int64_t ticks_apart)
+{
+    add_space(s, FM_SPACE_GPU, 10000);
+    for (int64_t tick = 0; tick <= TICKS; tick++)
+        read_at(s, FM_ALLOCATED, tick, tick % ticks_apart == 2 ? 900 : 300);
+    return analyze(s);
+}
+
+static void a_spike_at_each_epoch_is_one(void **state)
+{
+    assert_int_equal(judge_recurring_peaks(*state, 20), 1);
+    assert_int_equal(only(*state, "spike", FM_INFO)->bytes, 600 * FM_MIB);
+}
+
+static void the_peak_of_each_step_is_none(void **state)
+{
+    assert_int_equal(judge_recurring_peaks(*state, 3), 0);
+}
+
 #define scene_test(f) cmocka_unit_test_setup_teardown(f, begin, end)
 
 int main(void)
@@ -570,6 +589,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scene_test(a_level_alone_gives_the_rate_and_the_time_left),
         scene_test(imports_never_leak),
+        scene_test(a_spike_at_each_epoch_is_one),
+        scene_test(the_peak_of_each_step_is_none),
         scene_test(a_line_that_recopies_itself_leaks_though_it_slows),
         scene_test(advice_goes_by_the_container_and_not_its_items),
         scene_test(a_leak_outweighs_a_little_fragmentation),
