@@ -254,12 +254,12 @@ static void pruning_keeps_the_budget_the_peak_and_a_timeline(void **state)
     job_free(&made);
 }
 
-static atomic_bool disk_stalls;
+static _Atomic size_t stalls_from = SIZE_MAX; /* the size of write that hangs */
 
 /* Takes the place of libc's, for the store's thread. */
 ssize_t write(int fd, const void *data, size_t size)
 {
-    while (disk_stalls && gettid() != getpid())
+    while (size >= stalls_from && gettid() != getpid())
         usleep(1000);
     return syscall(SYS_write, fd, data, size);
 }
@@ -274,12 +274,13 @@ static int stall_for(const char *directory, int flushes, bool overflows)
     for (int i = -20; i < flushes + 20; i++) {
         if (i == flushes)
             assert_int_equal(fm_store_status(store) < 0, overflows);
-        disk_stalls = i >= 0 && i < flushes;
+        bool stalled = i >= 0 && i < flushes;
+        stalls_from = stalled ? 0 : SIZE_MAX;
         bool begins = fm_store_wants_restatement(store, made.ticks * TICK);
         fm_buf_clear(&blocks);
         job_advance(&blocks, &made, begins ? FM_FLUSH_RESTATE : 0);
         fm_store_put(store, &blocks, begins);
-        if (!disk_stalls)
+        if (!stalled)
             fm_store_drain(store, FM_NEVER);
     }
     assert_ok(fm_store_status(store));
@@ -307,6 +308,32 @@ static void a_short_stall_loses_nothing_and_a_long_one_is_stated(void **state)
         assert_int_equal(strstr(session->notes.items[0].text, stated) != NULL, overflows);
         fm_session_free(session);
     }
+}
+
+static void a_new_segment_does_not_wait_for_the_last_to_be_compressed(void **state)
+{
+    job made = job_start();
+    fm_store *store;
+    fm_buf blocks = {0};
+    assert_ok(fm_store_open(&store, *state, 256 * FM_MIB));
+    while (blocks.size < 512 * FM_KIB)
+        job_advance(&blocks, &made, blocks.size ? 0 : FM_FLUSH_RESTATE);
+    fm_store_put(store, &blocks, true);
+    assert_ok(fm_store_drain(store, FM_NEVER));
+
+    stalls_from = 64 * FM_KIB;
+    fm_buf_clear(&blocks);
+    job_advance(&blocks, &made, FM_FLUSH_RESTATE);
+    fm_store_put(store, &blocks, true);
+    const char *next = scratch_path(*state, "00000002" FM_SEGMENT_SUFFIX);
+    for (int i = 0; i < 20000 && fm_path_size(next) <= 0; i++)
+        usleep(1000);
+    bool written = fm_path_size(next) > 0;
+    stalls_from = SIZE_MAX;
+    fm_store_free(store, FM_NEVER);
+    assert_true(written);
+    fm_buf_free(&blocks);
+    job_free(&made);
 }
 
 static void assert_as_if_read_whole(const fm_session *followed)
@@ -528,6 +555,7 @@ int main(void)
         cmocka_unit_test(scrambled_records_leave_a_sound_model),
         scratch_test(pruning_keeps_the_budget_the_peak_and_a_timeline),
         scratch_test(a_short_stall_loses_nothing_and_a_long_one_is_stated),
+        scratch_test(a_new_segment_does_not_wait_for_the_last_to_be_compressed),
         scratch_test(a_summary_stands_for_its_segment),
         scratch_test(summaries_survive_damage_gaps_and_pruning),
         scratch_test(a_follower_keeps_up_with_writes_of_any_size),
