@@ -47,7 +47,7 @@ static void compress_last(fm_segments *segments)
     if (*size >= COMPRESS_FROM &&
         path_of(path, segments, segments->closed.items[segments->closed.count - 1]) == 0 &&
         fm_file_read(&raw, path, FM_SEGMENT_LIMIT) == 0 && pack(&packed, &raw) == 0 &&
-        packed.size < raw.size && fm_file_replace(path, packed.data, packed.size) == 0)
+        fm_file_replace(path, packed.data, packed.size) == 0)
         *size = (int64_t)packed.size;
     fm_buf_free(&raw);
     fm_buf_free(&packed);
