@@ -87,7 +87,9 @@ def long_job(days: int) -> Iterator[Row]:
     work = f"{24 * days} hours" if days == 1 else f"{days} days"
     with scratch() as runs:
         growth = generate(runs, 24 * days, 1, 1)
-        yield Row(f"{work} at 20 Hz: on disk", size(runs), "MiB", at_most=256 if days > 1 else 64)
+        budget = 256 if days > 1 else 64
+        note = "a tick a minute before the last five days" if days > 30 else ""
+        yield Row(f"{work} at 20 Hz: on disk", size(runs), "MiB", at_most=budget, note=note)
         yield Row(f"{work}: growth of the writer's heap", growth, "MiB", at_most=1)
         yield from reading(work, runs, seconds=1 if days == 1 else None)
         space = card(report(runs))

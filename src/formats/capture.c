@@ -10,6 +10,9 @@
 #include "formats/input.h"
 #include "os/presence.h"
 
+/* Which rank rose first is told from the shares, so however wide the job, they keep this many. */
+#define LEAST_SHARE_RESOLUTION 512
+
 int fm_capture_segments(fm_names *out, const char *directory)
 {
     size_t kept = out->count;
@@ -39,6 +42,16 @@ static int inflate_segment(fm_buf *out, const char *path)
         return fm_fail(FM_EINPUT, "%s unpacks to more than the limit of %s", path,
                        fm_bytes_label(FM_SEGMENT_LIMIT).text);
     return rc < 0 ? rc : fm_buf_status(out);
+}
+
+int fm_reading_begin(fm_reading *out, fm_depth depth, size_t resolution)
+{
+    *out = (fm_reading){.depth = depth};
+    FM_TRY(fm_session_create(&out->decoder.session, resolution));
+    size_t *shares = &out->decoder.session->share_resolution;
+    if (resolution && depth == FM_DEPTH_ALL)
+        *shares = FM_MAX(*shares, LEAST_SHARE_RESOLUTION);
+    return 0;
 }
 
 int fm_reading_decode(fm_reading *state, const char *path, size_t skipped)
@@ -106,7 +119,8 @@ static int read_summary(fm_reading *state, const char *path)
 static int64_t summarised_up_to(const fm_reading *state, const char *directory,
                                 const fm_names *names)
 {
-    size_t resolution = state->decoder.session->resolution;
+    const fm_session *session = state->decoder.session;
+    size_t resolution = FM_MAX(session->resolution, 4 * session->share_resolution);
     if (!resolution || state->depth == FM_DEPTH_IDENTITY)
         return FM_UNKNOWN;
     int64_t total = 0;
@@ -244,8 +258,8 @@ bool fm_capture_is_blank(const char *path)
 
 int fm_capture_read(fm_session **out, const char *path, fm_depth depth, size_t resolution)
 {
-    fm_reading state = {.depth = depth};
-    FM_TRY(fm_session_create(&state.decoder.session, resolution));
+    fm_reading state;
+    FM_TRY(fm_reading_begin(&state, depth, resolution));
     int rc = read_session(&state, path);
     *out = rc < 0 ? NULL : state.decoder.session;
     if (rc < 0)

@@ -160,7 +160,7 @@ static int get_series(fm_decoder *decoder, fm_wire in)
         FM_TRY(ensure_gauge(decoder, index));
     fm_series *series = of_site ? &session->sites.items[index].series
                                 : &fm_schema_gauge(session, (uint32_t)index)->series;
-    size_t limit = index & 4 ? fm_share_resolution(session) : session->resolution;
+    size_t limit = index & 4 ? session->share_resolution : session->resolution;
     FM_TRY(coarsen(series, ((int64_t)1 << power) >> 1));
     fm_point point = {0};
     while (fm_wire_left(&in)) {

@@ -145,10 +145,10 @@ int fm_follower_update(fm_follower *follower)
 int fm_follower_open(fm_follower **out, fm_session **session, const char *path, size_t resolution)
 {
     fm_follower *follower = calloc(1, sizeof *follower);
-    fm_session *made = NULL;
-    int rc = follower ? fm_session_create(&made, resolution) : fm_fail_memory();
+    int rc = follower ? fm_reading_begin(&follower->reading, FM_DEPTH_ALL, resolution)
+                      : fm_fail_memory();
+    fm_session *made = rc == 0 ? follower->reading.decoder.session : NULL;
     if (rc == 0) {
-        follower->reading = (fm_reading){.decoder.session = made, .depth = FM_DEPTH_ALL};
         rc = fm_pool_keep(&made->path, &made->pool, path);
         rc = rc < 0 ? rc : fm_follower_update(follower);
     }

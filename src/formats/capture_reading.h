@@ -16,6 +16,9 @@ typedef struct fm_reading {
     bool gzipped;     /* the last segment was, so offsets in it are not those of its file */
 } fm_reading;
 
+/* Starts with an empty session, which is the caller's to free. */
+int fm_reading_begin(fm_reading *out, fm_depth depth, size_t resolution);
+
 /* Decodes `content`: the segment at `path`, less `skipped` bytes of blocks after its header. */
 int fm_reading_decode(fm_reading *state, const char *path, size_t skipped);
 

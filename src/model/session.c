@@ -26,6 +26,7 @@ int fm_session_create(fm_session **out, size_t resolution)
         .process_count = FM_UNKNOWN,
         .most_processes = FM_UNKNOWN,
         .resolution = resolution,
+        .share_resolution = (resolution + 3) / 4,
     };
     return 0;
 }
@@ -196,11 +197,6 @@ void fm_gauge_raise(fm_gauge *gauge, int64_t time, int64_t value)
     }
 }
 
-size_t fm_share_resolution(const fm_session *session)
-{
-    return (session->resolution + 3) / 4;
-}
-
 static size_t site_resolution(const fm_session *session)
 {
     size_t most = (session->resolution + 15) / 16;
@@ -239,7 +235,7 @@ int fm_share_sample(fm_session *session, uint32_t share, fm_level level, int64_t
     fm_gauge *gauge = &session->shares.items[share].levels[level];
     session->duration = FM_MAX(session->duration, time);
     fm_gauge_raise(gauge, time, FM_MAX(value, high));
-    return fm_series_add(&gauge->series, fm_share_resolution(session), time, value, high);
+    return fm_series_add(&gauge->series, session->share_resolution, time, value, high);
 }
 
 int fm_site_sample(fm_session *session, uint32_t site, int64_t time, int64_t value, int64_t high)

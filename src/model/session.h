@@ -249,6 +249,7 @@ typedef struct fm_session {
     fm_stacks stacks;
 
     size_t resolution; /* the most points in a space's series; others get fewer; 0 for no limit */
+    size_t share_resolution;
     size_t busy_sites; /* those with more than a few points, which share a budget */
     fm_pool pool;
     fm_map share_index, site_index, phase_index;
@@ -291,8 +292,7 @@ int fm_share_sample(fm_session *session, uint32_t share, fm_level level, int64_t
                     int64_t value, int64_t high);
 int fm_site_sample(fm_session *session, uint32_t site, int64_t time, int64_t value, int64_t high);
 
-/* For points that were merged elsewhere: they leave peaks and the duration alone. */
-size_t fm_share_resolution(const fm_session *session);
+/* For a point that was merged elsewhere: it leaves the site's high and the duration alone. */
 int fm_site_add_point(fm_session *session, uint32_t site, fm_point point);
 
 void fm_gauge_raise(fm_gauge *gauge, int64_t time, int64_t value);

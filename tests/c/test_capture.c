@@ -361,7 +361,7 @@ static void write_at(const char *path, const void *data, size_t size, size_t off
 enum {
     SEGMENTS = 6,
     SEGMENT_FLUSHES = 3000,
-    COARSE = 1024 /* a resolution at which their summaries are enough */
+    COARSE = 2048 /* a resolution at which their summaries are enough */
 };
 
 static const char *segment_path(const char *directory, const char *session, int number)
