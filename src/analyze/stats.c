@@ -59,6 +59,48 @@ double fm_stats_median(double *values, size_t count)
     return fm_stats_quantile(values, count, 0.5);
 }
 
+/* Moves to the front those under `pivot`, or also those equal to it, and returns how many. */
+static size_t partition(double *values, size_t count, double pivot, bool or_equal)
+{
+    size_t front = 0;
+    for (size_t i = 0; i < count; i++) {
+        double value = values[i];
+        values[i] = values[front];
+        values[front] = value;
+        front += or_equal ? value <= pivot : value < pivot;
+    }
+    return front;
+}
+
+static void put_in_place(double *values, size_t count, size_t place)
+{
+    while (count > 1) {
+        double pivot = values[count / 2];
+        size_t under = partition(values, count, pivot, false);
+        if (place < under) {
+            count = under;
+            continue;
+        }
+        size_t equal = partition(values + under, count - under, pivot, true);
+        size_t done = under + FM_MAX(equal, 1);
+        if (place < done)
+            return;
+        values += done;
+        count -= done;
+        place -= done;
+    }
+}
+
+double fm_stats_select(double *values, size_t count, double share)
+{
+    if (!count)
+        return NAN;
+    size_t below = (size_t)(share * (double)(count - 1));
+    put_in_place(values, count, below);
+    put_in_place(values + below + 1, count - below - 1, 0);
+    return quantile_of_sorted(values, count, share);
+}
+
 void fm_stats_running_median(double *out, const double *values, size_t count, size_t reach)
 {
     double window[FEW] = {0};

@@ -8,6 +8,9 @@
 double fm_stats_quantile(double *values, size_t count, double share);
 double fm_stats_median(double *values, size_t count);
 
+/* The same quantile of values without NaN, in linear time. It leaves them in no order. */
+double fm_stats_select(double *values, size_t count, double share);
+
 /* For each value, the median of those at most `reach` places from it. `reach` is at most 31. */
 void fm_stats_running_median(double *out, const double *values, size_t count, size_t reach);
 

@@ -62,8 +62,8 @@ static int last_sure_bucket(curve *c)
         int first = i;
         double height = 0;
         for (; c->lows[i] > c->floor[i]; i++)
-            height = fmax(height, c->lows[i] - c->floor[i]);
-        if (height < fmax(slight, (c->floor[c->end] - c->floor[i]) / 4))
+            height = FM_MAX(height, c->lows[i] - c->floor[i]);
+        if (height < FM_MAX(slight, (c->floor[c->end] - c->floor[i]) / 4))
             continue;
         c->toothed |= height > 8 * c->jitter;
         longest = FM_MAX(longest, i - first);
@@ -78,7 +78,7 @@ static void lay_floor(curve *c, int end)
     c->end = end;
     c->floor[end] = c->lows[end];
     for (int i = end; i-- > 0;)
-        c->floor[i] = fmin(c->lows[i], c->floor[i + 1]);
+        c->floor[i] = FM_MIN(c->lows[i], c->floor[i + 1]);
     c->sure = last_sure_bucket(c);
 }
 
@@ -293,7 +293,7 @@ static fm_trend judge_each_end(curve *c)
     static const double heights[] = {0, 0.95, 0.5, 0.25, 0.1, 0.03};
     double top = 0, last = c->lows[BUCKETS - 1];
     for (int i = 0; i < BUCKETS; i++)
-        top = fmax(top, c->lows[i]);
+        top = FM_MAX(top, c->lows[i]);
     fm_trend best = {.verdict = FM_TREND_NONE};
     c->end = -1;
     for (size_t i = 0; i < FM_COUNT(heights) && best.verdict != FM_TREND_GROWING; i++) {
@@ -313,8 +313,7 @@ static void smooth(curve *c)
     double raw[BUCKETS], window[BUCKETS];
     memcpy(raw, c->lows, sizeof raw);
     memcpy(window, c->lows, sizeof window);
-    double range =
-        fm_stats_quantile(window, BUCKETS, 0.9) - fm_stats_quantile(window, BUCKETS, 0.1);
+    double range = fm_stats_select(window, BUCKETS, 0.9) - fm_stats_select(window, BUCKETS, 0.1);
     int reach = (int)fmin(fmax(100 * c->jitter / fmax(range, 1), 3), BUCKETS / 16.0);
     fm_stats_running_median(c->lows, raw, BUCKETS, (size_t)reach);
     c->rules.least_bytes = (int64_t)fmax((double)c->rules.least_bytes, 2 * c->jitter);
@@ -403,7 +402,7 @@ static fm_trend judge_curve(curve *c)
     double changes[BUCKETS - 1];
     for (int i = 1; i < BUCKETS; i++)
         changes[i - 1] = fabs(c->lows[i] - c->lows[i - 1]);
-    c->jitter = fm_stats_median(changes, BUCKETS - 1);
+    c->jitter = fm_stats_select(changes, BUCKETS - 1, 0.5);
     return judge_without_shift(c, judge_lows(*c));
 }
 

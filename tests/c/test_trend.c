@@ -191,7 +191,7 @@ static void statistics_ignore_wild_values(void **state)
     assert_true(isnan(fm_stats_median(line, 0)));
 }
 
-static void a_running_median_is_that_of_each_window(void **state)
+static void selection_and_running_medians_agree_with_sorting(void **state)
 {
     (void)state;
     uint64_t seed = 11;
@@ -201,6 +201,11 @@ static void a_running_median_is_that_of_each_window(void **state)
         for (size_t i = 0; i < count; i++)
             readings[i] = (double)(random_next(&seed) % (round % 2 ? 5 : 1000));
         fm_stats_running_median(medians, readings, count, reach);
+        double share = (double)(round % 11) / 10;
+        for (size_t i = 0; i < count; i++)
+            window[i] = readings[i];
+        double selected = fm_stats_select(window, count, share);
+        assert_true(!count || selected == fm_stats_quantile(window, count, share));
         for (size_t i = 0; i < count; i++) {
             size_t size = 0;
             for (size_t j = i - FM_MIN(i, reach); j <= i + reach && j < count; j++)
@@ -241,7 +246,7 @@ int main(int count, char **words)
         cmocka_unit_test(too_little_data_is_not_judged),
         cmocka_unit_test(unknown_readings_are_not_zero),
         cmocka_unit_test(statistics_ignore_wild_values),
-        cmocka_unit_test(a_running_median_is_that_of_each_window),
+        cmocka_unit_test(selection_and_running_medians_agree_with_sorting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
