@@ -2,21 +2,17 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "collect/proc.h"
 
 #define LEAST_NAP (300 * FM_MILLISECOND)
 #define WATCH (4 * FM_SECOND)
 
 void fm_naps_update(fm_naps *naps, int pid, bool allocated, int64_t now)
 {
-    clockid_t clock;
     if (allocated)
         naps->allocated = now;
-    if (allocated || now - naps->allocated > WATCH || clock_getcpuclockid(pid, &clock) != 0) {
-        naps->cpu = 0;
-        return;
-    }
-    int64_t cpu = fm_clock_read(clock);
-    if (!cpu || cpu != naps->cpu) {
+    int64_t cpu = allocated || now - naps->allocated > WATCH ? FM_UNKNOWN : fm_proc_cpu_time(pid);
+    if (!fm_known(cpu) || cpu != naps->cpu) {
         naps->cpu = cpu;
         naps->still = now;
     } else if (now - naps->still >= LEAST_NAP) {
