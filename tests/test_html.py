@@ -127,6 +127,23 @@ def test_the_peak_is_the_default_and_the_end_is_a_key_away(view, run):
     assert str(run.report["sessions"][0]["pid"]) in page.locator(".processes").text_content()
 
 
+def test_a_holder_has_a_row_for_each_line_that_fed_it(view, tmp_path):
+    source = """
+        import time
+        kept = []
+        for _ in range(40):
+            kept.append(b"l" * (3 << 20))  # large
+            kept.append(b"s" * (1 << 20))  # small
+            time.sleep(0.05)
+    """
+    run = record_script(tmp_path, source)
+    cells = view("report", run.runs).locator(".holders tbody tr")
+    found = cells.evaluate_all("rows => rows.map(r => [r.cells[3].textContent, r.cells[0].title])")
+    (first, large), (second, small) = ((at, int(re.sub(r"\D", "", n))) for at, n in found)
+    assert (first, second) == (f"job.py:{run.line('large')}", f"job.py:{run.line('small')}")
+    assert large == pytest.approx(3 * small, rel=0.2)
+
+
 def test_search_folding_and_the_flame_graph(view, run):
     page = view("report", run.runs)
     page.keyboard.press("/")

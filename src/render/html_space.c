@@ -159,18 +159,21 @@ static void put_processes(fm_json *json, const fm_session *session, uint32_t spa
     FM_RELEASE(&shares);
 }
 
-/* The latest word on each name. */
+/* The latest census of each name, which has an entry for each main stack of what it keeps. */
 static void put_holders(fm_json *json, const fm_session *session, uint32_t space, size_t most)
 {
     fm_map seen = {0};
     fm_json_array(json, "holders");
-    for (size_t i = session->holders.count; i-- > 0 && seen.count < most;) {
+    for (size_t i = session->holders.count; i-- > 0;) {
         const fm_holder *holder = &session->holders.items[i];
         uint64_t key =
             fm_map_hash((const void *)&holder->name, sizeof holder->name, holder->process);
-        if (holder->space != space || fm_map_get(&seen, key) != FM_NONE)
+        uint32_t latest = fm_map_get(&seen, key);
+        if (holder->space != space ||
+            (latest == FM_NONE ? seen.count >= most
+                               : session->holders.items[latest].time != holder->time))
             continue;
-        json->out->failed |= fm_map_put(&seen, key, 0) < 0;
+        json->out->failed |= fm_map_put(&seen, key, (uint32_t)i) < 0;
         fm_json_object(json, NULL);
         fm_json_text(json, "name", holder->name);
         fm_json_text(json, "description", holder->description);
