@@ -48,7 +48,7 @@ fm_label tui_clock_label(int64_t time)
 /* Of a cell's eight slices, the lowest layer's and then whichever has most of the others. */
 static void draw_cell(const tui_plot *plot, const int *ends, int y, int x, int floor)
 {
-    int slices[TUI_PLOT_LAYERS + 1], below = floor;
+    int slices[TUI_PLOT_LAYERS + 1] = {0}, below = floor;
     size_t count = plot->layer_count, first = 0, second = 0;
     for (size_t i = 0; i <= count; i++) {
         int end = i < count ? FM_MAX(FM_MIN(ends[i], floor + 8), below) : floor + 8;
