@@ -143,7 +143,7 @@ SERIES = {
 def test_series(name):
     sizes, leaks, patterns, severity = SERIES[name]
     times = list(range(len(sizes)))
-    result = TensorFlowResult(0, len(sizes), times, memory_usage=sizes)
+    result = TensorFlowResult(0, len(sizes), memory_usage=sizes, timestamps=times)
     assert [each["type"] for each in TensorFlowAnalyzer().detect_memory_leaks(result)] == leaks
     assert [each["type"] for each in TensorFlowAnalyzer().detect_patterns(result)] == patterns
     result = JAXResult(0, len(sizes), times, memory_usage=[round(size * MIB) for size in sizes])
