@@ -155,6 +155,24 @@ def test_an_orphan_in_a_new_session_is_followed(tmp_path):
     assert mib(run.space()["used_peak_bytes"]) >= 80
 
 
+def test_the_processes_counted_are_those_at_the_peak(tmp_path):
+    run = record_script(
+        tmp_path,
+        """
+        import subprocess, time
+        for helper in [subprocess.Popen(["sleep", "0.5"]) for _ in range(5)]:
+            helper.wait()
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE):
+            time.sleep(0.3)
+            block = b"x" * (80 << 20)
+            time.sleep(0.3)
+            del block
+            time.sleep(0.3)
+        """,
+    )
+    assert " in 2 processes" in run.done.stderr
+
+
 def test_exec_starts_anew(tmp_path):
     run = record_script(
         tmp_path,

@@ -5,12 +5,25 @@
 
 #include "analyze/roles.h"
 #include "base/text.h"
+#include "formats/capture_schema.h"
 #include "model/lines.h"
 #include "render/text_refusal.h"
 
 enum {
     PLACE_LIMIT = 40
 };
+
+/* Those alive at `time`, and not a launcher's brief helpers from before. */
+static void describe_processes(fm_buf *out, const fm_session *session, int64_t time)
+{
+    int64_t alive = 0;
+    FM_EACH (process, &session->processes)
+        alive += process->start <= time && (!fm_known(process->end) || time < process->end);
+    bool told = fm_known(time) && session->processes.count < FM_CAPTURE_PROCESSES;
+    int64_t count = told ? FM_MIN(alive, session->most_processes) : session->most_processes;
+    if (count > 1)
+        fm_buf_printf(out, " in %s%" PRId64 " processes", told ? "" : "up to ", count);
+}
 
 void fm_describe_peak(fm_buf *out, const fm_session *session, const fm_space *space)
 {
@@ -27,8 +40,8 @@ void fm_describe_peak(fm_buf *out, const fm_session *session, const fm_space *sp
         fm_buf_text(out, " shared with the host");
     if ((space->flags & FM_SPACE_WHOLE_DEVICE) && main == FM_USED)
         fm_buf_text(out, space->kind == FM_SPACE_GPU ? " (whole device)" : " (all of /dev/shm)");
-    if (space->kind == FM_SPACE_HOST && session->most_processes > 1)
-        fm_buf_printf(out, " in %" PRId64 " processes", session->most_processes);
+    if (space->kind == FM_SPACE_HOST)
+        describe_processes(out, session, space->levels[main].peak_time);
 
     /* Each level's own peak: they need not fall at one moment, so none is subtracted. */
     const char *separator = ": ";
