@@ -72,8 +72,7 @@ typedef struct fm_process {
     int64_t start, end;
     int64_t done;   /* when its program ended and only the runtime's teardown was left */
     int64_t copied; /* the most of its parent's pages that a forked one was seen to have copied */
-    int64_t
-        slept; /* since when it had not run, if its program ended on waking from a short sleep */
+    int64_t slept;  /* since when it had not run, if its program ended just after a short sleep */
 } fm_process;
 
 /* One process's part of one space. FM_EVERYONE stays unknown. */

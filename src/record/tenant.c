@@ -51,16 +51,14 @@ int fm_tenant_enter_process(fm_tenant *tenant, fm_recording *recording)
     const fm_ledger_process *source = &tenant->view->process;
     if (tenant->process != FM_NONE)
         return 0;
-    fm_process process = {.pid = tenant->pid,
-                          .parent_pid = source->parent,
-                          .rank = source->rank,
-                          .forked = source->forked,
-                          .command = source->command,
-                          .start = fm_recording_time(recording, source->created_ns),
-                          .end = tenant->gone ? recording->now : FM_UNKNOWN,
-                          .done = FM_UNKNOWN,
-                          .copied = FM_UNKNOWN,
-                          .slept = FM_UNKNOWN};
+    fm_process process = fm_process_blank();
+    process.pid = tenant->pid;
+    process.parent_pid = source->parent;
+    process.rank = source->rank;
+    process.forked = source->forked;
+    process.command = source->command;
+    process.start = fm_recording_time(recording, source->created_ns);
+    process.end = tenant->gone ? recording->now : FM_UNKNOWN;
     return fm_roster_enter(&tenant->process, recording, process);
 }
 
