@@ -18,7 +18,8 @@ def holders(recording):
 
 
 # Defines grow(step), which calls `step` until the agent has taken two censuses, however slow the
-# machine is. Between steps the job looks at its own capture.
+# machine is. Between steps the job looks at its own capture. The count starts after the first
+# steps, since other threads' growth can bring censuses that see nothing of them.
 GROW = f"""
 import json as _json, os as _os, subprocess as _subprocess, time as _time
 
@@ -28,12 +29,16 @@ def _censuses():
     return len({{holder["time"] for holder in _json.loads(text or '{{"holders": []}}')["holders"]}})
 
 def grow(step, censuses=2):
-    wanted, deadline = _censuses() + censuses, _time.monotonic() + 60
-    while _censuses() < wanted:
-        assert _time.monotonic() < deadline, "no census came"
+    wanted, deadline = None, _time.monotonic() + 60
+    while True:
         for _ in range(10):
             step()
             _time.sleep(0.02)
+        taken = _censuses()
+        wanted = wanted or taken + censuses
+        if taken >= wanted:
+            return
+        assert _time.monotonic() < deadline, "no census came"
 """
 
 
