@@ -9,7 +9,7 @@ from telemetry_support import SAMPLES, START, as_csv, as_jsonl, needs_samples, r
 from floodmark import MemoryAnalyzer, TrackingEvent, load_telemetry_events
 from floodmark import telemetry_event_from_record as event
 from floodmark.phases import PhaseReplayIndex, phase_attribution_to_payload
-from support import MIB
+from support import MIB, report
 
 TICK = 100_000_000
 FLAT = [400] * 20
@@ -83,6 +83,12 @@ GAPS = {
     "a spike in four samples": ([400, 400, 2400, 400], ["transient_spike"]),
     "a spike in noise": (noisy([900] * 500 + [2400] + [900] * 500, 50), ["transient_spike"]),
     "a spike at the end": ([*FLAT, 2400], ["transient_spike"]),
+    "a ripple on a wide gap": ([3000] * 20 + [3100] + [3000] * 20, []),
+    "a spike after a late step": (
+        [400] * 90 + [1400] * 9 + [3400] + [1400] * 9,
+        ["transient_spike"],
+    ),
+    "a spike at each step": ([400, 400, 400, 400, 2400, 400] * 1000, ["transient_spike"]),
     "drift in five samples": ([400, 600, 800, 1000, 1200], ["persistent_drift"]),
     "noisy drift": (noisy(RAMP, 60), ["persistent_drift"]),
     "both": ([*RAMP[:99], 9000, *RAMP[100:]], ["persistent_drift", "transient_spike"]),
@@ -187,6 +193,76 @@ def test_confidence():
     assert suspects(rows) == [(0, "low", 10), (1, "low", 0)]
     assert (first_cause(rows)["job_id"], first_cause(rows)["missing_ranks"]) == ("job", [2])
     assert first_cause([])["world_size"] == 0
+
+
+def reported(tmp_path, rows, kind):
+    """What `floodmark report` finds in the same events."""
+    path = tmp_path / "events.jsonl"
+    path.write_text(as_jsonl(sorted(rows, key=lambda row: row["timestamp_ns"])))
+    return [finding for finding in report(path)["findings"] if finding["kind"] == kind]
+
+
+def climbing(start, rate=10, length=300):
+    return [2000 + 100 * (i % 3) + rate * max(i - start, 0) for i in range(length)]
+
+
+def loading(at, rest):
+    return [0] * at + rest[at:]
+
+
+RISES = {
+    "a step": ([rising(30), rising(25), rising(40)], 1),
+    "a lone step": ([rising(60), rising(30)], 1),
+    "all at once": ([rising(30), rising(30)], None),
+    "one sample ahead": ([rising(30), rising(29)], 1),
+    "four samples": ([rising(3, 4), rising(3, 4), rising(1, 4)], 2),
+    "a short ramp from the start": ([[2000 + 200 * i for i in range(10)], [2000] * 10], 0),
+    "a spike that is given back": ([[2000] * 20 + [5000] + [2000] * 39, rising(40)], 0),
+    "under a sawtooth": ([climbing(180), climbing(100)], 1),
+    "from the first step": ([climbing(0), climbing(180)], 0),
+    "loading after a wait": ([loading(at, [2000] * 300) for at in (40, 60)], None),
+    "loading, then a step": ([loading(40, rising(120, 300)), loading(60, rising(90, 300))], 1),
+    "one alone doubles early": ([rising(300, 300), rising(40, 300), rising(300, 300)], 1),
+    "catching up": ([[5000] * 60, rising(30), [5000] * 60], None),
+    "catching up, then a step": ([[5000] * 45 + [8000] * 15, rising(30), [5000] * 60], 0),
+    "a small stage of a pipeline": ([[20000] * 60, [4000] * 30 + [6000] * 30], 1),
+    "the first of two steps": ([rising(15)[:35] + [9000] * 25, rising(25)], 0),
+}
+
+
+@pytest.mark.parametrize("name", RISES)
+def test_the_report_and_the_analyzer_name_the_same_rank(tmp_path, name):
+    ranks, first = RISES[name]
+    rows = [
+        row
+        for rank, sizes in enumerate(ranks)
+        for row in trace([400] * len(sizes), rank, len(ranks), sizes, device_total_bytes=1 << 36)
+    ]
+    named = [rank for rank, confidence, _ in suspects(rows)[:1] if confidence != "medium"]
+    found = [finding["rank"] for finding in reported(tmp_path, rows, "first_rank")]
+    assert named == found == ([] if first is None else [first])
+
+
+def test_a_slow_rise_that_began_first_is_noted(tmp_path):
+    rows = levels(climbing(100, 5), 0) + levels(rising(130, 300), 1)
+    assert [finding["rank"] for finding in reported(tmp_path, rows, "first_rank")] == [0]
+    assert suspects(rows)[0][0] == 1
+    assert "Rank 0 began to rise earlier, but more slowly." in first_cause(rows)["notes"]
+
+
+@pytest.mark.parametrize("name", GAPS)
+def test_the_report_and_the_analyzer_find_the_same_spike(tmp_path, name):
+    rows = trace(GAPS[name][0])
+    ours = [
+        (each.evidence["max_gap_bytes"], each.evidence_timestamp_ns)
+        for each in MemoryAnalyzer().analyze_memory_gaps(rows)
+        if each.classification == "transient_spike"
+    ]
+    found = [f for f in reported(tmp_path, rows, "hidden_memory") if "spiked" in f["message"]]
+    assert [f["evidence"]["hidden_bytes"] for f in found] == [size for size, _ in ours]
+    for finding, (_, time) in zip(found, ours, strict=True):
+        grain = 0.2 + len(rows) / 10_000  # a report has a thousand parts
+        assert finding["time_seconds"] == pytest.approx((time - START) / 1e9, abs=grain)
 
 
 def test_thousands_of_ranks_stay_apart():

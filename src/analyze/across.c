@@ -2,11 +2,6 @@
 
 #include "analyze/context.h"
 
-int64_t fm_across_offset(const fm_across *across, const fm_rank *rank)
-{
-    return fm_alignment_of(across->clocks, across->job, rank->session)->offset;
-}
-
 /* Appends "2, 5-7", as far as a sentence has room. */
 static int list_missing(fm_buf *out, const fm_ranks *ranks)
 {
@@ -81,15 +76,23 @@ static int name_ranks(fm_findings *findings, const fm_ranks *ranks)
     return rc;
 }
 
+int fm_across_open(fm_across *out, const fm_job *job)
+{
+    out->job = job;
+    FM_TRY(fm_ranks_gather(&out->ranks, job));
+    out->clocks = calloc(job->sessions.count + 1, sizeof *out->clocks);
+    if (!out->clocks)
+        return fm_fail_memory();
+    return out->ranks.list.count ? fm_clocks_align(out->clocks, job) : 0;
+}
+
 int fm_analyze_across(fm_findings *findings, const fm_job *job)
 {
-    fm_across across = {.job = job,
-                        .clocks = calloc(job->sessions.count + 1, sizeof(fm_alignment))};
-    int rc = across.clocks ? fm_ranks_gather(&across.ranks, job) : fm_fail_memory();
+    fm_across across = {0};
+    int rc = fm_across_open(&across, job);
     findings->ranked = across.ranks.world_size > 1;
     if (rc == 0 && across.ranks.list.count) {
-        rc = fm_clocks_align(across.clocks, job);
-        rc = rc < 0 || !findings->ranked ? rc : name_ranks(findings, &across.ranks);
+        rc = findings->ranked ? name_ranks(findings, &across.ranks) : 0;
         rc = rc < 0 ? rc : explain(&across);
         rc = rc < 0 ? rc : fm_find_first_rank(findings, &across);
         rc = rc < 0 ? rc : fm_find_collective(findings, &across);

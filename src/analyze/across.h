@@ -11,11 +11,11 @@ typedef struct fm_across {
     fm_alignment *clocks; /* by session */
 } fm_across;
 
+/* Fills a zeroed one, whose `ranks` and `clocks` are the caller's to free even if it fails. */
+int fm_across_open(fm_across *out, const fm_job *job);
+
 /* Runs them all, after the analyses of single sessions. */
 int fm_analyze_across(fm_findings *findings, const fm_job *job);
-
-/* Add it to a time of the rank's session for the job's common clock. */
-int64_t fm_across_offset(const fm_across *across, const fm_rank *rank);
 
 /* One analysis to a file. */
 int fm_find_first_rank(fm_findings *findings, const fm_across *across);

@@ -6,15 +6,16 @@
 #include <string.h>
 
 #include "analyze/across.h"
-#include "analyze/stats.h"
+#include "analyze/gap.h"
 #include "analyze/together.h"
 #include "model/phases.h"
 
-#define LEAST_SPIKE (64 * FM_MIB)
 #define WINDOW (150 * FM_MILLISECOND)
 enum {
     BUCKETS = 512,
-    MOST_SPIKES = 16
+    /* Of many like spikes each rank has other ones for its largest, but the same for its first. */
+    FIRST_SPIKES = 8,
+    MOST_SPIKES = 24
 };
 
 typedef struct spike {
@@ -24,7 +25,7 @@ typedef struct spike {
 typedef struct history {
     const fm_rank *rank;
     int64_t window;
-    spike spikes[MOST_SPIKES]; /* the largest */
+    spike spikes[MOST_SPIKES]; /* the first, and the largest of the rest */
     size_t count;
 } history;
 
@@ -35,11 +36,6 @@ typedef struct sighting {
 } sighting;
 
 typedef FM_VEC(sighting) sightings;
-
-typedef struct scratch {
-    fm_point used[BUCKETS], pool[BUCKETS];
-    double hidden[BUCKETS], sorted[BUCKETS];
-} scratch;
 
 bool fm_names_collective(const char *text)
 {
@@ -64,8 +60,8 @@ static void keep_largest(history *out, spike found)
     if (out->count < MOST_SPIKES) {
         out->count++;
     } else {
-        at = 0;
-        for (size_t i = 1; i < MOST_SPIKES; i++)
+        at = FIRST_SPIKES;
+        for (size_t i = at + 1; i < MOST_SPIKES; i++)
             at = out->spikes[i].bytes < out->spikes[at].bytes ? i : at;
         if (out->spikes[at].bytes >= found.bytes)
             return;
@@ -73,44 +69,30 @@ static void keep_largest(history *out, spike found)
     out->spikes[at] = found;
 }
 
-static void find_spikes(history *out, scratch *work)
+static int find_spikes(history *out, fm_gap *gap)
 {
     const fm_rank *rank = out->rank;
     const fm_gauge *used = fm_rank_gauge(rank, rank->space, FM_USED);
     const fm_gauge *pool = fm_rank_gauge(rank, rank->space, FM_RESERVED);
     if (!used || !pool || rank->session->spaces.items[rank->space].kind != FM_SPACE_GPU)
-        return;
+        return 0;
     int64_t duration = rank->session->duration;
-    out->window = FM_MAX(WINDOW, FM_MAX(duration / BUCKETS, used->series.step));
-    fm_series_resample(work->used, BUCKETS, &used->series, 0, duration);
-    fm_series_resample(work->pool, BUCKETS, &pool->series, 0, duration);
-
-    /* The driver is read late, so a pool that has just shrunk must not look like hidden memory. */
-    size_t lag = 1 + (size_t)(2 * WINDOW / FM_MAX(duration / BUCKETS, FM_MILLISECOND)), known = 0;
-    for (size_t i = 0; i < BUCKETS; i++) {
-        int64_t reserved = FM_UNKNOWN;
-        for (size_t j = i - FM_MIN(i, lag); j <= i + 1 && j < BUCKETS; j++)
-            reserved = FM_MAX(reserved, work->pool[j].high);
-        bool both = work->used[i].high > 0 && reserved > 0;
-        work->hidden[i] = both ? (double)FM_MAX(work->used[i].high - reserved, 0) : -1;
-        if (both)
-            work->sorted[known++] = work->hidden[i];
-    }
-    if (known < 8)
-        return;
-    double usual = fm_stats_median(work->sorted, known);
-    double least = FM_MAX((double)LEAST_SPIKE, 6 * fm_stats_deviation(work->sorted, known, usual));
+    out->window = FM_MAX(FM_MAX(WINDOW, rank->session->interval),
+                         FM_MAX(duration / BUCKETS, used->series.step));
+    FM_TRY(fm_gap_measure(gap, rank->session, &used->series, &pool->series, duration, BUCKETS));
+    /* With a phase or other ranks to speak for it, a spike need not be a share of the card. */
+    FM_TRY(fm_gap_find_spikes(gap, FM_SPIKE_RULES, 0));
     spike open = {0};
-    for (size_t i = 0; i < BUCKETS; i++) {
-        if (work->hidden[i] - usual >= least) {
-            open.from = open.bytes ? open.from : work->used[i].time;
-            open.bytes = FM_MAX(open.bytes, (int64_t)(work->hidden[i] - usual));
-        } else if (open.bytes && work->hidden[i] >= 0) { /* one that never falls is no spike */
-            open.to = work->used[i].time;
+    FM_EACH (reading, &gap->readings) {
+        if (open.bytes && (reading->height <= 0 || fm_gap_fell(reading - 1, reading - 1))) {
+            open.to = reading->time;
             keep_largest(out, open);
             open.bytes = 0;
         }
+        open.from = open.bytes ? open.from : reading->time;
+        open.bytes = FM_MAX(open.bytes, (int64_t)reading->height);
     }
+    return 0;
 }
 
 /* The phase, named for a collective, that is open during the spike; or FM_NONE. */
@@ -184,13 +166,13 @@ int fm_find_collective(fm_findings *findings, const fm_across *across)
 {
     size_t count = across->ranks.list.count;
     history *all = calloc(count + 1, sizeof *all);
-    scratch *work = malloc(sizeof *work);
+    fm_gap gap = {0};
     sightings seen = {0};
-    int rc = all && work ? 0 : fm_fail_memory();
+    int rc = all ? 0 : fm_fail_memory();
     for (size_t i = 0; i < count && rc == 0; i++) {
         all[i].rank = &across->ranks.list.items[i];
-        find_spikes(&all[i], work);
-        int64_t offset = all[i].count ? fm_across_offset(across, all[i].rank) : 0;
+        rc = find_spikes(&all[i], &gap);
+        int64_t offset = across->clocks[all[i].rank->session_index].offset;
         for (const spike *found = all[i].spikes; found < all[i].spikes + all[i].count && rc == 0;
              found++)
             rc = FM_PUSH(&seen, (sighting){{found->from + offset, i, 0}, &all[i], found});
@@ -198,6 +180,6 @@ int fm_find_collective(fm_findings *findings, const fm_across *across)
     rc = rc < 0 ? rc : judge(findings, &seen, count);
     FM_RELEASE(&seen);
     free(all);
-    free(work);
+    fm_gap_free(&gap);
     return rc;
 }

@@ -1,10 +1,8 @@
 /* `hidden_memory`: what a space is charged beyond the job's allocator. */
 #include "analyze/context.h"
+#include "analyze/gap.h"
 #include "analyze/shortage.h"
 #include "analyze/trend.h"
-
-/* How old the driver's figure can be when a recorder sets it beside the allocator's. */
-#define DRIVER_LAG (2 * FM_SECOND)
 
 enum {
     PARTS = 1024
@@ -17,35 +15,23 @@ typedef struct card {
     uint32_t index;
     bool mingled; /* the driver's figure covers other jobs too */
     fm_work work;
-    fm_gauge gap; /* the driver's figure less the pool */
+    fm_gap measured;
+    fm_series gap; /* the driver's figure less the pool, at the least that it can have been */
 } card;
 
-/* The pool is taken at the most that it can have been, so the gap errs low. */
 static int measure_gap(card *c)
 {
-    bool own = fm_known(c->space->levels[FM_USED].peak);
-    fm_point *charged = calloc(2 * (size_t)PARTS, sizeof *charged), *pool = charged + PARTS;
-    if (!charged)
-        return fm_fail_memory();
+    const fm_gauge *levels = c->space->levels;
+    bool own = fm_known(levels[FM_USED].peak);
     c->mingled = !own || (c->space->flags & FM_SPACE_WHOLE_DEVICE);
-    fm_series_resample(charged, PARTS, &c->space->levels[own ? FM_USED : FM_EVERYONE].series, 0,
-                       c->work.to);
-    fm_series_resample(pool, PARTS, &c->space->levels[FM_RESERVED].series, 0, c->work.to);
-    int64_t lag = c->session->origin ? 0 : DRIVER_LAG;
-    int rc = 0;
-    for (size_t i = 0; i < PARTS && rc == 0; i++) {
-        int64_t most = pool[i].high;
-        for (size_t j = i; j > 0 && pool[i].time - pool[j].time < lag; j--)
-            most = FM_MAX(most, pool[j - 1].high);
-        if (!fm_known(pool[i].high) || !fm_known(charged[i].last))
-            continue;
-        int64_t high = FM_MAX(charged[i].high - most, 0);
-        fm_gauge_raise(&c->gap, pool[i].time, high);
-        rc =
-            fm_series_add(&c->gap.series, 0, pool[i].time, FM_MAX(charged[i].last - most, 0), high);
+    FM_TRY(fm_gap_measure(&c->measured, c->session, &levels[own ? FM_USED : FM_EVERYONE].series,
+                          &levels[FM_RESERVED].series, c->work.to, PARTS));
+    FM_EACH (reading, &c->measured.readings) {
+        int64_t high = FM_MAX((int64_t)reading->high, 0);
+        int64_t level = FM_MIN(FM_MAX((int64_t)reading->level, 0), high);
+        FM_TRY(fm_series_add(&c->gap, 0, reading->time, level, high));
     }
-    free(charged);
-    return rc;
+    return fm_gap_find_spikes(&c->measured, FM_SPIKE_RULES, (double)FM_MAX(c->space->limit, 0));
 }
 
 static fm_finding begin(const card *c, int64_t time, int64_t gap, bool grave)
@@ -70,7 +56,7 @@ static void describe_subject(fm_buf *out, const card *c)
  */
 static bool outgrew_warm_up(const card *c, const fm_trend *trend)
 {
-    int64_t work = c->work.to - c->gap.series.points.items[0].time;
+    int64_t work = c->work.to - c->gap.points.items[0].time;
     return trend->growth >= FM_MAX(c->space->limit / 10, 256 * FM_MIB) &&
            trend->to - trend->from >= work / 4;
 }
@@ -95,30 +81,24 @@ static int report_drift(const card *c, const fm_trend *trend, bool stopped)
     return fm_findings_add(c->findings, finding, &message);
 }
 
-/* How far the gap's peak stands above what comes before and after it, or 0 if it is no spike. */
-static int64_t spike_size(const card *c)
+static int report_spike(const card *c)
 {
-    const fm_series *gap = &c->gap.series;
-    int64_t time = c->gap.peak_time, before = fm_trend_usual(gap, 0, time - 1, 0.5);
-    int64_t after = fm_trend_usual(gap, time, c->work.to, 0.25), base = FM_MAX(before, after);
-    int64_t noise =
-        fm_trend_usual(gap, 0, c->work.to, 0.5) - fm_trend_usual(gap, 0, c->work.to, 0.25);
-    int64_t size = c->gap.peak - base;
-    bool stands_out = size >= FM_MAX(128 * FM_MIB, c->space->limit / 25) && size / 10 > noise;
-    return fm_known(before) && fm_known(after) && stands_out ? size : 0;
-}
-
-static int report_spike(const card *c, int64_t size)
-{
-    int64_t time = c->gap.peak_time;
-    fm_finding finding = begin(c, time, c->gap.peak,
-                               fm_space_is_tight(c->space, time, time + c->work.to / PARTS + 1));
-    finding.bytes = size;
+    const fm_gap_reading *top = fm_gap_widest_spike(&c->measured), *after = top;
+    if (!top)
+        return 0;
+    const fm_gap_reading *last = c->measured.readings.items + c->measured.readings.count - 1;
+    while (after < last && after->height > 0)
+        after++;
+    int64_t until = top < last ? top[1].time : c->work.to;
+    fm_finding finding =
+        begin(c, top->time, (int64_t)top->high, fm_space_is_tight(c->space, top->time, until));
+    finding.bytes = (int64_t)top->height;
     finding.advice = "Leave that much free: workspaces and collectives take it from the driver.";
     fm_buf message = {0};
     describe_subject(&message, c);
-    fm_buf_printf(&message, " spiked by %s, to %s, and fell back.", fm_bytes_label(size).text,
-                  fm_bytes_label(c->gap.peak).text);
+    fm_buf_printf(&message, " spiked by %s, to %s, %s.", fm_bytes_label(finding.bytes).text,
+                  fm_bytes_label((int64_t)top->high).text,
+                  fm_gap_fell(top, after) ? "and fell back" : "at the very end");
     return fm_findings_add(c->findings, finding, &message);
 }
 
@@ -128,7 +108,7 @@ static int report_split(const card *c)
     const fm_space *space = c->space;
     int64_t time = FM_MIN(space->levels[fm_space_main_level(space)].peak_time, c->work.to);
     int64_t from = FM_MAX(FM_MIN(time, c->work.to - c->work.to / 8), 0);
-    int64_t gap = fm_trend_usual(&c->gap.series, from, c->work.to, 0.5),
+    int64_t gap = fm_trend_usual(&c->gap, from, c->work.to, 0.5),
             others = fm_others_at(space, time);
     int64_t pool = fm_series_at(&space->levels[FM_RESERVED].series, time);
     int64_t size = FM_MAX(space->limit, gap + pool);
@@ -154,7 +134,7 @@ static int report_split(const card *c)
 /* The gap's trend until it had all but reached the level at which it stayed. */
 static fm_trend stopped_drift(const card *c, fm_trend_rules rules)
 {
-    const fm_series *gap = &c->gap.series;
+    const fm_series *gap = &c->gap;
     int64_t late = fm_trend_usual(gap, c->work.to - c->work.to / 8, c->work.to, 0.5);
     int64_t first = fm_trend_usual(gap, 0, c->work.to, 0.02);
     if (c->session->timeline != FM_TIMELINE_CLOCK || late - first < 4 * rules.least_bytes)
@@ -169,8 +149,9 @@ static fm_trend stopped_drift(const card *c, fm_trend_rules rules)
 static int judge_card(card *c)
 {
     FM_TRY(measure_gap(c));
-    if (!fm_known(c->gap.peak))
+    if (!c->gap.points.count)
         return 0;
+    FM_TRY(report_spike(c));
     fm_trend_rules rules =
         fm_trend_rules_for(0, c->work.to, c->space->levels[fm_space_main_level(c->space)].peak);
     rules.least_bytes = FM_MAX(rules.least_bytes, 64 * FM_MIB);
@@ -178,15 +159,10 @@ static int judge_card(card *c)
         rules.least_time /= 2;
     fm_trend trend = {.verdict = FM_TREND_NONE};
     if (c->session->timeline == FM_TIMELINE_CLOCK)
-        trend = fm_trend_of(&c->gap.series, rules);
+        trend = fm_trend_of(&c->gap, rules);
     if (trend.verdict == FM_TREND_GROWING)
         return report_drift(c, &trend, false);
     trend = stopped_drift(c, rules);
-    if (trend.verdict == FM_TREND_GROWING && outgrew_warm_up(c, &trend))
-        return report_drift(c, &trend, true);
-    int64_t spike = spike_size(c);
-    if (spike)
-        return report_spike(c, spike);
     if (trend.verdict == FM_TREND_GROWING)
         return report_drift(c, &trend, true);
     /* An `oom` has told how the card was split when it mattered. */
@@ -235,10 +211,10 @@ int fm_find_hidden_memory(fm_findings *findings, const fm_session *session)
         const fm_space *space = &session->spaces.items[i];
         if (!fm_known(space->levels[FM_RESERVED].peak) || space->kind == FM_SPACE_SHM)
             continue;
-        card c = {
-            findings, session, space, i, .work = fm_work_of(session, i), .gap.peak = FM_UNKNOWN};
+        card c = {findings, session, space, i, .work = fm_work_of(session, i)};
         int rc = space->kind == FM_SPACE_GPU ? judge_card(&c) : judge_host(&c);
-        fm_series_free(&c.gap.series);
+        fm_series_free(&c.gap);
+        fm_gap_free(&c.measured);
         FM_TRY(rc);
     }
     return 0;

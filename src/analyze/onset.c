@@ -4,8 +4,9 @@
 
 /* It goes by the highest level so far, which a training step's sawtooth leaves flat. The longest
  * flat stretch that a large rise follows is the settled state; start-up comes before it. */
-static fm_onset after_calm(const fm_series *series, int64_t peak, int64_t calm)
+static fm_onset after_calm(const fm_series *series, fm_onset_rules rules)
 {
+    int64_t peak = rules.peak, calm = FM_MAX(rules.calm, 1);
     fm_onset out = {.time = FM_UNKNOWN};
     const fm_point *points = series->points.items;
     int64_t least = fm_onset_least(peak), slack = FM_MAX(8 * FM_MIB, peak / 50);
@@ -26,8 +27,10 @@ static fm_onset after_calm(const fm_series *series, int64_t peak, int64_t calm)
         top = FM_MAX(top, points[i].high);
         if (fm_known(since) && top <= base + slack)
             continue;
-        int64_t flat = fm_known(since) && peak - run_base >= least ? run - since : 0;
-        if (flat > longest) {
+        bool counts = fm_known(since) && run_base >= rules.loaded && peak - run_base >= least;
+        int64_t flat = counts ? run - since : 0;
+        /* After the imports, only a far longer calm shows that a rise was still start-up. */
+        if (flat > longest * (rules.imported && fm_known(out.time) ? 2 : 1)) {
             longest = flat;
             settled = run_base;
         }
@@ -42,15 +45,17 @@ static fm_onset after_calm(const fm_series *series, int64_t peak, int64_t calm)
     return out;
 }
 
-fm_onset fm_onset_of(const fm_series *series, int64_t peak, int64_t end, int64_t calm)
+fm_onset fm_onset_of(const fm_series *series, fm_onset_rules rules)
 {
-    fm_onset onset = after_calm(series, peak, calm);
+    fm_onset onset = after_calm(series, rules);
     if (fm_known(onset.time))
         return onset;
     /* What leaks from its first step never settles. */
-    fm_trend_rules rules = fm_trend_rules_for(0, end, peak);
-    rules.least_bytes = fm_onset_least(peak);
-    fm_trend trend = fm_trend_of(series, rules);
+    fm_trend_rules growth = fm_trend_rules_for(0, rules.end, rules.peak);
+    growth.least_bytes = fm_onset_least(rules.peak);
+    growth.least_time = FM_MIN(growth.least_time, 2 * rules.calm);
+    growth.grace = FM_MIN(growth.grace, rules.calm);
+    fm_trend trend = fm_trend_of(series, growth);
     if (trend.verdict != FM_TREND_GROWING)
         return onset;
     return (fm_onset){trend.from, trend.start, (trend.to - trend.from) / 8, true};

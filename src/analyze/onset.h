@@ -10,11 +10,17 @@ typedef struct fm_onset {
     bool unsettled; /* it grew from the start */
 } fm_onset;
 
+typedef struct fm_onset_rules {
+    int64_t peak, end; /* of the series */
+    int64_t calm;      /* it has settled once it has been level for so long, */
+    int64_t loaded;    /* and holds so much */
+    bool imported;     /* it begins after the imports, so there is little start-up to outlast */
+} fm_onset_rules;
+
 /* The smallest rise that counts. */
 static inline int64_t fm_onset_least(int64_t peak)
 {
     return FM_MAX(64 * FM_MIB, peak / 10);
 }
 
-/* The series lasts until `end`. It has settled once it has been level for `calm`. */
-fm_onset fm_onset_of(const fm_series *series, int64_t peak, int64_t end, int64_t calm);
+fm_onset fm_onset_of(const fm_series *series, fm_onset_rules rules);

@@ -48,34 +48,41 @@ static int report(fm_findings *findings, const fm_rank *stray, uint32_t space, c
     return fm_findings_add(findings, finding, &message);
 }
 
-static const fm_rank *owner_of(const fm_ranks *ranks, const fm_rank *stray, uint32_t space)
+static bool is_stray(const fm_rank *rank, uint32_t space)
 {
-    FM_EACH (owner, &ranks->list) {
-        if (owner == stray || owner->space == FM_NONE ||
-            !fm_same_space(owner->session, owner->space, stray->session, space))
-            continue;
-        /* A model that is split over cards holds much on each. */
-        int64_t tensors = peak_of(stray, space, FM_ALLOCATED);
-        if (tensors < FM_MAX(peak_of(stray, stray->space, FM_ALLOCATED) / 2, 1))
-            return owner;
+    /* A model that is split over cards holds much on each. */
+    return space != rank->space && rank->session->spaces.items[space].kind == FM_SPACE_GPU &&
+           FM_MAX(peak_of(rank, space, FM_USED), peak_of(rank, space, FM_RESERVED)) > 0 &&
+           peak_of(rank, space, FM_ALLOCATED) <
+               FM_MAX(peak_of(rank, rank->space, FM_ALLOCATED) / 2, 1);
+}
+
+/* `owners` is empty, and gets the lowest rank that works in each space. */
+static int find_strays(fm_findings *findings, const fm_ranks *ranks, fm_map *owners)
+{
+    const fm_rank *all = ranks->list.items;
+    for (size_t i = ranks->list.count; i-- > 0;)
+        if (all[i].space != FM_NONE)
+            FM_TRY(
+                fm_map_put(owners, fm_space_identity(all[i].session, all[i].space), (uint32_t)i));
+    int found = 0;
+    FM_EACH (rank, &ranks->list) {
+        const fm_session *session = rank->session;
+        for (uint32_t space = 0; space < session->spaces.count && found < MOST_STRAYS; space++) {
+            uint32_t owner = fm_map_get(owners, fm_space_identity(session, space));
+            if (owner == FM_NONE || &all[owner] == rank || !is_stray(rank, space))
+                continue;
+            found++;
+            FM_TRY(report(findings, rank, space, &all[owner]));
+        }
     }
-    return NULL;
+    return 0;
 }
 
 int fm_find_stray_context(fm_findings *findings, const fm_across *across)
 {
-    int found = 0;
-    FM_EACH (rank, &across->ranks.list) {
-        const fm_session *session = rank->session;
-        for (uint32_t space = 0; space < session->spaces.count && found < MOST_STRAYS; space++) {
-            if (space == rank->space || session->spaces.items[space].kind != FM_SPACE_GPU ||
-                FM_MAX(peak_of(rank, space, FM_USED), peak_of(rank, space, FM_RESERVED)) <= 0)
-                continue;
-            const fm_rank *owner = owner_of(&across->ranks, rank, space);
-            found += owner != NULL;
-            if (owner)
-                FM_TRY(report(findings, rank, space, owner));
-        }
-    }
-    return 0;
+    fm_map owners = {0};
+    int rc = find_strays(findings, &across->ranks, &owners);
+    fm_map_free(&owners);
+    return rc;
 }

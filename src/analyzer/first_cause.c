@@ -1,41 +1,27 @@
-/* Which rank's memory rose first, to the sample. */
+/* Which rank's memory rose first, by the rule of analyze/rises.h, and told to the sample. */
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "analyze/onset.h"
+#include "analyze/rises.h"
 #include "analyze/stats.h"
 #include "analyzer/analyses.h"
 
-#define LONGEST_START_UP (600 * FM_SECOND)
-
-typedef struct reading {
-    int64_t time, level;
-} reading;
-
-typedef FM_VEC(reading) readings;
-
-/* An unbroken rise to a new height. */
-typedef struct rise {
-    int64_t begin, time, end; /* its first step, the step at which it is large enough, its last */
-    int64_t base, delta, top, steps;
-    int64_t calm; /* since the rise before */
-} rise;
-
 typedef struct rank {
     const fm_digest_member *member;
-    int64_t samples, aligned;
-    bool risen;
-    rise rise;
+    const fm_digest_device *device; /* where it holds most; NULL without a reading */
+    bool charged;                   /* the driver's figure is known */
+    int64_t samples, peak, last;
+    fm_series series; /* in Unix time by its own clock */
+    int64_t steps;    /* that its rise took to be large enough */
 } rank;
 
 typedef struct study {
     FM_VEC(rank) ranks;
     FM_VEC(double) intervals, work; /* the first has each rank's median */
-    readings levels;
-    FM_VEC(rise) rises;
+    fm_rises rises;
+    fm_lead lead;
     int64_t interval;
-    size_t risen;
-    bool start_up, stand_in, restarts, sparse, others;
+    bool stand_in, restarts, sparse, others;
 } study;
 
 static int64_t level_of(const fm_digest_sample *sample, bool charged)
@@ -43,130 +29,39 @@ static int64_t level_of(const fm_digest_sample *sample, bool charged)
     return charged ? sample->used : FM_MAX(sample->reserved, sample->allocated);
 }
 
-/* Takes the device where the rank holds most. Without the driver's figure, the allocator's does. */
-static int read_levels(study *s, const fm_digest_member *member)
+/* Without the driver's figure, the allocator's does. */
+static void choose_device(rank *out)
 {
-    bool charged = false;
-    FM_EACH (device, &member->devices)
+    FM_EACH (device, &out->member->devices)
         FM_EACH (sample, &device->samples)
-            charged |= fm_known(sample->used);
-    const fm_digest_device *fullest = NULL;
-    int64_t most = FM_UNKNOWN;
-    FM_EACH (device, &member->devices) {
+            out->charged |= fm_known(sample->used);
+    FM_EACH (device, &out->member->devices) {
         FM_EACH (sample, &device->samples) {
-            fullest = level_of(sample, charged) > most ? device : fullest;
-            most = FM_MAX(most, level_of(sample, charged));
+            out->device = level_of(sample, out->charged) > out->peak ? device : out->device;
+            out->peak = FM_MAX(out->peak, level_of(sample, out->charged));
         }
     }
-    s->levels.count = 0;
-    if (!fullest)
+}
+
+static int read_levels(rank *out, study *s)
+{
+    choose_device(out);
+    if (!out->device)
         return 0;
-    s->stand_in |= !charged;
-    FM_EACH (sample, &fullest->samples)
-        if (fm_known(level_of(sample, charged)))
-            FM_TRY(FM_PUSH(&s->levels, (reading){sample->time, level_of(sample, charged)}));
-    return 0;
-}
-
-static int note_interval(study *s)
-{
+    s->stand_in |= !out->charged;
     s->work.count = 0;
-    for (size_t i = 1; i < s->levels.count; i++)
-        FM_TRY(FM_PUSH(&s->work, (double)(s->levels.items[i].time - s->levels.items[i - 1].time)));
-    return FM_PUSH(&s->intervals, fm_stats_median(s->work.items, s->work.count));
-}
-
-static int64_t highest(const readings *levels, int64_t from)
-{
-    int64_t most = 0;
-    FM_EACH (each, levels)
-        most = each->time >= from ? FM_MAX(most, each->level) : most;
-    return most;
-}
-
-static int find_rises(study *s)
-{
-    const reading *at = s->levels.items;
-    int64_t least = fm_onset_least(highest(&s->levels, 0));
-    int64_t high = at[0].level, since = at[0].time;
-    s->rises.count = 0;
-    for (size_t first = 0, last; first < s->levels.count; first = last + 1) {
-        rise up = {.base = at[first].level};
-        for (last = first; last + 1 < s->levels.count && at[last + 1].level > at[last].level;) {
-            last++;
-            if (up.steps || at[last].level - up.base < least || at[last].level - high < least / 2)
-                continue;
-            up.time = at[last].time;
-            up.delta = at[last].level - up.base;
-            up.steps = (int64_t)(last - first);
-        }
-        high = FM_MAX(high, at[last].level);
-        if (!up.steps)
+    FM_EACH (sample, &out->device->samples) {
+        int64_t level = level_of(sample, out->charged);
+        if (!fm_known(level))
             continue;
-        up.begin = at[first + 1].time;
-        up.end = at[last].time;
-        up.top = at[last].level;
-        up.calm = up.begin - since;
-        since = up.end;
-        FM_TRY(FM_PUSH(&s->rises, up));
+        if (out->samples++)
+            FM_TRY(FM_PUSH(&s->work, (double)(sample->time - out->last)));
+        out->last = sample->time;
+        FM_TRY(fm_series_add(&out->series, 0, sample->time, level, level));
     }
-    return 0;
-}
-
-/* Start-up takes memory that the rest of the run goes on using. It comes at once, or else before a
- * far longer calm and another rise. */
-static bool is_start_up(const study *s, const rise *up, int64_t late_level, int64_t later_calm)
-{
-    int64_t start = s->levels.items[0].time;
-    int64_t length = s->levels.items[s->levels.count - 1].time - start;
-    if (late_level - up->base < (up->top - up->base) / 2)
-        return false;
-    int64_t early = FM_MIN(length / (up->top / 2 >= up->base ? 4 : 10), LONGEST_START_UP);
-    return (up->begin - start < early && up->end - start <= length / 2) ||
-           (later_calm / 2 >= up->calm && up->begin - start < length / 2);
-}
-
-static void choose_rise(rank *out, study *s)
-{
-    const reading *first = s->levels.items, *last = first + s->levels.count - 1;
-    int64_t late_level = highest(&s->levels, first->time + (last->time - first->time) / 2);
-    int64_t later_calm = 0;
-    for (size_t i = s->rises.count; i-- > 0;) {
-        const rise *up = &s->rises.items[i];
-        if (is_start_up(s, up, late_level, later_calm)) {
-            s->start_up = true;
-            break;
-        }
-        out->risen = true;
-        out->rise = *up;
-        out->aligned = up->time - out->member->skew;
-        later_calm = FM_MAX(later_calm, up->calm);
-    }
-}
-
-/* A training step's sawtooth breaks every rise, so those are found as `first_rank` finds them. */
-static int find_broken_rise(rank *out, study *s)
-{
-    const reading *first = s->levels.items, *last = first + s->levels.count - 1;
-    fm_series series = {0};
-    int rc = 0;
-    for (const reading *at = first; at <= last && rc == 0; at++)
-        rc = fm_series_add(&series, 0, at->time - first->time, at->level, at->level);
-    int64_t peak = highest(&s->levels, 0), length = last->time - first->time;
-    fm_onset onset = fm_onset_of(&series, peak, length, length / 8);
-    fm_series_free(&series);
-    rise up = {.base = onset.base};
-    for (const reading *at = first; fm_known(onset.time) && at <= last && !out->risen; at++) {
-        up.steps += at->time - first->time >= onset.time;
-        up.time = at->time;
-        up.delta = at->level - up.base;
-        out->risen = up.steps && up.delta >= fm_onset_least(peak);
-    }
-    /* A rise in the first quarter has been judged already, as start-up. */
-    out->risen &= onset.unsettled || up.time - first->time > length / 4;
-    out->rise = up;
-    out->aligned = up.time - out->member->skew;
-    return rc;
+    if (out->samples < 2)
+        return 0;
+    return FM_PUSH(&s->intervals, fm_stats_median(s->work.items, s->work.count));
 }
 
 static int gather(study *s, const fm_digest *digest)
@@ -179,22 +74,54 @@ static int gather(study *s, const fm_digest *digest)
             s->restarts = true;
             continue;
         }
-        FM_TRY(read_levels(s, member));
-        rank each = {member, .samples = (int64_t)s->levels.count};
-        s->sparse |= each.samples < 2;
-        if (each.samples >= 2) {
-            FM_TRY(note_interval(s));
-            FM_TRY(find_rises(s));
-            choose_rise(&each, s);
-            if (!each.risen)
-                FM_TRY(find_broken_rise(&each, s));
-            s->risen += each.risen;
-        }
-        FM_TRY(FM_PUSH(&s->ranks, each));
+        FM_TRY(FM_PUSH(&s->ranks, (rank){member, .peak = FM_UNKNOWN}));
+        FM_TRY(read_levels(&s->ranks.items[s->ranks.count - 1], s));
     }
     if (s->intervals.count)
         s->interval = (int64_t)fm_stats_median(s->intervals.items, s->intervals.count);
+    FM_EACH (each, &s->ranks) {
+        const fm_digest_member *member = each->member;
+        s->sparse |= each->samples < 2;
+        if (each->samples >= 2)
+            FM_TRY(FM_PUSH(
+                &s->rises,
+                (fm_rise){each, member->rank, &each->series, each->peak, each->last, s->interval,
+                          .clock = {-member->skew, member->skew, member->doubt}, .tracked = true}));
+    }
     return 0;
+}
+
+/* The result's keys date a rise by the sample at which it is large enough, not by its onset. It is
+ * measured from where it was last unbroken, or under a sawtooth from the level before the onset. */
+static void date_rise(fm_rise *rise, rank *out)
+{
+    int64_t previous = INT64_MAX, foot = 0, unbroken = 0, since_onset = 0;
+    rise->time = FM_UNKNOWN;
+    FM_EACH (sample, &out->device->samples) {
+        int64_t level = level_of(sample, out->charged), gain = level - rise->onset.base;
+        if (!fm_known(level))
+            continue;
+        unbroken = level > previous ? unbroken + 1 : 0;
+        foot = unbroken ? foot : level;
+        previous = level;
+        since_onset += sample->time >= rise->onset.time;
+        bool whole = level - foot >= rise->least && gain >= rise->least / 2;
+        if (since_onset && (whole || gain >= rise->least)) {
+            rise->time = sample->time;
+            rise->size = whole ? level - foot : gain;
+            out->steps = whole ? unbroken : since_onset;
+            return;
+        }
+    }
+}
+
+static int judge(study *s)
+{
+    FM_TRY(fm_rises_find(&s->rises));
+    FM_EACH (rise, &s->rises)
+        if (fm_known(rise->time))
+            date_rise(rise, (rank *)rise->owner);
+    return fm_rises_order(&s->lead, &s->rises);
 }
 
 static void write_ranks(fm_json *json, const study *s, int64_t world_size)
@@ -223,53 +150,38 @@ static void write_ranks(fm_json *json, const study *s, int64_t world_size)
     }
 }
 
-static int by_rise(const void *left, const void *right)
+static const char *confidence(const study *s, const fm_rise *suspect, bool complete)
 {
-    const rank *a = left, *b = right;
-    if (a->risen != b->risen)
-        return b->risen - a->risen;
-    if (a->aligned != b->aligned)
-        return a->aligned < b->aligned ? -1 : 1;
-    if (a->rise.delta != b->rise.delta)
-        return a->rise.delta > b->rise.delta ? -1 : 1;
-    return a->member->rank < b->member->rank ? -1 : 1;
-}
-
-static const char *confidence(const study *s, const rank *suspect, bool complete)
-{
-    const rank *first = s->ranks.items, *second = first + 1;
-    if (!complete || s->risen < 2 || suspect->aligned != first->aligned)
+    if (!complete || s->lead.risen < 2 || fm_rise_moment(suspect) != fm_rise_moment(s->rises.items))
         return "low";
-    int64_t lead = second->aligned - first->aligned;
-    bool one_clock = first->member->host == second->member->host;
-    int64_t doubt = one_clock ? 0 : first->member->doubt + second->member->doubt;
-    return lead > doubt && lead >= s->interval ? "high" : "medium";
+    return s->lead.clear && !s->lead.doubtful ? "high" : "medium";
 }
 
 static void write_suspects(fm_json *json, const study *s, bool complete)
 {
-    const rank *ranks = s->ranks.items;
-    int64_t onset = s->risen ? ranks[s->risen > 1].aligned : 0;
-    size_t count = 0;
-    while (count < s->risen && ranks[count].aligned <= onset)
+    const fm_rise *rises = s->rises.items;
+    size_t risen = s->lead.risen, count = 0;
+    int64_t onset = risen ? fm_rise_moment(&rises[risen > 1]) : 0;
+    while (count < risen && fm_rise_moment(&rises[count]) <= onset)
         count++;
-    fm_json_known(json, "cluster_onset_timestamp_ns", s->risen > 1 ? onset : FM_UNKNOWN);
+    fm_json_known(json, "cluster_onset_timestamp_ns", risen > 1 ? onset : FM_UNKNOWN);
     fm_json_array(json, "first_cause_suspects");
     for (size_t i = 0; i < count; i++) {
-        const rank *each = &ranks[i];
+        const fm_rise *rise = &rises[i];
+        const rank *each = rise->owner;
         fm_json_object(json, NULL);
-        fm_json_integer(json, "rank", each->member->rank);
-        fm_json_integer(json, "first_spike_timestamp_ns", each->rise.time);
-        fm_json_integer(json, "aligned_first_spike_timestamp_ns", each->aligned);
-        fm_json_integer(json, "peak_delta_bytes", each->rise.delta);
-        fm_json_integer(json, "spike_window_samples", each->rise.steps);
-        fm_json_integer(json, "lead_over_cluster_onset_ns", onset - each->aligned);
-        fm_json_text(json, "confidence", confidence(s, each, complete));
+        fm_json_integer(json, "rank", rise->rank);
+        fm_json_integer(json, "first_spike_timestamp_ns", rise->time);
+        fm_json_integer(json, "aligned_first_spike_timestamp_ns", fm_rise_moment(rise));
+        fm_json_integer(json, "peak_delta_bytes", rise->size);
+        fm_json_integer(json, "spike_window_samples", each->steps);
+        fm_json_integer(json, "lead_over_cluster_onset_ns", onset - fm_rise_moment(rise));
+        fm_json_text(json, "confidence", confidence(s, rise, complete));
         fm_json_object(json, "evidence");
-        fm_json_integer(json, "device_used_delta_bytes", each->rise.delta);
+        fm_json_integer(json, "device_used_delta_bytes", rise->size);
         fm_json_integer(json, "supporting_ranks_at_or_before_onset", (int64_t)count);
         fm_json_object_end(json);
-        fm_digest_moment(json, each->member, each->rise.time);
+        fm_digest_moment(json, each->member, rise->time);
         fm_json_object_end(json);
     }
     fm_json_array_end(json);
@@ -280,6 +192,18 @@ static void write_notes(fm_json *json, const study *s, const fm_digest *digest)
     bool skewed = false;
     FM_EACH (each, &s->ranks)
         skewed |= llabs(each->member->skew) / 5 > s->interval;
+    bool start_up = false;
+    const fm_rise *first = s->rises.items, *began = first;
+    FM_EACH (rise, &s->rises) {
+        start_up |= rise->start_up;
+        if (fm_known(rise->time) &&
+            rise->onset.time + rise->clock.offset + FM_MAX(rise->grain, 1) <=
+                began->onset.time + began->clock.offset)
+            began = rise;
+    }
+    char slower[80];
+    snprintf(slower, sizeof slower, "Rank %" PRId64 " began to rise earlier, but more slowly.",
+             began ? began->rank : 0);
     const struct {
         bool applies;
         const char *text;
@@ -292,9 +216,10 @@ static void write_notes(fm_json *json, const study *s, const fm_digest *digest)
         {s->sparse, "Some ranks have under 2 samples."},
         {s->stand_in, "The driver's figure is unknown, so the allocator's is compared."},
         {skewed, "The hosts' clocks are estimated to differ by over 5 sampling intervals."},
-        {s->start_up, "Rises during start-up are left out."},
-        {s->ranks.count && !s->risen, "No rank's memory rose enough to name one."},
-        {s->risen == 1, "Only one rank rose, so there is no onset to compare it with."},
+        {start_up, "Rises during start-up are left out."},
+        {began != first, slower},
+        {s->ranks.count && !s->lead.risen, "No rank's memory rose enough to name one."},
+        {s->lead.risen == 1, "Only one rank rose, so there is no onset to compare it with."},
     };
     fm_json_array(json, "notes");
     for (size_t i = 0; i < FM_COUNT(notes); i++)
@@ -307,20 +232,21 @@ int fm_analyzer_first_cause(fm_json *json, const char *key, const fm_digest *dig
 {
     study s = {0};
     int rc = gather(&s, digest);
+    rc = rc < 0 ? rc : judge(&s);
     if (rc == 0) {
         fm_json_object(json, key);
         fm_json_text(json, "job_id", digest->job_id);
         fm_json_integer(json, "world_size", digest->world_size);
         write_ranks(json, &s, digest->world_size);
-        FM_SORT(&s.ranks, by_rise);
         write_suspects(json, &s, !s.sparse && (int64_t)s.ranks.count == digest->world_size);
         write_notes(json, &s, digest);
         fm_json_object_end(json);
     }
+    FM_EACH (each, &s.ranks)
+        fm_series_free(&each->series);
     FM_RELEASE(&s.ranks);
     FM_RELEASE(&s.intervals);
     FM_RELEASE(&s.work);
-    FM_RELEASE(&s.levels);
     FM_RELEASE(&s.rises);
     return rc;
 }

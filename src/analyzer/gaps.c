@@ -2,11 +2,11 @@
  * is judged alone, and the worst of each class is reported. */
 #include <math.h>
 
+#include "analyze/gap.h"
 #include "analyze/stats.h"
 #include "analyze/trend.h"
 #include "analyzer/analyses.h"
 
-#define LEAST_NOISE (32.0 * FM_MIB)
 #define LEAST_DRIFT (64.0 * FM_MIB)
 
 enum {
@@ -40,17 +40,10 @@ typedef struct finding {
 /* One device's samples that have a gap and a total. */
 typedef struct track {
     const fm_digest_device *device;
-    FM_VEC(uint32_t) rows;
-    FM_VEC(double) room;
-    double *gaps, *heights, *work;
-    size_t count;
+    fm_gap gap;
+    FM_VEC(double) levels, seconds; /* room for one of each for every reading */
     double total;
 } track;
-
-static const fm_digest_sample *row(const track *t, size_t i)
-{
-    return &t->device->samples.items[t->rows.items[i]];
-}
 
 double fm_gap_doubt(const fm_digest_device *device, const fm_digest_sample *sample)
 {
@@ -62,98 +55,64 @@ double fm_gap_doubt(const fm_digest_device *device, const fm_digest_sample *samp
 
 static int gather(track *t, const fm_digest_device *device)
 {
-    size_t most = device->samples.count + 1;
-    FM_TRY(FM_RESERVE(&t->rows, most));
-    FM_TRY(FM_RESERVE(&t->room, 3 * most));
+    FM_TRY(FM_RESERVE(&t->levels, device->samples.count + 1));
+    FM_TRY(FM_RESERVE(&t->seconds, device->samples.count + 1));
     t->device = device;
-    t->gaps = t->room.items;
-    t->heights = t->gaps + most;
-    t->work = t->heights + most;
-    t->count = 0;
+    t->gap.readings.count = 0;
     FM_EACH (sample, &device->samples) {
         if (!fm_has_gap(sample) || sample->total <= 0)
             continue;
         t->total = (double)sample->total;
-        t->rows.items[t->count] = (uint32_t)(sample - device->samples.items);
-        t->gaps[t->count++] = (double)(sample->used - sample->reserved);
+        double level = (double)(sample->used - sample->reserved);
+        FM_TRY(
+            FM_PUSH(&t->gap.readings, (fm_gap_reading){sample->time, level,
+                                                       level - fm_gap_doubt(device, sample), 0}));
     }
     return 0;
 }
 
-/* Sets each height above the robust trend, and returns how high a spike must be. The bar rises with
- * the number of samples as the largest of so much noise does. */
-static double measure_heights(track *t, double zscore)
+static finding describe_spikes(track *t, const fm_gap_rules *rules)
 {
-    double slope = t->count >= 8 ? fm_stats_slope(t->gaps, t->count) : 0;
-    for (size_t i = 0; i < t->count; i++)
-        t->work[i] = t->heights[i] = t->gaps[i] - slope * (double)i;
-    double usual = fm_stats_median(t->work, t->count);
-    double noise = fm_stats_noise(fm_stats_deviation(t->work, t->count, usual), t->count);
-    for (size_t i = 0; i < t->count; i++)
-        t->heights[i] -= usual;
-    return zscore * fmax(noise, LEAST_NOISE);
-}
-
-/* Leaves a height above 0 only on the samples of a spike. */
-static void isolate_spikes(track *t, double bar)
-{
-    for (size_t first = 0, end; first < t->count; first = end + 1) {
-        for (end = first; end < t->count && t->heights[end] > bar;)
-            end++;
-        double before = first ? t->gaps[first - 1] : NAN;
-        double after = end < t->count ? t->gaps[end] : NAN;
-        /* More than a moment at either end is a step. */
-        bool transient = (first && end < t->count) || end - first <= 2;
-        for (size_t i = first; i < end; i++) {
-            double height = t->gaps[i] - fmax(before, after) - fm_gap_doubt(t->device, row(t, i));
-            t->heights[i] = transient && height > bar ? height : 0;
-        }
-        if (end < t->count)
-            t->heights[end] = 0;
-    }
-}
-
-static finding find_spike(track *t, const fm_gap_rules *rules)
-{
-    isolate_spikes(t, measure_heights(t, rules->zscore));
-    size_t count = 0, top = 0;
-    for (size_t i = 0; i < t->count; i++)
-        if (t->heights[i] > 0 && (!count++ || t->gaps[i] > t->gaps[top]))
-            top = i;
-    if (!count)
+    const fm_gap_reading *top = fm_gap_widest_spike(&t->gap);
+    if (!top)
         return (finding){0};
-    fm_spread spread = fm_stats_spread(t->gaps, t->count);
-    double z = (t->gaps[top] - spread.mean) / spread.deviation;
-    return (finding){.critical =
-                         z > 2 * rules->zscore && t->heights[top] >= rules->ratio * t->total,
+    size_t count = 0, spikes = 0;
+    FM_EACH (reading, &t->gap.readings) {
+        t->levels.items[count++] = reading->level;
+        spikes += reading->height > 0;
+    }
+    fm_spread spread = fm_stats_spread(t->levels.items, count);
+    double z = (top->level - spread.mean) / spread.deviation;
+    return (finding){.critical = z > 2 * rules->zscore && top->height >= rules->ratio * t->total,
                      .confidence = fmax(z, rules->zscore) / (3 * rules->zscore),
-                     .size = t->heights[top],
-                     .time = row(t, top)->time,
-                     .evidence = {(double)count, t->gaps[top], z, spread.mean, spread.deviation}};
+                     .size = top->height,
+                     .time = top->time,
+                     .evidence = {(double)spikes, top->level, z, spread.mean, spread.deviation}};
 }
 
-/* Leaves the spikes out, and so spoils `gaps` and `heights`. */
+/* Leaves the spikes out. */
 static finding find_drift(track *t, const fm_gap_rules *rules)
 {
+    double *gaps = t->levels.items, *seconds = t->seconds.items;
     size_t count = 0;
     int64_t last = 0;
-    for (size_t i = 0; i < t->count; i++) {
-        if (t->heights[i] > 0)
+    FM_EACH (reading, &t->gap.readings) {
+        if (reading->height > 0)
             continue;
-        last = row(t, i)->time;
-        t->work[count] = (double)(last - row(t, 0)->time) / FM_SECOND;
-        t->gaps[count++] = t->gaps[i];
+        last = reading->time;
+        seconds[count] = (double)(last - t->gap.readings.items[0].time) / FM_SECOND;
+        gaps[count++] = reading->level;
     }
-    fm_fit fit = fm_stats_fit(t->work, t->gaps, count);
+    fm_fit fit = fm_stats_fit(seconds, gaps, count);
     double fitness = fit.r * fit.r;
     if (count < 5 || !(fit.slope > 0 && fitness >= rules->r_squared) ||
-        !fm_trend_keeps_rising(t->gaps, count, LEAST_DRIFT))
+        !fm_trend_keeps_rising(gaps, count, LEAST_DRIFT))
         return (finding){0};
     return (finding){.critical = fitness > 0.85,
                      .confidence = fitness,
-                     .size = fit.slope * t->work[count - 1],
+                     .size = fit.slope * seconds[count - 1],
                      .time = last,
-                     .evidence = {fit.slope, fitness, fit.p, t->gaps[0], t->gaps[count - 1]}};
+                     .evidence = {fit.slope, fitness, fit.p, gaps[0], gaps[count - 1]}};
 }
 
 static finding find_idle_pool(const fm_digest_device *device, const fm_gap_rules *rules)
@@ -182,14 +141,15 @@ static finding find_idle_pool(const fm_digest_device *device, const fm_gap_rules
                      .evidence = {sum / count, worst, gap_count ? gaps / gap_count : NAN, count}};
 }
 
-static void judge(finding *found, track *t, const fm_gap_rules *rules)
+static int judge(finding *found, track *t, const fm_gap_rules *rules)
 {
     found[IDLE] = find_idle_pool(t->device, rules);
-    fm_spread spread = fm_stats_spread(t->gaps, t->count);
-    if (t->count < 3 || fmax(spread.most, -spread.least) < rules->ratio * t->total)
-        return;
-    found[SPIKE] = find_spike(t, rules);
+    if (!fm_gap_matters(&t->gap, rules->ratio, t->total))
+        return 0;
+    FM_TRY(fm_gap_find_spikes(&t->gap, (fm_spike_rules){rules->zscore, rules->ratio}, t->total));
+    found[SPIKE] = describe_spikes(t, rules);
     found[DRIFT] = find_drift(t, rules);
+    return 0;
 }
 
 static void write_finding(fm_json *json, int class, const finding *found, int64_t affected)
@@ -217,7 +177,7 @@ static int find_worst(finding *worst, int64_t *affected, track *t, const fm_dige
         FM_EACH (device, &member->devices) {
             finding found[CLASSES] = {0};
             FM_TRY(gather(t, device));
-            judge(found, t, rules);
+            FM_TRY(judge(found, t, rules));
             for (int i = 0; i < CLASSES; i++) {
                 found[i].member = member;
                 found[i].device = device->id;
@@ -238,8 +198,9 @@ int fm_analyzer_gaps(fm_json *json, const char *key, const fm_digest *digest,
     int64_t affected[CLASSES] = {0};
     track t = {0};
     int rc = find_worst(worst, affected, &t, digest, rules);
-    FM_RELEASE(&t.rows);
-    FM_RELEASE(&t.room);
+    fm_gap_free(&t.gap);
+    FM_RELEASE(&t.levels);
+    FM_RELEASE(&t.seconds);
     fm_json_array(json, key);
     for (int i = 0; i < CLASSES; i++)
         if (worst[i].member)

@@ -6,9 +6,14 @@ enum {
     MOST_MARKS = 512
 };
 
-static bool same_host(const fm_session *a, const fm_session *b)
+/* Sets the first session so far that may be of the same host. One that names no host may be. */
+static int first_of_host(size_t *out, fm_map *hosts, const fm_session *session, size_t index)
 {
-    return !a->host || !b->host || strcmp(a->host, b->host) == 0;
+    uint64_t key = session->host ? fm_map_hash(session->host, strlen(session->host), 0) : 0;
+    if (fm_map_get(hosts, key) == FM_NONE)
+        FM_TRY(fm_map_put(hosts, key, (uint32_t)index));
+    *out = session->host ? FM_MIN(fm_map_get(hosts, key), fm_map_get(hosts, 0)) : 0;
+    return 0;
 }
 
 static int64_t origin(const fm_session *session)
@@ -102,12 +107,12 @@ int fm_clocks_align(fm_alignment *out, const fm_job *job)
     marks *pair = calloc(2, sizeof *pair);
     if (!pair)
         return fm_fail_memory();
+    fm_map hosts = {0};
     int rc = gather_marks(&pair[0], first);
     for (size_t i = 0; i < job->sessions.count && rc == 0; i++) {
         const fm_session *session = job->sessions.items[i];
         size_t same = 0;
-        while (same < i && !same_host(job->sessions.items[same], session))
-            same++;
+        rc = first_of_host(&same, &hosts, session, i);
         out[i] = same < i ? out[same] : (fm_alignment){0};
         if (i && same == i) {
             rc = gather_marks(&pair[1], session);
@@ -116,17 +121,9 @@ int fm_clocks_align(fm_alignment *out, const fm_job *job)
         }
         out[i].offset = origin(session) - origin(first) - out[i].skew;
     }
+    fm_map_free(&hosts);
     fm_map_free(&pair[0].index);
     fm_map_free(&pair[1].index);
     free(pair);
     return rc;
-}
-
-const fm_alignment *fm_alignment_of(const fm_alignment *all, const fm_job *job,
-                                    const fm_session *session)
-{
-    size_t i = 0;
-    while (i + 1 < job->sessions.count && job->sessions.items[i] != session)
-        i++;
-    return &all[i];
 }

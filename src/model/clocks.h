@@ -15,6 +15,3 @@ typedef struct fm_alignment {
  * since ranks wait for each other there. Without phases it is the shift that both the ranks' starts
  * and their ends show: a late start alone is no skew. */
 int fm_clocks_align(fm_alignment *out, const fm_job *job);
-
-const fm_alignment *fm_alignment_of(const fm_alignment *all, const fm_job *job,
-                                    const fm_session *session);

@@ -17,14 +17,25 @@ const fm_gauge *fm_rank_gauge(const fm_rank *rank, uint32_t space, fm_level leve
     return gauge && fm_known(gauge->peak) ? gauge : NULL;
 }
 
-bool fm_same_space(const fm_session *a, uint32_t in_a, const fm_session *b, uint32_t in_b)
+uint32_t fm_rank_space(const fm_rank *rank, fm_space_kind kind)
 {
-    const fm_space *first = &a->spaces.items[in_a], *second = &b->spaces.items[in_b];
-    if (a == b)
-        return in_a == in_b;
-    return a->host && b->host && strcmp(a->host, b->host) == 0 &&
-           strcmp(first->uuid ? first->uuid : first->name,
-                  second->uuid ? second->uuid : second->name) == 0;
+    const fm_space *spaces = rank->session->spaces.items;
+    if (rank->space != FM_NONE && spaces[rank->space].kind == kind)
+        return rank->space;
+    for (uint32_t i = 0; kind == FM_SPACE_HOST && i < rank->session->spaces.count; i++)
+        if (spaces[i].kind == kind)
+            return i;
+    return FM_NONE;
+}
+
+uint64_t fm_space_identity(const fm_session *session, uint32_t space)
+{
+    const fm_space *found = &session->spaces.items[space];
+    const char *name = found->uuid ? found->uuid : found->name;
+    uint64_t host =
+        session->host ? fm_map_hash(session->host, strlen(session->host), 0) : (uintptr_t)session;
+    uint64_t parts[] = {host, fm_map_hash(name, strlen(name), 0)};
+    return fm_map_hash(parts, sizeof parts, 0);
 }
 
 static int64_t peak_in(const fm_rank *rank, uint32_t space)
@@ -99,7 +110,7 @@ static int rule_out(standing *all, const fm_session *session)
     return rc;
 }
 
-static int gather_session(fm_ranks *out, const fm_session *session)
+static int gather_session(fm_ranks *out, const fm_session *session, size_t index)
 {
     FM_VEC(standing) all = {0};
     FM_TRY(FM_EXTEND(&all, session->processes.count + 1));
@@ -114,7 +125,7 @@ static int gather_session(fm_ranks *out, const fm_session *session)
             at++;
         if (at == out->list.count) {
             rc = FM_PUSH(&out->list,
-                         (fm_rank){number, session, i, 0, FM_NONE, FM_UNKNOWN, FM_UNKNOWN});
+                         (fm_rank){number, session, i, 0, FM_NONE, FM_UNKNOWN, FM_UNKNOWN, index});
             continue;
         }
         fm_rank *known = &out->list.items[at];
@@ -141,7 +152,7 @@ static int by_rank(const void *left, const void *right)
 int fm_ranks_gather(fm_ranks *out, const fm_job *job)
 {
     FM_EACH (session, &job->sessions) {
-        FM_TRY(gather_session(out, *session));
+        FM_TRY(gather_session(out, *session, (size_t)(session - job->sessions.items)));
         out->world_size = FM_MAX(out->world_size, (*session)->world_size);
     }
     FM_SORT(&out->list, by_rank);

@@ -11,7 +11,8 @@ typedef struct fm_rank {
     int restarts;
     uint32_t space; /* the GPU where it holds most, else the host; FM_NONE if it has no readings */
     int64_t peak;   /* of that process there: used, else reserved or allocated */
-    int64_t headroom; /* the least that was ever left in that space */
+    int64_t headroom;     /* the least that was ever left in that space */
+    size_t session_index; /* in the job */
 } fm_rank;
 
 /* A zeroed one is empty. It must not outlive the job. */
@@ -24,8 +25,11 @@ typedef struct fm_ranks {
 int fm_ranks_gather(fm_ranks *out, const fm_job *job);
 void fm_ranks_free(fm_ranks *ranks);
 
+/* Its own GPU, or its host; FM_NONE if it has none. */
+uint32_t fm_rank_space(const fm_rank *rank, fm_space_kind kind);
+
 /* A rank's own level in a space of its session, or NULL if there are no readings of it. */
 const fm_gauge *fm_rank_gauge(const fm_rank *rank, uint32_t space, fm_level level);
 
-/* Whether two spaces are one device, or one host. */
-bool fm_same_space(const fm_session *a, uint32_t in_a, const fm_session *b, uint32_t in_b);
+/* A key that is the same for two spaces that are one device, or one host. */
+uint64_t fm_space_identity(const fm_session *session, uint32_t space);

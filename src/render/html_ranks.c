@@ -17,22 +17,11 @@ typedef struct row {
 
 typedef FM_VEC(row) rows;
 
-static uint32_t space_of(const fm_rank *rank, fm_space_kind kind)
-{
-    const fm_space *spaces = rank->session->spaces.items;
-    if (rank->space != FM_NONE && spaces[rank->space].kind == kind)
-        return rank->space;
-    for (uint32_t i = 0; kind == FM_SPACE_HOST && i < rank->session->spaces.count; i++)
-        if (spaces[i].kind == kind)
-            return i;
-    return FM_NONE;
-}
-
-static int list_rows(rows *out, const fm_job *job, const fm_ranks *ranks,
-                     const fm_alignment *clocks, fm_space_kind kind)
+static int list_rows(rows *out, const fm_ranks *ranks, const fm_alignment *clocks,
+                     fm_space_kind kind)
 {
     FM_EACH (rank, &ranks->list) {
-        row added = {rank->rank, space_of(rank, kind), fm_html_session_index(job, rank->session),
+        row added = {rank->rank, fm_rank_space(rank, kind), rank->session_index,
                      .end = rank->session->processes.items[rank->process].end};
         for (int level = FM_USED; added.space != FM_NONE && level >= 0 && !added.gauge; level--)
             added.gauge = fm_rank_gauge(rank, added.space, (fm_level)level);
@@ -82,7 +71,7 @@ void fm_html_put_ranks(fm_json *json, const fm_job *job)
     fm_json_array(json, "rankMaps");
     for (int gpu = 1; gpu >= 0 && rc == 0; gpu--) {
         rows list = {0};
-        rc = list_rows(&list, job, &ranks, clocks, gpu ? FM_SPACE_GPU : FM_SPACE_HOST);
+        rc = list_rows(&list, &ranks, clocks, gpu ? FM_SPACE_GPU : FM_SPACE_HOST);
         if (list.count > 1)
             put_map(json, &list, gpu ? "GPU" : "Host");
         FM_RELEASE(&list);
