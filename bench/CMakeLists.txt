@@ -8,3 +8,6 @@ target_link_libraries(malloc_threads PRIVATE Threads::Threads)
 
 add_executable(generate_capture jobs/generate_capture.c)
 target_link_libraries(generate_capture PRIVATE fm_core)
+
+add_executable(analyze_ranks jobs/analyze_ranks.c)
+target_link_libraries(analyze_ranks PRIVATE fm_core)
