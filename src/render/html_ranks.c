@@ -21,7 +21,7 @@ static int list_rows(rows *out, const fm_ranks *ranks, const fm_alignment *clock
                      fm_space_kind kind)
 {
     FM_EACH (rank, &ranks->list) {
-        row added = {rank->rank, fm_rank_space(rank, kind), rank->session_index,
+        row added = {rank->rank, fm_rank_space(rank, kind), (int64_t)rank->session_index,
                      .end = rank->session->processes.items[rank->process].end};
         for (int level = FM_USED; added.space != FM_NONE && level >= 0 && !added.gauge; level--)
             added.gauge = fm_rank_gauge(rank, added.space, (fm_level)level);
