@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     modules: dict[str, Any] = {}
 
     def read_clock() -> float: ...
+    def read_cpu_clock() -> float: ...
     def list_contexts() -> int:
         """A bit for each device that has a CUDA context."""
 
@@ -135,8 +136,10 @@ def charge_jax_arrays() -> bool:
     global lines_due
     backends, start = jax_backends(), read_clock()
     if backends and start >= lines_due:
+        # A pass that a busy machine held up cost no more. Long rests would make growth lumpy.
+        before = read_cpu_clock()
         charge_arrays(*backends)
-        lines_due = start + max(LINES_EVERY, min((read_clock() - start) * LINES_SHARE, 3.0))
+        lines_due = start + max(LINES_EVERY, (read_cpu_clock() - before) * LINES_SHARE)
     return bool(backends)
 
 

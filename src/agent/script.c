@@ -127,6 +127,12 @@ static fm_object *read_clock(fm_object *self, fm_object *arguments)
     return fm_py.Py_BuildValue("d", (double)fm_clock_steady() / 1e9);
 }
 
+static fm_object *read_cpu_clock(fm_object *self, fm_object *arguments)
+{
+    (void)self, (void)arguments;
+    return fm_py.Py_BuildValue("d", (double)fm_agent_clock() / 1e9);
+}
+
 static fm_object *load(void)
 {
     static const fm_method methods[] = {
@@ -135,6 +141,7 @@ static fm_object *load(void)
         {"put_cache_state", put_cache_state, FM_TAKES_TUPLE, NULL},
         {"list_contexts", list_contexts, FM_TAKES_TUPLE, NULL},
         {"read_clock", read_clock, FM_TAKES_TUPLE, NULL},
+        {"read_cpu_clock", read_cpu_clock, FM_TAKES_TUPLE, NULL},
         {"charge_arrays", fm_jax_charge, FM_TAKES_TUPLE, NULL},
         {"place_device", fm_jax_place, FM_TAKES_TUPLE, NULL},
     };
