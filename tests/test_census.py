@@ -328,7 +328,8 @@ def test_survives_whatever_the_standard_library_makes(tmp_path, version):
             names = "numpy.ndarray", "array.array", "collections.deque", "list", "module", "cell"
             return [
                 *(type(name, (), {})() for name in names),
-                *(kind.__new__(kind) for kind in (io.BytesIO, collections.deque, types.ModuleType)),
+                *(kind.__new__(kind) for kind in (io.BytesIO, io.StringIO, collections.deque)),
+            types.ModuleType.__new__(types.ModuleType),
                 error, cleared, running, chain, os.stat("."), sys._getframe(), re.compile("a"),
                 array.array("d", range(1000)), memoryview(bytes(9)), (ctypes.c_int * 9)(),
                 decimal.Decimal(1), enum.Enum("E", "a").a, functools.partial(print, 1), 10**999,
@@ -340,6 +341,8 @@ def test_survives_whatever_the_standard_library_makes(tmp_path, version):
         globals()[5] = globals()["\\udc80"] = [bytes(1 << 20)]
         sys.modules["none"], sys.modules[7] = None, sys
         packed, stream, stop = array.array("d"), io.BytesIO(), False
+        written, rewound, closed = io.StringIO(), io.StringIO(" "), io.StringIO("x" * (1 << 20))
+        closed.close()
 
         async def churn():
             while not stop:
@@ -348,6 +351,8 @@ def test_survives_whatever_the_standard_library_makes(tmp_path, version):
         def step():
             packed.frombytes(bytes(1 << 20))
             stream.write(bytes(1 << 20))
+            written.write("x" * (1 << 20))
+            rewound.write("x" * (1 << 18))
 
         thread = threading.Thread(target=asyncio.run, args=[churn()])
         thread.start()
@@ -357,5 +362,8 @@ def test_survives_whatever_the_standard_library_makes(tmp_path, version):
     """
     recording = record_script(tmp_path, source, interpreter=python(version))
     seen = holders(recording)
-    assert min(seen["packed"]["bytes"], seen["stream"]["bytes"]) > MIB
+    size = seen["stream"]["bytes"]
+    assert size > 8 * MIB and "closed" not in seen
+    for name in "packed", "written", "rewound":
+        assert seen[name]["bytes"] == pytest.approx(size, rel=0.3), name
     assert "Error" not in recording.done.stderr

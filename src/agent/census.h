@@ -18,7 +18,8 @@ typedef enum fm_kind {
     FM_KIND_STR,
     FM_KIND_BYTES,
     FM_KIND_BYTEARRAY,
-    FM_KIND_PACKED, /* array.array */
+    FM_KIND_PACKED,      /* array.array */
+    FM_KIND_TEXT_STREAM, /* io.StringIO */
     FM_KIND_NUMPY,
     FM_KIND_TENSOR,
     FM_KIND_JAX,

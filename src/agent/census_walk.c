@@ -6,6 +6,7 @@ enum {
     MOST_PARTS = 2048,      /* of one object that is no container */
     LEAST_MALLOC = 512 + 1, /* smaller objects live in CPython's arenas */
     LOOSELY_SHARED = 3,     /* references that one item may have without standing for fewer */
+    ACCUMULATING = 2,       /* a state of io.StringIO */
     DICT_ENTRY = 40,
     SET_ENTRY = 32,
     SMALL_OBJECT = 32
@@ -35,6 +36,7 @@ static const struct {
     {"coroutine", FM_KIND_GENERATOR},
     {"async_generator", FM_KIND_GENERATOR},
     {"_io.BytesIO", FM_KIND_STREAM},
+    {"_io.StringIO", FM_KIND_TEXT_STREAM},
 };
 
 /* A class can take any name, so a type whose fields are read must be one that only C can make. */
@@ -129,6 +131,14 @@ static int64_t measure(uintptr_t *address, fm_node *node)
     case FM_KIND_PACKED:
         *address = fm_word_at(object, FM_PY_ITEMS);
         return fixed + size * fm_int_at(fm_object_at(object, FM_PY_ARRAY_FORMAT), sizeof(int));
+    case FM_KIND_TEXT_STREAM: {
+        /* While it is only written to, its text lies elsewhere, at a byte a character or more. */
+        int64_t buffer = 4 * (int64_t)fm_word_at(object, FM_PY_TEXT_STREAM_CAPACITY);
+        bool elsewhere = fm_int_at(object, FM_PY_TEXT_STREAM_STATE) == ACCUMULATING;
+        *address = fm_word_at(object, FM_PY_STREAM_BUFFER);
+        return fixed + buffer +
+               (elsewhere ? (int64_t)fm_word_at(object, FM_PY_TEXT_STREAM_LENGTH) : 0);
+    }
     case FM_KIND_LIST:
         *address = fm_word_at(object, FM_PY_ITEMS);
         /* fall through */
