@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from telemetry_support import as_jsonl, record
 
 from support import MIB, floodmark, record_script
 
@@ -83,9 +84,23 @@ def test_check_fails_on_a_leak(tmp_path):
     assert (done.returncode, "job.py:4" in done.stdout) == (4, True)
 
 
-def test_files_are_named_and_no_leak_is_ruled_out_without_times(tmp_path):
+def test_no_leak_says_when_it_is_too_short_and_names_a_rank(tmp_path):
+    path = tmp_path / "events.jsonl"
+    path.write_text(as_jsonl([record(tick) for tick in range(5)]))
+    (gate,) = json.loads(floodmark("check", "--json", "--no-leak", path).stdout)["gates"]
+    assert (gate["passed"], "too short to judge" in gate["message"]) == (True, True)
+    rows = [
+        record(tick, (500 + 9 * rank * tick) * MIB, rank=rank, world_size=2)
+        for tick in range(100)
+        for rank in (0, 1)
+    ]
+    path.write_text(as_jsonl(rows))
+    assert floodmark("check", "--no-leak", path).stdout.startswith("FAIL  Rank 1: ")
+
+
+def test_files_are_named_and_no_leak_fails_without_times(tmp_path):
     (tmp_path / "a.csv").write_text("index, memory.used\n0, 5\n0, 900\n")
     done = floodmark("check", "--no-leak", "a.csv", cwd=tmp_path)
-    assert (done.returncode, "Leaks were not judged" in done.stdout) == (0, True)
+    assert (done.returncode, "Leaks cannot be judged" in done.stdout) == (4, True)
     heading = floodmark("diff", "a.csv", "a.csv", cwd=tmp_path).stdout.splitlines()[0]
     assert heading.split() == ["before", "unknown", "a.csv"]

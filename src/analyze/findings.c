@@ -55,6 +55,7 @@ int fm_analyze(fm_findings *out, const fm_job *job)
         FM_EACH (session, &job->sessions) {
             out->too_short = false;
             FM_TRY(analyses[i](out, *session));
+            out->unjudged |= out->too_short;
             if (out->too_short)
                 FM_TRY(fm_session_note(*session, false, "Too short to judge whether it leaks."));
         }

@@ -45,6 +45,7 @@ typedef struct fm_findings {
     fm_map gravest; /* indices, by kind, session and space */
     bool ranked;    /* the job has several ranks, so a finding's is worth telling */
     bool too_short; /* the session in hand gave too little data to judge its growth */
+    bool unjudged;  /* some session did */
 } fm_findings;
 
 /* Also gives a note to each session that was too short to judge. */

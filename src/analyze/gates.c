@@ -73,6 +73,8 @@ static int forbid(fm_gates *gates, const char *name, const fm_findings *findings
         if (kind ? strcmp(finding->kind, kind) != 0 || finding->severity == FM_INFO
                  : finding->severity != FM_CRITICAL)
             continue;
+        if (findings->ranked && fm_known(finding->rank))
+            fm_buf_printf(&message, "Rank %d: ", finding->rank);
         fm_buf_text(&message, finding->message);
         FM_TRY(add(gates, name, false, &message));
     }
@@ -89,9 +91,13 @@ int fm_gate_no_leak(fm_gates *gates, const fm_job *job, const fm_findings *findi
         FM_EACH (space, &(*session)->spaces)
             timed |= (*session)->timeline == FM_TIMELINE_CLOCK &&
                      fm_known(space->levels[fm_space_main_level(space)].peak);
-    return forbid(gates, "no_leak", findings, "leak",
-                  timed ? "No leak was found."
-                        : "Leaks were not judged: there are no timed readings.");
+    if (timed)
+        return forbid(gates, "no_leak", findings, "leak",
+                      findings->unjudged ? "No leak was found, but the run was too short to judge."
+                                         : "No leak was found.");
+    fm_buf message = {0};
+    fm_buf_text(&message, "Leaks cannot be judged: there are no timed readings.");
+    return add(gates, "no_leak", false, &message);
 }
 
 int fm_gate_no_critical(fm_gates *gates, const fm_findings *findings)
