@@ -131,6 +131,24 @@ def test_a_rank_that_leaks_from_its_first_step_is_first(tmp_path):
         assert [(f["rank"], f["line"]) for f in run.findings(kind)] == [(1, run.line("rise"))]
 
 
+def test_like_ranks_have_like_peaks_though_they_share_pages(tmp_path):
+    (tmp_path / "weights").write_bytes(b"w" * (80 * MIB))
+    source = """
+        import mmap, os, time
+        with open("weights", "rb") as file:
+            weights = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        weights[::4096]
+        open("ready" + os.environ["RANK"], "w").close()
+        while not (os.path.exists("ready0") and os.path.exists("ready1")):
+            time.sleep(0.02)
+        time.sleep(1)
+    """
+    script = write_script(tmp_path, source)
+    job = f"for RANK in 0 1; do RANK=$RANK {sys.executable} {script} & done; wait"
+    run = Recording(tmp_path, "sh", "-c", job, env={"WORLD_SIZE": "2"})
+    assert [80 < entry["peak_bytes"] / MIB < 120 for entry in run.report["ranks"]] == [True, True]
+
+
 def test_a_lone_rank_goes_unnamed(tmp_path):
     job = "import time; time.sleep(0.3); len(b'x' * (200 << 20)); time.sleep(0.5)"
     run = Recording(tmp_path, sys.executable, "-c", job, env={"RANK": "0", "WORLD_SIZE": "1"})

@@ -70,6 +70,7 @@ static const field *const fields[FM_RECORD_TABLES] = {
             FIELD(fm_process, AMOUNT, done, 0),
             FIELD(fm_process, AMOUNT, copied, 0),
             FIELD(fm_process, AMOUNT, slept, 0),
+            FIELD(fm_process, AMOUNT, resident, 0),
             {END, 0, 0},
         },
     [FM_RECORD_SHARE] =

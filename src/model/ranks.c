@@ -67,6 +67,9 @@ static void measure(fm_rank *rank)
     if (rank->space == FM_NONE)
         return;
     const fm_space *space = &session->spaces.items[rank->space];
+    /* Its part of `used` has the libraries if it happens to be the one charged for them. */
+    if (space->kind == FM_SPACE_HOST)
+        rank->peak = FM_MAX(rank->peak, session->processes.items[rank->process].resident);
     int64_t fullest = space->levels[fm_space_main_level(space)].peak;
     if (space->kind == FM_SPACE_GPU || (space->flags & FM_SPACE_CGROUP_LIMIT))
         fullest = FM_MAX(fullest, space->levels[FM_EVERYONE].peak);

@@ -10,7 +10,7 @@ typedef struct fm_rank {
         process; /* its latest main process: never a launcher, nor a worker that inherited RANK */
     int restarts;
     uint32_t space; /* the GPU where it holds most, else the host; FM_NONE if it has no readings */
-    int64_t peak;   /* of that process there: used, else reserved or allocated */
+    int64_t peak;   /* of that process there: RSS or used, else reserved or allocated */
     int64_t headroom;     /* the least that was ever left in that space */
     size_t session_index; /* in the job */
 } fm_rank;

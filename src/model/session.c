@@ -98,6 +98,7 @@ fm_process fm_process_blank(void)
                         .end = FM_UNKNOWN,
                         .done = FM_UNKNOWN,
                         .copied = FM_UNKNOWN,
+                        .resident = FM_UNKNOWN,
                         .slept = FM_UNKNOWN};
 }
 

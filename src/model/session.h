@@ -70,9 +70,10 @@ typedef struct fm_process {
     bool forked;         /* it never ran exec */
     const char *command; /* or NULL */
     int64_t start, end;
-    int64_t done;   /* when its program ended and only the runtime's teardown was left */
-    int64_t copied; /* the most of its parent's pages that a forked one was seen to have copied */
-    int64_t slept;  /* since when it had not run, if its program ended just after a short sleep */
+    int64_t done;     /* when its program ended and only the runtime's teardown was left */
+    int64_t copied;   /* the most of its parent's pages that a forked one was seen to have copied */
+    int64_t slept;    /* since when it had not run, if its program ended just after a short sleep */
+    int64_t resident; /* the peak of its RSS, shared pages in full; known only with a rank */
 } fm_process;
 
 /* One process's part of one space. FM_EVERYONE stays unknown. */

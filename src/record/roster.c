@@ -84,6 +84,19 @@ static int note_copying(const fm_member *member, fm_recording *recording, int64_
     return fm_encoder_touch(recording->encoder, FM_RECORD_PROCESS, member->process);
 }
 
+/* It is written at each rise of a sixty-fourth, and exactly when the process has gone. */
+static int note_resident(fm_member *member, fm_recording *recording, int64_t resident)
+{
+    if (member->process == FM_NONE)
+        return 0;
+    int64_t *most = &recording->session->processes.items[member->process].resident;
+    *most = FM_MAX(*most, resident);
+    if (*most - *most / 64 <= member->resident_written)
+        return 0;
+    member->resident_written = *most;
+    return fm_encoder_touch(recording->encoder, FM_RECORD_PROCESS, member->process);
+}
+
 static int see_off(fm_roster *roster, fm_member *member, fm_recording *recording)
 {
     member->gone = true;
@@ -116,6 +129,8 @@ int fm_roster_update(fm_roster *roster, fm_recording *recording)
             FM_TRY(describe(member, recording, seen));
         member->alive = true;
         FM_TRY(note_copying(member, recording, seen->copied));
+        if (fm_known(seen->rank))
+            FM_TRY(note_resident(member, recording, seen->resident));
         /* A dying process reads as empty: what it held before is what explains its death. */
         member->used = seen->used > 0 ? seen->used : member->used;
         FM_TRY(fm_recording_share(recording, member->process, recording->host, FM_USED,

@@ -13,6 +13,7 @@ typedef struct row {
     int64_t session;
     const fm_gauge *gauge;
     int64_t offset, end; /* of its session's clock, and of its process on that clock */
+    int64_t peak;
 } row;
 
 typedef FM_VEC(row) rows;
@@ -27,8 +28,10 @@ static int list_rows(rows *out, const fm_ranks *ranks, const fm_alignment *clock
             added.gauge = fm_rank_gauge(rank, added.space, (fm_level)level);
         added.offset = clocks[added.session].offset;
         added.end = FM_MAX(fm_known(added.end) ? added.end : rank->session->duration, 0);
-        if (added.gauge)
-            FM_TRY(FM_PUSH(out, added));
+        if (!added.gauge)
+            continue;
+        added.peak = added.space == rank->space ? rank->peak : added.gauge->peak;
+        FM_TRY(FM_PUSH(out, added));
     }
     return 0;
 }
@@ -52,7 +55,7 @@ static void put_map(fm_json *json, const rows *list, const char *name)
         fm_json_known(json, NULL, each->rank);
         fm_json_known(json, NULL, each->session);
         fm_json_known(json, NULL, each->space);
-        fm_json_known(json, NULL, each->gauge->peak);
+        fm_json_known(json, NULL, each->peak);
         fm_json_known(json, NULL, each->offset - first + each->end);
         fm_html_put_sketch(json, NULL, &each->gauge->series, first - each->offset,
                            last - each->offset, columns, top);
