@@ -142,11 +142,13 @@ def test_like_ranks_have_like_peaks_though_they_share_pages(tmp_path):
         while not (os.path.exists("ready0") and os.path.exists("ready1")):
             time.sleep(0.02)
         time.sleep(1)
+        len(b"x" * (50 << 20))
+        time.sleep(1)
     """
     script = write_script(tmp_path, source)
     job = f"for RANK in 0 1; do RANK=$RANK {sys.executable} {script} & done; wait"
     run = Recording(tmp_path, "sh", "-c", job, env={"WORLD_SIZE": "2"})
-    assert [80 < entry["peak_bytes"] / MIB < 120 for entry in run.report["ranks"]] == [True, True]
+    assert [130 < entry["peak_bytes"] / MIB < 170 for entry in run.report["ranks"]] == [True, True]
 
 
 def test_a_lone_rank_goes_unnamed(tmp_path):

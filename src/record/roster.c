@@ -85,12 +85,15 @@ static int note_copying(const fm_member *member, fm_recording *recording, int64_
 }
 
 /* It is written at each rise of a sixty-fourth, and exactly when the process has gone. */
-static int note_resident(fm_member *member, fm_recording *recording, int64_t resident)
+static int note_resident(fm_member *member, fm_recording *recording, const fm_survey_process *seen)
 {
     if (member->process == FM_NONE)
         return 0;
     int64_t *most = &recording->session->processes.items[member->process].resident;
-    *most = FM_MAX(*most, resident);
+    /* A mark that has not moved may be a parent's, or from before the recording. */
+    bool moved = fm_known(*most) && seen->high_water > member->high_water;
+    *most = FM_MAX(*most, moved ? seen->high_water : seen->resident);
+    member->high_water = FM_MAX(member->high_water, seen->high_water);
     if (*most - *most / 64 <= member->resident_written)
         return 0;
     member->resident_written = *most;
@@ -130,7 +133,7 @@ int fm_roster_update(fm_roster *roster, fm_recording *recording)
         member->alive = true;
         FM_TRY(note_copying(member, recording, seen->copied));
         if (fm_known(seen->rank))
-            FM_TRY(note_resident(member, recording, seen->resident));
+            FM_TRY(note_resident(member, recording, seen));
         /* A dying process reads as empty: what it held before is what explains its death. */
         member->used = seen->used > 0 ? seen->used : member->used;
         FM_TRY(fm_recording_share(recording, member->process, recording->host, FM_USED,

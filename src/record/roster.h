@@ -9,7 +9,7 @@ typedef struct fm_member {
     uint32_t process; /* its entry, or FM_NONE once the table is full */
     int64_t image_at; /* when it was first seen, or last ran exec */
     int64_t used;     /* host memory, when last alive */
-    int64_t resident_written;
+    int64_t resident_written, high_water;
     bool alive, gone; /* gone: since the previous tick */
     bool forked;      /* it has never run exec */
     bool probed;      /* a ledger came from it */

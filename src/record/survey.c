@@ -67,6 +67,7 @@ static int list_processes(fm_survey *survey)
             .command = member->command ? member->command : "",
             .rank = member->rank,
             .resident = member->readable ? member->memory.resident : FM_UNKNOWN,
+            .high_water = member->readable ? member->memory.high_water : FM_UNKNOWN,
             .used = member->readable ? fm_host_share(member) : FM_UNKNOWN,
             .copied = member->charge.copied,
         };

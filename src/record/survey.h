@@ -29,8 +29,9 @@ typedef struct fm_survey_process {
     const char *command; /* its command line, joined by spaces */
     int rank;            /* from the launcher's variables in its environment, or FM_UNKNOWN */
     int64_t resident;
-    int64_t used;   /* its part of the job's `used` */
-    int64_t copied; /* a forked child's copies of its parent's pages, as far as is known yet */
+    int64_t high_water; /* of `resident`, as the kernel keeps it; it may be older than the survey */
+    int64_t used;       /* its part of the job's `used` */
+    int64_t copied;     /* a forked child's copies of its parent's pages, as far as is known yet */
 } fm_survey_process;
 
 typedef struct fm_survey_host {
