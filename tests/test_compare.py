@@ -84,6 +84,22 @@ def test_check_fails_on_a_leak(tmp_path):
     assert (done.returncode, "job.py:4" in done.stdout) == (4, True)
 
 
+def test_a_failed_jobs_peak_passes_with_a_caveat(runs, tmp_path):
+    failed = record_script(tmp_path, "import time; time.sleep(0.3); raise SystemExit(3)").runs
+    for job, caveat in (failed, True), (runs[0], False):
+        done = floodmark("check", "--json", "--max-peak", "host=1GiB", "--baseline", runs[1], job)
+        gates = json.loads(done.stdout)["gates"]
+        assert [(g["passed"], "may need more" in g["message"]) for g in gates] == [
+            (True, caveat)
+        ] * 2
+
+
+def test_check_warns_of_a_missing_rank(tmp_path):
+    (tmp_path / "events.jsonl").write_text(as_jsonl([record(world_size=2)]))
+    result = json.loads(floodmark("check", "--json", tmp_path / "events.jsonl").stdout)
+    assert result["warnings"] == ["1 of 2 ranks has no recording here: 1."]
+
+
 def test_no_leak_says_when_it_is_too_short_and_names_a_rank(tmp_path):
     path = tmp_path / "events.jsonl"
     path.write_text(as_jsonl([record(tick) for tick in range(5)]))

@@ -17,6 +17,17 @@ static int add(fm_gates *gates, const char *name, bool passed, fm_buf *message)
     return rc < 0 ? rc : FM_PUSH(&gates->list, gate);
 }
 
+static void qualify_peak(fm_buf *out, const fm_job *job)
+{
+    FM_EACH (session, &job->sessions) {
+        if (fm_session_failed(*session) || (*session)->status == FM_RUNNING ||
+            (*session)->status == FM_INTERRUPTED) {
+            fm_buf_text(out, " The job has not run to its end, so it may need more.");
+            return;
+        }
+    }
+}
+
 static void name_top_line(fm_buf *out, const fm_session *session, uint32_t space)
 {
     fm_lines lines = {0};
@@ -61,6 +72,8 @@ int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int6
     fm_buf_printf(&message, "%s %s.", peak > bytes ? "" : "within", fm_bytes_label(bytes).text);
     if (peak > bytes)
         name_top_line(&message, fullest, index);
+    else
+        qualify_peak(&message, job);
     return add(gates, "max_peak", peak <= bytes, &message);
 }
 
@@ -105,7 +118,8 @@ int fm_gate_no_critical(fm_gates *gates, const fm_findings *findings)
     return forbid(gates, "no_critical", findings, NULL, "Nothing critical was found.");
 }
 
-static int compare_space(fm_gates *gates, const fm_space_change *change, double tolerance)
+static int compare_space(fm_gates *gates, const fm_job *job, const fm_space_change *change,
+                         double tolerance)
 {
     /* The level that is furthest over its allowance, of those that both sides have. */
     int worst = -1;
@@ -136,13 +150,15 @@ static int compare_space(fm_gates *gates, const fm_space_change *change, double 
         fm_buf_printf(&message, " holds %s more.", fm_bytes_label(fm_line_growth(line)).text);
         break;
     }
+    if (excess <= 0)
+        qualify_peak(&message, job);
     return add(gates, "baseline", excess <= 0, &message);
 }
 
 int fm_gate_baseline(fm_gates *gates, const fm_diff *diff, double tolerance)
 {
     FM_EACH (change, &diff->spaces)
-        FM_TRY(compare_space(gates, change, tolerance));
+        FM_TRY(compare_space(gates, diff->jobs[FM_AFTER], change, tolerance));
     return 0;
 }
 

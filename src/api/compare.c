@@ -52,7 +52,7 @@ int fm_check_write(bool *passed, FILE *out, const fm_report *report, const fm_ch
         fm_buf text = {0};
         fm_screen screen = fm_screen_for(&text, out);
         if (how->format == FM_FORMAT_JSON)
-            fm_render_gates_json(&text, &results);
+            fm_render_gates_json(&text, &results, &report->job);
         else
             fm_render_gates_text(&screen, &results, &report->job);
         rc = fm_stream_write(out, &text);

@@ -162,11 +162,19 @@ void fm_render_gates_text(fm_screen *screen, const fm_gates *gates, const fm_job
     put_remarks(screen, job, "note", true);
 }
 
-void fm_render_gates_json(fm_buf *out, const fm_gates *gates)
+void fm_render_gates_json(fm_buf *out, const fm_gates *gates, const fm_job *job)
 {
     fm_json json;
     begin(&json, out, "floodmark.check");
     fm_json_flag(&json, "passed", fm_gates_passed(gates));
+    fm_remarks remarks = {0};
+    out->failed |= fm_remarks_gather(&remarks, job) < 0;
+    fm_json_array(&json, "warnings");
+    FM_EACH (note, &remarks.list)
+        if (note->warning)
+            fm_json_text(&json, NULL, note->text);
+    fm_json_array_end(&json);
+    fm_remarks_free(&remarks);
     fm_json_array(&json, "gates");
     FM_EACH (gate, &gates->list) {
         fm_json_object(&json, NULL);

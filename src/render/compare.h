@@ -9,4 +9,4 @@ void fm_render_diff_text(fm_screen *screen, const fm_diff *diff, int lines);
 void fm_render_diff_json(fm_buf *out, const fm_diff *diff);
 
 void fm_render_gates_text(fm_screen *screen, const fm_gates *gates, const fm_job *job);
-void fm_render_gates_json(fm_buf *out, const fm_gates *gates);
+void fm_render_gates_json(fm_buf *out, const fm_gates *gates, const fm_job *job);
