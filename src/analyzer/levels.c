@@ -7,6 +7,7 @@
 #include "analyzer/analyses.h"
 
 #define LEAST_CHANGE (24.0 * FM_MIB)
+#define STEADY 0.7
 
 enum {
     EDGE = 5,             /* the readings that stand for each end */
@@ -26,9 +27,15 @@ static int write_growth(fm_json *json, const double *levels, size_t count)
     fm_trend trend;
     int rc = fm_trend_of_readings(&trend, NULL, sizes, count);
     free(sizes);
-    fm_json_integer(json, "growth", trend.verdict == FM_TREND_GROWING ? trend.growth : 0);
+    int64_t growth = trend.verdict == FM_TREND_GROWING ? trend.growth : 0;
+    double share = (double)rises / (double)(count - 1), rise = levels[count - 1] - levels[0];
+    /* What rises at most readings is no noise, however small it is. */
+    if (!growth && share > STEADY && rise > 0 && rise < 2 * LEAST_CHANGE &&
+        fm_trend_keeps_rising(levels, count, rise / 2))
+        growth = (int64_t)rise;
+    fm_json_integer(json, "growth", growth);
     fm_json_real(json, "slope", fm_stats_fit(NULL, levels, count).slope);
-    fm_json_real(json, "rising_share", (double)rises / (double)(count - 1));
+    fm_json_real(json, "rising_share", share);
     return rc;
 }
 
