@@ -232,9 +232,6 @@ def outline(
 ) -> tuple[list[tuple[Any, ...]], list[tuple[str, str, str, str | None, int]]]:
     """The fields of _commands.analyze.Outline for each space, fullest first, and the findings."""
 
-def stated_figures(path: bytes, /) -> tuple[float, float, float, int | None]:
-    """A track file's own peak and mean in MB and its seconds, each 0 if absent, and its alerts."""
-
 def json_keys(path: bytes, /) -> list[str]:
     """Those of a JSON file's outermost object, if it is one. ValueError if it is not JSON."""
 

@@ -150,13 +150,14 @@ class MemoryAnalyzer(EventAnalyzer):
         self,
         *paths: str | os.PathLike[str],
         session_id: str | None = None,
-        found_sessions: list[SessionSummary] | None = None,
+        about: dict[str, Any] | None = None,
     ) -> dict[str, Any] | None:
         """The report of telemetry files, whose events never become Python objects.
 
         Without `session_id` it is of the default session and its job's other ranks. It has
         `session` too, and `warnings` if any input was skipped. A lone path that is not telemetry
-        gives None; bad telemetry is a `ValueError`. `found_sessions` gets every summary.
+        gives None; bad telemetry is a `ValueError`. `about` gets every summary as `sessions`, and
+        as `stated` a track file's own peak and mean in MB, seconds (each 0 if absent) and alerts.
         """
         for path in paths:
             os.stat(path)  # A missing file is an OSError, not bad data.
@@ -165,8 +166,8 @@ class MemoryAnalyzer(EventAnalyzer):
             return None
         found, where = json.loads(text), ", ".join(os.fspath(path) for path in paths)
         summaries = sort_session_summaries(SessionSummary(**each) for each in found["sessions"])
-        if found_sessions is not None:
-            found_sessions += summaries
+        if about is not None:
+            about.update(sessions=summaries, stated=found["stated"])
         known = [summary.session_id for summary in summaries]
         if session_id is not None and session_id not in known:
             raise ValueError(f"Requested session_id not found in {where}: {session_id}")

@@ -147,6 +147,13 @@ static int examine_files(fm_json *json, reading *r, const wishes *wanted)
     FM_EACH (warning, &r->catalog.remarks.warnings)
         fm_json_text(json, NULL, *warning);
     fm_json_array_end(json);
+    const fm_telemetry_stated *stated = &r->catalog.stated;
+    fm_json_array(json, "stated");
+    fm_json_real(json, NULL, stated->peak_mb);
+    fm_json_real(json, NULL, stated->mean_mb);
+    fm_json_real(json, NULL, stated->seconds);
+    fm_json_known(json, NULL, stated->has_alerts ? stated->alerts : FM_UNKNOWN);
+    fm_json_array_end(json);
     FM_TRY(fm_digest_select(&r->digest, chosen, !r->session_id));
     return examine(json, &r->digest, wanted);
 }

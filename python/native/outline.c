@@ -5,7 +5,6 @@
 
 #include "analyzer/outline.h"
 #include "formats/load.h"
-#include "formats/telemetry_stream.h"
 
 enum {
     STEPS = 1000
@@ -63,29 +62,6 @@ static PyObject *outline(PyObject *Py_UNUSED(module), PyObject *arguments)
     return result;
 }
 
-static int ignore(void *context, const fm_telemetry_row *row)
-{
-    (void)context;
-    (void)row;
-    return 0;
-}
-
-static PyObject *stated(PyObject *Py_UNUSED(module), PyObject *argument)
-{
-    const char *path = PyBytes_AsString(argument);
-    if (!path)
-        return NULL;
-    fm_telemetry_catalog catalog = {0};
-    int rc =
-        fm_telemetry_stream(&catalog, path, &(fm_telemetry_visitor){ignore, .skip_metadata = true});
-    fm_telemetry_stated it = catalog.stated;
-    fm_telemetry_catalog_free(&catalog);
-    if (rc < 0)
-        return fm_py_raise(rc);
-    return Py_BuildValue("dddN", it.peak_mb, it.mean_mb, it.seconds,
-                         fm_py_known(it.has_alerts ? it.alerts : FM_UNKNOWN));
-}
-
 static PyObject *json_keys(PyObject *Py_UNUSED(module), PyObject *argument)
 {
     const char *path = PyBytes_AsString(argument);
@@ -132,7 +108,6 @@ int fm_py_add_outline(PyObject *module)
 {
     static PyMethodDef methods[] = {
         {"outline", outline, METH_VARARGS, NULL},
-        {"stated_figures", stated, METH_O, NULL},
         {"json_keys", json_keys, METH_O, NULL},
         {"risks", risks, METH_VARARGS, NULL},
         {0},

@@ -84,12 +84,12 @@ def _megabytes(size: float | None) -> float | None:
 class Analysis:
     def __init__(self, framework: Framework, options: Namespace, path: str) -> None:
         self.framework, self.options, self.path = framework, options, path
-        self.sessions: list[SessionSummary] = []
+        about: dict[str, Any] = {}
         analyzer = MemoryAnalyzer()
         with failing_as(INPUT, ValueError, OSError):
-            report = analyzer._report_files(
-                path, session_id=options.session_id, found_sessions=self.sessions
-            )
+            report = analyzer._report_files(path, session_id=options.session_id, about=about)
+        self.sessions: list[SessionSummary] = about.get("sessions", [])
+        self.stated = about.get("stated") if os.path.isfile(path) else None
         self.report: dict[str, Any] = report or self._without_events(analyzer)
         self.selected = self.report.get("session", {}).get("selected_session_id")
 
@@ -132,9 +132,7 @@ class Analysis:
     def _figures(self) -> Iterator[str]:
         """A `track` file's own figures cover its whole session, and its events only the end."""
         main = self._outline[0][0]
-        peak, mean, seconds, alerts = 0.0, 0.0, 0.0, None
-        if os.path.isfile(self.path):
-            peak, mean, seconds, alerts = _native.stated_figures(os.fsencode(self.path))
+        peak, mean, seconds, alerts = self.stated or (0.0, 0.0, 0.0, None)
         for label, unit, value in (
             ("Peak Memory", "MB", peak or _megabytes(main.peak)),
             ("Average Memory", "MB", mean or _megabytes(main.mean)),
