@@ -85,7 +85,9 @@ def test_check_fails_on_a_leak(tmp_path):
 
 
 def test_a_failed_jobs_peak_passes_with_a_caveat(runs, tmp_path):
-    failed = record_script(tmp_path, "import time; time.sleep(0.3); raise SystemExit(3)").runs
+    failed = record_script(
+        tmp_path, "import time; time.sleep(0.3); raise SystemExit(3)", status=3
+    ).runs
     for job, caveat in (failed, True), (runs[0], False):
         done = floodmark("check", "--json", "--max-peak", "host=1GiB", "--baseline", runs[1], job)
         gates = json.loads(done.stdout)["gates"]
