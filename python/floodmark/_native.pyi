@@ -235,6 +235,9 @@ def outline(
 def json_keys(path: bytes, /) -> list[str]:
     """Those of a JSON file's outermost object, if it is one. ValueError if it is not JSON."""
 
+def risk_limits() -> tuple[float, float]:
+    """The utilization, and the fragmentation, from which `risks` raises its flag."""
+
 def risks(
     allocated: int | None,
     reserved: int | None,

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from floodmark._ratios import pool_ratios, ratio
 from floodmark.phases import _field
 from floodmark.telemetry import telemetry_event_to_dict
 
 __all__ = ["compute_event_fields", "compute_session_fields", "enrich_event"]
-
-
-def _ratio(part: int | None, whole: int | None) -> float | None:
-    return part / whole if part is not None and whole else None
 
 
 def compute_event_fields(event: Any) -> dict[str, Any]:
@@ -20,13 +17,14 @@ def compute_event_fields(event: Any) -> dict[str, Any]:
     allocated, reserved, inactive = (
         _field(event, f"allocator_{level}_bytes") for level in ("allocated", "reserved", "inactive")
     )
-    gap = None if allocated is None or reserved is None else max(reserved - allocated, 0)
+    total = _field(event, "device_total_bytes")
+    gap, utilization, fragmentation = pool_ratios(allocated, reserved, inactive, total)
     collector = str(_field(event, "collector", "")).lower()
     return {
         "allocator_gap_bytes": gap,
-        "utilization_ratio": _ratio(allocated, _field(event, "device_total_bytes")),
-        "fragmentation_ratio": _ratio(inactive, reserved),
-        "allocator_cache_ratio": _ratio(gap, reserved),
+        "utilization_ratio": utilization,
+        "fragmentation_ratio": fragmentation if reserved else None,
+        "allocator_cache_ratio": ratio(gap, reserved),
         "is_degraded_collector": "fallback" in collector or collector == "legacy.unknown",
     }
 

@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
+from floodmark import _native
 from floodmark._adapters import require
 from floodmark._adapters.torch import CUDAAdapter
 from floodmark._environment import system_info
+from floodmark._ratios import pool_ratios, ratio
 from floodmark._torch_hook import stat
 
 if TYPE_CHECKING:
@@ -124,27 +126,28 @@ def check_memory_fragmentation(device: Any = None) -> dict[str, Any]:
         "inactive_memory": now.inactive_bytes,
         "free_memory": now.free_bytes,
     }
-    split = now.inactive_bytes
+    free, utilization, fragmentation = pool_ratios(allocated, reserved, now.inactive_bytes, total)
     return {
         "device_id": adapter.device_id,
         **_with_text(sizes),
-        "fragmentation_ratio": None if split is None else split / max(reserved, 1),
-        "utilization_ratio": allocated / total,
-        "reservation_ratio": reserved / total,
-        "waste_ratio": (reserved - allocated) / total,
+        "fragmentation_ratio": fragmentation,
+        "utilization_ratio": utilization,
+        "reservation_ratio": ratio(reserved, total),
+        "waste_ratio": ratio(free, total),
     }
 
 
 def suggest_memory_optimization(fragmentation_info: Mapping[str, Any]) -> list[str]:
     """Advice for what `check_memory_fragmentation` found. A healthy pool gets none."""
     found = {key: value for key, value in fragmentation_info.items() if value is not None}
+    full, split = _native.risk_limits()
     advice = []
-    if found.get("fragmentation_ratio", 0) > 0.3 and found.get("inactive_memory", 1 << 26) >> 26:
+    if found.get("fragmentation_ratio", 0) >= split and found.get("inactive_memory", 1 << 26) >> 26:
         advice.append(
             "Much of the pool is stranded in split blocks. Keep tensor shapes alike, or set "
             "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
         )
-    if found.get("utilization_ratio", 0) > 0.9:
+    if found.get("utilization_ratio", 0) >= full:
         advice.append("Tensors fill the card. Use a smaller batch, or checkpoint activations.")
     if found.get("waste_ratio", 0) > 0.5:
         advice.append(

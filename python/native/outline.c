@@ -104,12 +104,18 @@ static PyObject *risks(PyObject *Py_UNUSED(module), PyObject *arguments)
                          PyBool_FromLong(found.nearly_full), PyBool_FromLong(found.fragmented));
 }
 
+static PyObject *risk_limits(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    return Py_BuildValue("dd", FM_RISK_FULL, FM_RISK_FRAGMENTED);
+}
+
 int fm_py_add_outline(PyObject *module)
 {
     static PyMethodDef methods[] = {
         {"outline", outline, METH_VARARGS, NULL},
         {"json_keys", json_keys, METH_O, NULL},
         {"risks", risks, METH_VARARGS, NULL},
+        {"risk_limits", risk_limits, METH_NOARGS, NULL},
         {0},
     };
     return PyModule_AddFunctions(module, methods);

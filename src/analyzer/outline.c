@@ -3,9 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#define NEARLY_FULL 0.85
-#define FRAGMENTED 0.3
-
 static fm_outline outline_of(const fm_session *session, const fm_space *space)
 {
     fm_outline outline = {.session = session, .used = &space->levels[fm_space_main_level(space)]};
@@ -72,7 +69,7 @@ fm_risks fm_risks_of(const fm_risk_figures *it)
     /* A pool with nothing free has nothing stranded. */
     risks.fragmentation = ratio(!fm_known(it->stranded) && !risks.gap ? 0 : it->stranded, it->pool);
     risks.out_of_memory = it->ooms > 0;
-    risks.nearly_full = risks.utilization >= NEARLY_FULL;
-    risks.fragmented = risks.fragmentation >= FRAGMENTED || it->fragmented;
+    risks.nearly_full = risks.utilization >= FM_RISK_FULL;
+    risks.fragmented = risks.fragmentation >= FM_RISK_FRAGMENTED || it->fragmented;
     return risks;
 }

@@ -20,6 +20,10 @@ int fm_outlines_of(fm_outlines *out, const fm_job *job);
  * the analyzer has counted itself. */
 int fm_finding_penalty(const fm_finding *finding);
 
+/* The shares of the card, and of the pool, from which each is a risk. */
+#define FM_RISK_FULL 0.85
+#define FM_RISK_FRAGMENTED 0.3
+
 typedef struct fm_risk_figures {
     int64_t allocated, reserved, total; /* now */
     int64_t peak;
