@@ -17,10 +17,10 @@ def times(ranks: int, samples: int, repeats: int) -> dict[str, Figure]:
 
 
 def rows(options: Options) -> Iterator[Row]:
-    repeats, scale = options.pick((3, 4), quick=(1, 1))
+    repeats, scale = options.pick((3, 2), quick=(1, 1))
     ranks, samples = 512 * scale, 25_000 * scale
     for work, usual, tenfold in [
-        (f"{10 * samples:,} samples on 4 ranks", (4, samples), (4, 10 * samples)),
+        (f"4 ranks of {10 * samples:,} samples", (4, samples), (4, 10 * samples)),
         (f"{10 * ranks:,} ranks of 200 samples", (ranks, 200), (10 * ranks, 200)),
     ]:
         before = times(*usual, repeats)
