@@ -23,6 +23,8 @@ int fm_gap_measure(fm_gap *out, const fm_session *session, const fm_series *char
     out->readings.count = 0;
     out->merged = ticks / count;
     int64_t lag = session->origin ? 0 : DRIVER_LAG;
+    int64_t level = 0;
+    bool stale = false;
     int rc = 0;
     for (size_t i = 0; i < count && rc == 0; i++) {
         if (!fm_known(held[i].last) || driver[i].last <= 0)
@@ -30,9 +32,15 @@ int fm_gap_measure(fm_gap *out, const fm_session *session, const fm_series *char
         int64_t fullest = FM_MAX(held[i].high, held[FM_MIN(i + 1, count - 1)].high);
         for (size_t j = i; j > 0 && held[i].time - held[j].time < lag; j--)
             fullest = FM_MAX(fullest, held[j - 1].high);
-        rc = FM_PUSH(&out->readings,
-                     (fm_gap_reading){held[i].time, (double)(driver[i].last - held[i].last),
-                                      (double)(driver[i].high - fullest), 0});
+        /* Until the driver has seen a pool grow, the gap is taken to be no less than it was. Else
+         * what lies between two such dips would be a spike. */
+        bool same = out->readings.count && driver[i].last == driver[i - 1].last;
+        stale = lag && (driver[i].last < held[i].last ||
+                        (same && (stale || held[i].last > held[i - 1].last)));
+        int64_t high = driver[i].high - fullest;
+        level = stale ? FM_MAX(level, high) : driver[i].last - held[i].last;
+        rc =
+            FM_PUSH(&out->readings, (fm_gap_reading){held[i].time, (double)level, (double)high, 0});
     }
     free(driver);
     return rc;
@@ -66,9 +74,9 @@ static norm norm_of(fm_gap *gap, const fm_gap_reading *at, size_t count, double 
     return out;
 }
 
-static bool stands_out(norm usual, size_t index, double value)
+static double usual_at(norm usual, size_t index)
 {
-    return value - usual.start - usual.slope * (double)index > usual.bar;
+    return usual.start + usual.slope * (double)index;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): each call has at most half of the readings */
@@ -77,7 +85,7 @@ static void mark_spikes(fm_gap *gap, fm_gap_reading *at, size_t count, double zs
     norm usual = norm_of(gap, at, count, zscore);
     usual.bar = fmax(usual.bar, least);
     for (size_t first = 0, end; first < count; first = end + 1) {
-        for (end = first; end < count && stands_out(usual, end, at[end].level);)
+        for (end = first; end < count && at[end].level > usual_at(usual, end) + usual.bar;)
             end++;
         /* More than a moment at either end is a step, which may have spikes of its own. */
         if ((!first || end == count) && end - first > 2) {
@@ -87,9 +95,10 @@ static void mark_spikes(fm_gap *gap, fm_gap_reading *at, size_t count, double zs
         }
         double base = fmax(first ? at[first - 1].level : NAN, end < count ? at[end].level : NAN);
         /* A merged reading may hold the spike and its fall. */
-        for (size_t i = first; i <= end && i < count; i++)
-            if (stands_out(usual, i, at[i].high) && at[i].high - base > usual.bar)
-                at[i].height = at[i].high - base;
+        for (size_t i = first; i <= end && i < count; i++) {
+            double height = at[i].high - fmax(base, usual_at(usual, i));
+            at[i].height = height > usual.bar ? height : 0;
+        }
     }
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct fm_gap_reading {
     int64_t time;
-    double level; /* as read */
+    double level; /* at its end */
     /* The most that it surely reached. The two figures are read at different moments, so the pool
      * is taken at the most that it can have been. */
     double high;

@@ -110,6 +110,30 @@ static void a_driver_that_is_read_late_hides_nothing(void **state)
     assert_int_equal(analyze(*state), 0);
 }
 
+static void nor_does_one_that_is_late_to_see_the_pool_grow(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 8000);
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        int64_t pool = 1000 + tick / 20 * 300;
+        read_at(*state, FM_RESERVED, tick, pool);
+        read_at(*state, FM_USED, tick, pool + (tick >= 20 && tick % 20 < 14 ? 200 : 500));
+    }
+    analyze(*state);
+    FM_EACH (finding, &((scene *)*state)->findings.list)
+        assert_string_not_equal(finding->kind, "hidden_memory");
+}
+
+static void nor_one_that_mostly_says_less_than_the_pool(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 8000);
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        read_at(*state, FM_RESERVED, tick, 1000);
+        assert_ok(fm_space_sample(((scene *)*state)->session, 0, FM_USED, tick * TENTH,
+                                  (tick < TICKS ? 600 : 1500) * FM_MIB, 1500 * FM_MIB));
+    }
+    assert_int_equal(analyze(*state), 0);
+}
+
 static void a_full_shm_concerns_a_job_that_filled_it_or_failed(void **state)
 {
     scene *s = *state;
@@ -219,6 +243,8 @@ int main(void)
         scene_test(hidden_drift_is_a_warning),
         scene_test(a_hidden_spike_is_not_drift),
         scene_test(a_driver_that_is_read_late_hides_nothing),
+        scene_test(nor_one_that_mostly_says_less_than_the_pool),
+        scene_test(nor_does_one_that_is_late_to_see_the_pool_grow),
         scene_test(a_full_shm_concerns_a_job_that_filled_it_or_failed),
         scene_test(workers_of_different_epochs_are_not_added_up),
         scene_test(what_is_held_for_most_of_a_short_job_is_no_spike),
