@@ -24,12 +24,17 @@ enum {
     CALM_TICKS = 3,
     WAITING_TICKS_MAX = 12,
     FALSE_ALARMS_MAX = 3,
+    VAIN_PILOTS_MAX = 8,
 };
 
 /* The share of a core that corrections get, and the CPU time that they may take ahead of it. */
 #define SHARE_MIN 0.002
 #define ROUTINE_BURST (10 * FM_MILLISECOND)
 #define URGENT_BURST (250 * FM_MILLISECOND)
+
+#define LEAST_DOUBT (4 * FM_MIB) /* a shell above the job has less */
+/* Any forked Python copies up to about twice this of its modules. */
+#define SOME_COPIES (16 * FM_MIB)
 
 int fm_host_open(fm_host *out, const fm_roots *roots)
 {
@@ -149,6 +154,9 @@ static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
         drift += change > 0 && kind == FM_PAGES_ANON ? -change : llabs(change);
     }
     host->doubt = fm_add_known(host->doubt, FM_MAX(drift, 0));
+    int64_t growth = FM_MAX(member->memory.resident - charge->before.resident, 0);
+    charge->unexplained =
+        fm_add_known(charge->unexplained, FM_MAX(faulted(host, member) - growth, 0));
 }
 
 /* Raises a group's charges to what its largest member maps. Anonymous pages have a group for each
@@ -270,6 +278,42 @@ static int64_t copied(const fm_host *host, const fm_member *member, const fm_sma
     return clamp(FM_MIN(own, touched) - growth, inherited);
 }
 
+static void note_copies(const fm_host *host, fm_member *member, const fm_smaps *smaps)
+{
+    fm_charge *charge = &member->charge;
+    int64_t now = copied(host, member, smaps);
+    charge->copying = now >= 2 * SOME_COPIES && now - charge->copied >= charge->unexplained / 4;
+    charge->copied = now;
+    charge->unexplained = 0;
+}
+
+/* A worker that has faulted on enough to be read again, or NULL. Each such reading finds its copies
+ * larger by a fixed share, or makes the next one rarer. */
+static const fm_member *may_be_copying(const fm_host *host, const fm_tree *tree)
+{
+    FM_EACH (member, &tree->members) {
+        const fm_charge *charge = &member->charge;
+        int64_t enough = charge->copying ? FM_MAX(SOME_COPIES, charge->copied / 4)
+                                         : 3 * SOME_COPIES << 2 * host->vain_pilots;
+        if (counts(member) && charge->inherited - charge->copied >= SOME_COPIES &&
+            charge->unexplained >= enough)
+            return member;
+    }
+    return NULL;
+}
+
+/* Most faults are temporaries, so one worker is read before all are. */
+static void judge_pilot(fm_host *host, const fm_tree *tree, const fm_rollup_item *item)
+{
+    fm_member *member = subject(tree, item);
+    if (member && item->rc == 0)
+        note_copies(host, member, &item->smaps);
+    bool copying = member && member->charge.copying;
+    host->vain_pilots = copying ? 0 : FM_MIN(host->vain_pilots + 1, VAIN_PILOTS_MAX);
+    host->found_much |= copying;
+    host->spacing = copying ? SPACING_MIN : host->spacing;
+}
+
 static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, int64_t now)
 {
     int64_t before = total(tree);
@@ -278,7 +322,7 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
         host->uncorrected |= member && item->rc == FM_EINPUT;
         if (!member || !family_was_read(tree, round, member))
             continue;
-        member->charge.copied = copied(host, member, &item->smaps);
+        note_copies(host, member, &item->smaps);
         int64_t anon = member->memory.pages[FM_PAGES_ANON];
         member->charge.pages[FM_PAGES_ANON] =
             clamp(item->smaps.proportional[FM_PAGES_ANON] + anon - item->smaps.anon, anon);
@@ -308,7 +352,6 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
     host->cost = round->cost;
     /* A job of many processes has many cores, and more to lose by a stale figure. */
     host->budget.share = FM_MIN(FM_MAX(0.0005 * ((double)round->items.count - 5), SHARE_MIN), 0.05);
-    fm_budget_spend(&host->budget, now, round->cost);
 }
 
 static int64_t shareable(const fm_member *member)
@@ -337,18 +380,45 @@ static int64_t uncharged(const fm_tree *tree)
     return sum;
 }
 
+static fm_rollup_item item_for(const fm_member *member)
+{
+    return (fm_rollup_item){.pid = member->pid,
+                            .reader = member->reader,
+                            .serial = member->serial,
+                            .execs = member->execs};
+}
+
+static void ask_for_pilot(fm_host *host, const fm_member *member, int64_t now)
+{
+    host->budget.burst = URGENT_BURST;
+    fm_rollup_round *round =
+        fm_budget_allows(&host->budget, now) ? fm_rollup_take(host->rollup) : NULL;
+    if (!round)
+        return;
+    round->items.count = 0;
+    host->asked =
+        FM_PUSH(&round->items, item_for(member)) == 0 && fm_rollup_begin(host->rollup) == 0;
+}
+
 static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
 {
     if (host->unsettled && host->waited++ < WAITING_TICKS_MAX)
         return;
-    bool urgent =
-        host->found_much || host->missing_much || is_urgent(host, total(tree), newly_mapped(tree));
+    const fm_member *suspect = may_be_copying(host, tree);
+    bool copying = suspect && suspect->charge.copying;
+    if (copying)
+        host->spacing = SPACING_MIN;
+    bool urgent = copying || host->found_much || host->missing_much ||
+                  is_urgent(host, total(tree), newly_mapped(tree));
     host->budget.burst = urgent ? URGENT_BURST : ROUTINE_BURST;
     int64_t doubt = FM_MIN(host->doubt, uncharged(tree));
-    if (host->asked || tree->members.count < 2 || doubt < FM_MAX(FM_MIB, total(tree) / 128) ||
+    if (host->asked || tree->members.count < 2 || doubt < FM_MAX(LEAST_DOUBT, total(tree) / 128) ||
         now < host->answered_at + host->cost * host->spacing ||
-        !fm_budget_allows(&host->budget, now))
+        !fm_budget_allows(&host->budget, now)) {
+        if (suspect && !copying && !host->asked)
+            ask_for_pilot(host, suspect, now);
         return;
+    }
     fm_rollup_round *round = fm_rollup_take(host->rollup);
     if (!round || FM_RESERVE(&round->items, tree->members.count) < 0)
         return;
@@ -359,12 +429,7 @@ static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
         member->charge.in_round = counts(member);
         member->charge.shareable_asked = shareable(member);
         if (counts(member))
-            round->items.items[round->items.count++] = (fm_rollup_item){
-                .pid = member->pid,
-                .reader = member->reader,
-                .serial = member->serial,
-                .execs = member->execs,
-            };
+            round->items.items[round->items.count++] = item_for(member);
     }
     if (round->items.count < 2)
         return;
@@ -447,7 +512,11 @@ void fm_host_update(fm_host *host, fm_tree *tree, int64_t now)
     }
     raise_all(tree);
     if (host->answer) {
-        correct(host, tree, host->answer, now);
+        if (host->answer->items.count == 1)
+            judge_pilot(host, tree, host->answer->items.items);
+        else
+            correct(host, tree, host->answer, now);
+        fm_budget_spend(&host->budget, now, host->answer->cost);
         host->asked = false;
     }
     int64_t used = total(tree), high = highest(host, tree);

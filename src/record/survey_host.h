@@ -16,6 +16,7 @@ typedef struct fm_host {
     unsigned unsettled; /* ticks to wait, since a member ended or had a new image */
     unsigned waited;    /* such ticks since a correction was asked for */
     int false_alarms;   /* in a row: each halves the weight of everyone's use */
+    int vain_pilots;    /* in a row: each raises what the next must wait for */
     bool found_much;    /* the last correction did, so the next is urgent */
     bool missing_much;  /* as everyone's use suggests */
     bool asked, asked_for_others;

@@ -16,6 +16,8 @@ typedef struct fm_charge {
     int64_t shareable_asked; /* its file and shared pages when a correction was last asked for */
     int64_t inherited;       /* a forked child's anonymous pages at the fork */
     int64_t copied;          /* how much of that it had written to, at the latest correction */
+    int64_t unexplained;     /* what it has faulted on since, beyond its growth */
+    bool copying;            /* that correction found it at work on more than start-up copies */
     bool in_round;           /* the latest correction covers it */
     bool borrowed;           /* it runs in its parent's address space, as after vfork */
 } fm_charge;
