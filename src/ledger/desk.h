@@ -53,7 +53,7 @@ typedef struct fm_shared_query {
 } fm_shared_query;
 
 typedef struct fm_shared_desk {
-    /* The reader writes these three. The agent takes the errands, leaving none. */
+    /* The reader writes these three, and the probe may add an errand. The agent takes them all. */
     uint32_t allowed, errands;
     uint32_t at_exit; /* errands to run when the interpreter exits */
 

@@ -4,6 +4,8 @@
 #include "probe/device.h"
 #include "probe/tracer.h"
 
+#define LEAST_WASTE (64 * FM_MIB)
+
 /* From c10::DeviceType. */
 enum {
     CUDA = 1,
@@ -70,6 +72,20 @@ static uint64_t block_key(const void *block, uint32_t space)
     return (uintptr_t)block ^ space;
 }
 
+/* A pool that grows far beyond all that was ever in use may have stranded blocks. The recorder
+ * would ask too late for a job that allocates nothing more. */
+static void ask_about_waste(fm_tracer *tracer, uint32_t space, fm_totals totals)
+{
+    fm_shared_header *header = tracer->writer.header;
+    if (totals.reserved <= header->spaces[space].reserved || !FM_SHARED_LOAD(header->desk.allowed))
+        return;
+    int64_t waste = totals.reserved - FM_MAX(header->spaces[space].peak, totals.allocated);
+    if (waste < FM_MAX(LEAST_WASTE, totals.reserved / 6) || waste / 5 * 4 < tracer->waste_asked)
+        return;
+    tracer->waste_asked = waste;
+    __atomic_fetch_or(&header->desk.errands, FM_ERRAND_CACHE_STATE, __ATOMIC_RELEASE);
+}
+
 static void record_allocation(void *block, int64_t bytes, fm_totals totals, fm_c10_device device,
                               uintptr_t caller)
 {
@@ -78,6 +94,7 @@ static void record_allocation(void *block, int64_t bytes, fm_totals totals, fm_c
     if ((origin.space = enter_space(&visit, device)) == FM_NONE)
         return;
     fm_writer *writer = &visit.tracer->writer;
+    ask_about_waste(visit.tracer, origin.space, totals);
     uint32_t site = fm_tracer_site(&visit, origin);
     uint64_t *slot = bytes <= FM_BLOCK_BYTES_MAX
                          ? fm_table_claim(&visit.tracer->gpu_blocks, block_key(block, origin.space))

@@ -19,6 +19,7 @@ typedef struct fm_tracer {
     fm_ranges ranges;
     fm_phase_writer phases;
     uint16_t devices[FM_LEDGER_SPACES]; /* the c10::Device of each GPU's space */
+    int64_t waste_asked;                /* of a pool, when the agent was last asked about one */
     struct fm_native_caller {
         uintptr_t page;
         uint32_t node;
