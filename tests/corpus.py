@@ -13,6 +13,7 @@ class Case:
     status: int = 0  # of the faulty twin
     quick: bool = False  # cheap enough for every change
     holder: str | None = None  # checked only by the tests
+    advice: str = ""  # part of it; checked only by the tests
     lined: bool = True  # the finding must name the line that ends with `# fault`
 
     @property
@@ -57,6 +58,7 @@ CASES = [
     Case("views", "leak", holder="thumbnails"),
     Case("replay_buffer", "leak", holder="replay", quick=True),
     Case("growing_array", "leak", holder="history"),
+    Case("open_figures", "leak", advice="plt.close"),
     Case("pairwise", "spike", quick=True),
     Case("host_cap", "oom", status=1, quick=True),
     Case("watchdog", "killed", status=-9),
@@ -66,12 +68,14 @@ CASES = [
     Case("torch_hook", "leak"),
     Case("loader_cache", "leak"),
     Case("loader_records", "copy_on_write"),
+    Case("loader_one_epoch", "copy_on_write"),
     Case("jax_history", "leak", holder="history"),
     Case("gpu_outputs", "leak", holder="outputs", status=1, quick=True),
     Case("gpu_hidden_state", "leak", holder="state"),
     Case("gpu_long_batch", "spike"),
     Case("gpu_big_batch", "oom", status=1),
     Case("gpu_fragments", "fragmentation", status=1, lined=False),
+    Case("gpu_pinned", "fragmentation", lined=False, quick=True),
     Case("gpu_near_limit", "near_limit"),
     Case("gpu_plans", "hidden_memory", lined=False),
 ]

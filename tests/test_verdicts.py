@@ -23,6 +23,7 @@ def test_the_fault_is_found_and_the_twin_is_spared(case, tmp_path_factory):
     assert finding, faulty.done.stderr
     assert not case.holder or finding["holder"] == case.holder
     assert finding["advice"]
+    assert case.advice in finding["advice"]
     assert finding["evidence"]
     assert not alarms(healthy), healthy.done.stderr
     assert faulty.done.stderr[faulty.done.stderr.index("floodmark: ") :].count("\n") < 24

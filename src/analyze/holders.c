@@ -59,6 +59,9 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
         /* A temporary of the same line is a fair share of a leak that has only just begun. */
         if (growing && !graph && !grew && past.outdated && holder->items <= 1)
             continue;
+        /* Censuses go on as memory grows, and one that finds nothing leaves no record. */
+        if (growing && !graph && !grew && part < 1.0 / 3 && time - holder->time > FM_SECOND)
+            continue;
         if (graph && !grew && share < 0.25 && holder->items < 4)
             continue;
         /* A buffer that is emptied now and then comes after what only ever gains. */

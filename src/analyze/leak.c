@@ -2,6 +2,7 @@
 #include "analyze/context.h"
 #include "analyze/growth.h"
 #include "analyze/holders.h"
+#include "analyze/keepers.h"
 #include "analyze/roles.h"
 
 enum {
@@ -106,6 +107,9 @@ static const char *advise(const inquiry *q, const fm_finding *finding, const fm_
 {
     if (holder)
         return fm_holder_advice(holder, finding->bytes);
+    const char *known = fm_keeper_advice(q->session, q->index, &finding->place);
+    if (known)
+        return known;
     if (fm_known(finding->place.line) && q->space->kind == FM_SPACE_GPU)
         return "Find what keeps its result from step to step: store .item(), not the tensor.";
     if (fm_known(finding->place.line))

@@ -47,6 +47,32 @@ static void the_holder_is_what_grows_and_not_what_is_large(void **state)
     assert_int_equal(leak->place.line, 7);
 }
 
+static void what_one_early_census_saw_is_no_holder(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    add_ramp(s, FM_ALLOCATED, 0, 2);
+    add_site(s, 7, FM_UNKNOWN, 0, 2);
+    add_holder(s, "buffer", 10, 12, stack_at(s, 7), 0);
+    assert_null(only(s, "leak", FM_WARNING)->holder);
+}
+
+static void a_library_that_keeps_the_memory_gives_the_advice(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_HOST, 10000);
+    add_ramp(s, FM_ALLOCATED, 0, 2);
+    fm_site *site = add_site(s, 7, FM_UNKNOWN, 0, 2);
+    site->at[FM_AT_PEAK] = site->high;
+    assert_says(only(s, "leak", FM_WARNING)->advice, "list, dict or cache");
+    uint32_t frame;
+    fm_frame call = {FM_FRAME_LIBRARY, 1, "/site-packages/jax/_src/interpreters/mlir.py", "f",
+                     NULL};
+    assert_ok(fm_stacks_frame(&frame, &s->session->stacks, &s->session->pool, call));
+    assert_ok(fm_stacks_push(&site->stack, &s->session->stacks, site->stack, frame));
+    assert_says(only(s, "leak", FM_WARNING)->advice, "jax.jit");
+}
+
 static void one_kept_graph_is_one_leak(void **state)
 {
     scene *s = *state;
@@ -272,6 +298,8 @@ int main(void)
         scene_test(imports_never_leak),
         scene_test(an_inferred_site_gives_no_line_but_its_holder_may),
         scene_test(the_holder_is_what_grows_and_not_what_is_large),
+        scene_test(what_one_early_census_saw_is_no_holder),
+        scene_test(a_library_that_keeps_the_memory_gives_the_advice),
         scene_test(one_kept_graph_is_one_leak),
         scene_test(memory_that_changes_lines_does_not_leak),
         scene_test(what_is_loaded_before_the_first_forward_pass_does_not_leak),
