@@ -55,7 +55,7 @@ CASES = [
     Case("freed_on_return", "leak", holder="scores", quick=True),
     Case("epoch_snapshots", "leak", holder="snapshots"),
     Case("rising_sawtooth", "leak", holder="hard_examples", quick=True),
-    Case("views", "leak", holder="thumbnails"),
+    Case("views", "leak", holder="thumbnails", advice=".copy()"),
     Case("replay_buffer", "leak", holder="replay", quick=True),
     Case("growing_array", "leak", holder="history"),
     Case("open_figures", "leak", advice="plt.close"),

@@ -133,6 +133,27 @@ def test_names_the_variables_of_suspended_frames(tmp_path, version):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
+def test_names_the_globals_of_a_spawned_worker(tmp_path, version):
+    source = """
+        import multiprocessing
+        from growing import grow
+
+        def work():
+            global frames
+            frames = []
+            grow(lambda: frames.append(bytes(1 << 20)))
+
+        if __name__ == "__main__":
+            worker = multiprocessing.get_context("spawn").Process(target=work)
+            worker.start()
+            worker.join()
+    """
+    assert holders(record_script(tmp_path, source, interpreter=python(version))).keys() == {
+        "frames"
+    }
+
+
+@pytest.mark.parametrize("version", VERSIONS)
 def test_the_job_cannot_tell(tmp_path, version):
     source = """
         import gc, os, signal, sys, threading, warnings, weakref
@@ -259,7 +280,7 @@ def test_pytorch_and_numpy(tmp_path):
 
         def main():
             model, total = torch.nn.Sequential(Head()), torch.zeros(1)
-            rows, views, odd = [], {}, []
+            rows, views, odd, parts = [], {}, [], []
             bias = torch.ones(1, requires_grad=True)
             loss = None
             def step():
@@ -270,6 +291,7 @@ def test_pytorch_and_numpy(tmp_path):
                 rows.append(numpy.ones(1 << 17)[:5])  # numpy
                 views[len(views)] = torch.ones(1 << 18)[7:9]  # view
                 odd.append(torch.Tensor._make_subclass(Watched, torch.ones(1 << 18)))  # odd
+                parts.extend([*numpy.ones((2, 1 << 16)), *torch.ones(8, 1 << 15)])
                 odd.append(torch.empty(1 << 30, device="meta"))
             grow(step, censuses=3)
             whole = torch.empty(600 << 20, dtype=torch.uint8, device="cuda")
@@ -300,6 +322,7 @@ def test_pytorch_and_numpy(tmp_path):
         "model.0.outputs",
         "total",
     }
+    assert {name for name, holder in seen.items() if holder["views"]} == {"rows", "views"}
     counters = [int(line) for line in recording.done.stdout.split()]
     assert found(recording)["caches"][-1] == [*counters, 500 * MIB]
 

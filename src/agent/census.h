@@ -48,10 +48,11 @@ typedef struct fm_node {
     uint8_t kind, space;
     uint8_t depth, attributes; /* how many steps below its root, and how many of them are named */
     bool key, graph, garbage;
-    bool open;     /* its parts may be holders */
-    uint8_t held;  /* its place in the report, from 1; or 0 */
-    float weight;  /* how many like it this one stands for */
-    int64_t bytes; /* its own, times its weight */
+    bool open;      /* its parts may be holders */
+    uint8_t held;   /* its place in the report, from 1; or 0 */
+    float weight;   /* how many like it this one stands for */
+    int64_t bytes;  /* its own, times its weight */
+    int64_t hidden; /* of `bytes`, what no view of it shows; summed for a holder */
     int64_t items;
     int64_t crowd; /* the most items in any container below it */
     int64_t total; /* of a holder */
@@ -88,6 +89,9 @@ int64_t fm_census_find_block(fm_node *node, uintptr_t address);
 
 /* The name of the local variable that `part` is, if its parent is a generator's frame; or NULL. */
 fm_object *fm_census_local_name(const fm_census *census, const fm_node *part);
+
+/* Adds a function's globals as variables if no module has them, and keeps the walk out of them. */
+void fm_census_from_function(fm_census *census, const fm_object *function);
 
 /* The stages, in order. Until the arrays', nothing can free an object, so none is held. */
 void fm_census_from_variables(fm_census *census);

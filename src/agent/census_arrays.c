@@ -3,7 +3,9 @@
 
 enum {
     MOST_STEPS = 16384, /* of one autograd graph */
-    REMEMBERED_GRAPHS = 16
+    REMEMBERED_GRAPHS = 16,
+    HELD_ONCE = 2,            /* references: a view's, and the census's own */
+    LEAST_VIEWED = 64 * 1024, /* a smaller block's excess may be the allocator's rounding */
 };
 
 static int64_t ask_number(const fm_node *node, fm_object *base, const char *name)
@@ -32,10 +34,19 @@ static void size_numpy(fm_census *census, fm_node *node, fm_object *base)
 {
     /* From a view, the walk went on to its owner. */
     uintptr_t data = fm_word_at(node->object, FM_NUMPY_DATA);
-    if (fm_object_at(node->object, FM_NUMPY_BASE) || !is_new_block(census, node, data))
+    bool view = fm_object_at(node->object, FM_NUMPY_BASE);
+    if (!view && !is_new_block(census, node, data))
         return;
+    int64_t bytes = scaled(node, ask_size(node, base, "nbytes"));
+    if (view) {
+        node->hidden = -bytes;
+        return;
+    }
     fm_census_find_block(node, data);
-    node->bytes += scaled(node, ask_size(node, base, "nbytes"));
+    node->bytes += bytes;
+    /* Unless every item has a view of its own, those that were not sampled may show the rest. */
+    bool viewed = node->parent != FM_NONE && census->nodes[node->parent].kind == FM_KIND_NUMPY;
+    node->hidden = viewed && node->object->references <= HELD_ONCE ? bytes : 0;
 }
 
 static bool find_tensor_space(fm_node *node, fm_object *base)
@@ -67,12 +78,14 @@ static void size_tensor(fm_census *census, fm_node *node, fm_object *base)
     int64_t offset = ask_number(node, base, "storage_offset");
     if (offset > 0)
         address -= offset * ask_size(node, base, "element_size");
+    int64_t own = ask_size(node, base, "nbytes");
+    node->hidden = -scaled(node, own);
     if (!is_new_block(census, node, (uintptr_t)address))
         return;
-    int64_t own = ask_size(node, base, "nbytes");
     int64_t block = fm_census_find_block(node, (uintptr_t)address);
     /* A view keeps its whole block, which the items that were not sampled may well share. */
     node->bytes += FM_MAX(block, scaled(node, block ? FM_MIN(block, own) : own));
+    node->hidden += block >= LEAST_VIEWED ? FM_MAX(block, -node->hidden) : -node->hidden;
 }
 
 /* A sharded array counts with its first shard, in that one's space. */

@@ -57,6 +57,7 @@ static void choose(fm_census *census)
             !parent || (named && (shallow || node->graph || (is_crowded(node) && !node->open)));
         node->holder = chosen ? i : parent->holder;
         nodes[node->holder].total = fm_add_known(nodes[node->holder].total, node->bytes);
+        nodes[node->holder].hidden += chosen ? 0 : node->hidden;
     }
     for (uint32_t i = 0; i < census->count; i++)
         if (nodes[i].graph && fm_kind_is_container(nodes[nodes[i].holder].kind))
@@ -197,7 +198,8 @@ static void describe(choices *all, fm_census *census, choice *chosen)
     int64_t steps = is_graph(node) ? fm_census_graph_growth(census, node, holder.name) : 0;
     holder.items = steps ? steps : holder.items;
     holder.flags |= (graph || steps ? FM_SHARED_HOLDER_GRAPH : 0) |
-                    (node->garbage ? FM_SHARED_HOLDER_CYCLE : 0);
+                    (node->garbage ? FM_SHARED_HOLDER_CYCLE : 0) |
+                    (node->hidden > node->total / 4 * 3 ? FM_SHARED_HOLDER_VIEWS : 0);
 
     int64_t sums[FM_LEDGER_SPACES] = {0};
     for (size_t i = 0; i < chosen->origin_count; i++)

@@ -44,6 +44,22 @@ static bool is_users(fm_object *file)
     return path && fm_is_user_code(path);
 }
 
+/* runpy, exec, notebooks and spawned workers have globals that belong to no module. */
+static void add_stray_globals(fm_census *census, fm_object *globals)
+{
+    if (globals != fm_module_globals("__main__") &&
+        fm_census_first_sight(census, (uintptr_t)globals | 1))
+        add_globals(census, globals, NULL);
+}
+
+void fm_census_from_function(fm_census *census, const fm_object *function)
+{
+    fm_object *globals = fm_object_at(function, FM_PY_FUNCTION_GLOBALS);
+    if (fm_object_is(globals, FM_PY_DICT) && fm_census_first_sight(census, (uintptr_t)globals) &&
+        is_users(fm_py.PyDict_GetItemString(globals, "__file__")))
+        add_stray_globals(census, globals);
+}
+
 static fm_object *globals_of(fm_census *census, fm_object *module)
 {
     fm_object *base;
@@ -111,13 +127,9 @@ static void from_frame(fm_census *census, uintptr_t frame, bool users, const fra
     if (!code || is_users(fm_object_at(code, layout->code_file)) != users ||
         fm_agent_clock() > census->deadline)
         return;
-    /* runpy, exec and notebooks have globals that belong to no module. */
     fm_object *globals = alive ? NULL : fm_object_at((void *)frame, layout->frame_globals);
-    if (users && fm_object_is(globals, FM_PY_DICT)) {
-        uint64_t mark = (uintptr_t)globals | 1;
-        if (globals != fm_module_globals("__main__") && fm_census_first_sight(census, mark))
-            add_globals(census, globals, NULL);
-    }
+    if (users && fm_object_is(globals, FM_PY_DICT))
+        add_stray_globals(census, globals);
     const uintptr_t *slot = (const uintptr_t *)(frame + layout->frame_locals);
     for (size_t i = 0; i < FM_COUNT(layout->code_variables) && layout->code_variables[i]; i++) {
         fm_object *names = fm_object_at(code, layout->code_variables[i]);

@@ -324,6 +324,8 @@ static void expand(fm_census *census, uint32_t index)
         add_attributes(census, index, fm_census_instance_dict(object));
         break;
     case FM_KIND_FUNCTION:
+        fm_census_from_function(census, object);
+        /* fall through */
     case FM_KIND_CELL:
     case FM_KIND_GENERATOR:
     case FM_KIND_OBJECT:

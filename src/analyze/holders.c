@@ -121,7 +121,7 @@ void fm_holder_describe(fm_buf *out, const fm_holder *holder, int64_t fresh)
         fm_buf_printf(out, ", kept by %s", holder->name);
     if (holder->description && holder->description[0]) {
         fm_buf_printf(out, " (%s", holder->description);
-        if (holder->time < fresh && holder->items > 1)
+        if (holder->time < fresh && strchr(holder->description, ' ') && holder->items > 1)
             fm_buf_printf(out, " when counted, %s in", fm_duration_label(holder->time).text);
         fm_buf_text(out, ")");
     }
@@ -145,6 +145,8 @@ const char *fm_holder_advice(const fm_holder *holder, int64_t bytes)
         return "Keep a number (.item()), not the tensor: .detach() would free only the graph.";
     if (holder->flags & FM_HOLDER_GRAPH)
         return "Keep .item() or .detach(), so that the graph can go.";
+    if (holder->flags & FM_HOLDER_VIEWS)
+        return "A slice keeps its whole array: store a .copy() of it, or a tensor's .clone().";
     if (container_is(what, "lru_cache"))
         return "Give the cache a maxsize, or keys that repeat.";
     if (strstr(what, "Error object") || strstr(what, "Exception object"))

@@ -43,6 +43,7 @@ enum {
     FM_SHARED_HOLDER_CYCLE = 1 << 1,
     FM_SHARED_HOLDER_ESTIMATED = 1 << 2,
     FM_SHARED_HOLDER_FILLED = 1 << 3,
+    FM_SHARED_HOLDER_VIEWS = 1 << 4,
 };
 
 typedef struct fm_shared_holder {

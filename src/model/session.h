@@ -172,8 +172,8 @@ enum {
     FM_HOLDER_GRAPH = 1 << 0,     /* what it keeps has an autograd graph attached */
     FM_HOLDER_CYCLE = 1 << 1,     /* nothing but a reference cycle keeps it */
     FM_HOLDER_ESTIMATED = 1 << 2, /* its bytes are scaled up from some of its items */
-    FM_HOLDER_FILLED = 1
-        << 3, /* its items are too small to trace: the stack is where it is filled */
+    FM_HOLDER_FILLED = 1 << 3,    /* its items are too small to trace: the stack fills it */
+    FM_HOLDER_VIEWS = 1 << 4,     /* it has small views, which keep their whole arrays */
 };
 
 /* What one census found a variable or attribute to keep alive. */

@@ -35,6 +35,7 @@ enum {
     FM_PY_DICT_KEYS = 32, /* the pointer to its table */
     FM_PY_CELL_CONTENT = 16,
     FM_PY_MODULE_DICT = 16,
+    FM_PY_FUNCTION_GLOBALS = 16,
     FM_PY_STREAM_BUFFER = 16,
     FM_PY_TEXT_STREAM_LENGTH = 32,
     FM_PY_TEXT_STREAM_CAPACITY = 40,

@@ -24,6 +24,7 @@ static int take_holder(const fm_books *books, fm_tenant *tenant, fm_recording *r
         .flags = (found.flags & FM_SHARED_HOLDER_GRAPH ? FM_HOLDER_GRAPH : 0) |
                  (found.flags & FM_SHARED_HOLDER_CYCLE ? FM_HOLDER_CYCLE : 0) |
                  (found.flags & FM_SHARED_HOLDER_FILLED ? FM_HOLDER_FILLED : 0) |
+                 (found.flags & FM_SHARED_HOLDER_VIEWS ? FM_HOLDER_VIEWS : 0) |
                  (found.flags & FM_SHARED_HOLDER_ESTIMATED ? FM_HOLDER_ESTIMATED : 0),
         .time = fm_recording_time(recording, found.time_ns),
         .bytes = fm_shared_amount(found.bytes),

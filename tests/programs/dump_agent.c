@@ -19,6 +19,7 @@ static void put_holder(fm_json *json, const fm_session *session, const fm_holder
     fm_json_known(json, "items", holder->items);
     fm_json_flag(json, "graph", holder->flags & FM_HOLDER_GRAPH);
     fm_json_flag(json, "cycle", holder->flags & FM_HOLDER_CYCLE);
+    fm_json_flag(json, "views", holder->flags & FM_HOLDER_VIEWS);
     fm_json_flag(json, "estimated", holder->flags & FM_HOLDER_ESTIMATED);
     fm_json_object_end(json);
 }
