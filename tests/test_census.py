@@ -273,9 +273,11 @@ def test_pytorch_and_numpy(tmp_path):
                 super().__init__()
                 self.weight = torch.nn.Parameter(torch.empty(1 << 18, device="cuda"))
                 self.outputs = []
+                self.register_buffer("queue", torch.empty(0, device="cuda"))
 
             def forward(self):
                 self.outputs.append(self.weight * 2)  # output
+                self.queue = torch.cat([self.queue, self.weight.detach()])  # queue
                 return self.outputs[-1]
 
         def main():
@@ -318,6 +320,7 @@ def test_pytorch_and_numpy(tmp_path):
         assert (holder["line"], holder["space"]) == (recording.line(tag), space)
         assert holder["description"] == description.format(holder["items"])
         assert holder["bytes"] == pytest.approx(holder["items"] * per_item, rel=0.02)
+    assert seen["model.0.queue"]["line"] == recording.line("queue")
     assert {name for name, holder in seen.items() if holder["graph"]} == {
         "model.0.outputs",
         "total",

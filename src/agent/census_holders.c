@@ -64,6 +64,35 @@ static void choose(fm_census *census)
             nodes[nodes[i].holder].graph = true;
 }
 
+static bool has_a_name(const fm_node *nodes, uint32_t index)
+{
+    for (const fm_node *node = &nodes[index]; node != &nodes[nodes[index].holder];) {
+        const fm_node *owner = &nodes[node->parent];
+        if (node->key || node->garbage || node->depth >= MOST_DEPTH ||
+            !(owner->kind == FM_KIND_OBJECT ||
+              (owner->kind == FM_KIND_DICT && owner->items <= FEW_KEYS)))
+            return false;
+        node = owner;
+    }
+    return true;
+}
+
+/* An array that is most of an object, as a module's growing buffer is, goes by its own name. */
+static void single_out_arrays(fm_census *census)
+{
+    for (uint32_t i = 0; i < census->count; i++) {
+        fm_node *node = &census->nodes[i], *holder = &census->nodes[node->holder];
+        if (node == holder || node->kind < FM_KIND_NUMPY || node->kind > FM_KIND_JAX ||
+            node->bytes < FM_MAX(LEAST_BYTES, holder->total / 3 * 2) ||
+            !has_a_name(census->nodes, i))
+            continue;
+        holder->total -= node->bytes;
+        holder->hidden -= node->hidden;
+        node->holder = i;
+        node->total = node->bytes;
+    }
+}
+
 typedef struct origin {
     uint32_t space, stack;
     int64_t bytes;
@@ -243,6 +272,7 @@ void fm_census_report(fm_census *census)
     if (!all)
         return;
     choose(census);
+    single_out_arrays(census);
     pick(all, census, MOST_COLLECTIONS, is_collection);
     pick(all, census, MOST_OTHERS, is_other);
     pick(all, census, MOST_GRAPHS, is_graph);
