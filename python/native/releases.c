@@ -2,15 +2,14 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "collect/statm.h"
 #include "probe/imports.h"
 #include "probe/library.h"
 
@@ -30,19 +29,6 @@ static struct {
 static atomic_bool on;
 static _Alignas(64) atomic_int_least64_t unread, read_at, high = FM_UNKNOWN;
 
-/* By bare system calls: the C library's are cancellation points, and a free is not. */
-static int64_t read_resident(void)
-{
-    char text[64] = "";
-    long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return FM_UNKNOWN;
-    syscall(SYS_read, fd, text, sizeof text - 1);
-    syscall(SYS_close, fd);
-    const char *second = strchr(text, ' ');
-    return second ? strtoll(second, NULL, 10) * getpagesize() : FM_UNKNOWN;
-}
-
 static void before_release(size_t size)
 {
     if (size < LEAST_COUNTED || (unread += (int64_t)FM_MIN(size, FM_GIB)) < BYTES_PER_READING)
@@ -52,7 +38,7 @@ static void before_release(size_t size)
     if (now - read_at >= READING_GAP) {
         read_at = now;
         unread = 0;
-        int64_t resident = read_resident(), seen = high;
+        int64_t resident = fm_statm_read(NULL).resident, seen = high;
         while (resident > seen && !atomic_compare_exchange_weak(&high, &seen, resident)) {
         }
     }

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/vec.h"
 #include "collect/machine.h"
+#include "collect/statm.h"
 #include "os/file.h"
 #include "tracker.h"
 #include "vram_meter.h"
@@ -46,17 +47,6 @@ typedef struct sampler {
     int statm;
 } sampler;
 
-/* `statm` is as fm_pseudo_read() takes it. */
-static int read_sizes(row *out, fm_buf *text, int *statm)
-{
-    FM_TRY(fm_pseudo_read(text, statm, "/proc/self/statm"));
-    char *rest;
-    int64_t page = sysconf(_SC_PAGESIZE);
-    out->mapped = strtoll(fm_buf_string(text), &rest, 10) * page;
-    out->resident = strtoll(rest, NULL, 10) * page;
-    return 0;
-}
-
 /* A PyTorch device is read both here and by Python. A tick has one row, and Python's is fuller. */
 static bool make_room(sampler *self, int64_t now, bool supplied)
 {
@@ -82,10 +72,12 @@ static void add_row(sampler *self, row added, bool supplied)
         return;
     added.wall = fm_clock_wall();
     added.cpu = fm_clock_read(CLOCK_PROCESS_CPUTIME_ID);
-    added.resident = added.mapped = added.machine = FM_UNKNOWN;
+    added.machine = FM_UNKNOWN;
     if (self->meter.peek || supplied) /* only a device's snapshots have it */
         added.machine = fm_machine_memory(&self->text, &self->roots).used;
-    read_sizes(&added, &self->text, &self->statm);
+    fm_statm sizes = fm_statm_read(&self->statm);
+    added.resident = sizes.resident;
+    added.mapped = sizes.mapped;
     (void)FM_PUSH(&self->rows, added); /* without memory the series has a gap */
 }
 
@@ -355,12 +347,10 @@ static PyObject *supply(PyObject *module, PyObject *arguments)
 static PyObject *host_sizes(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
-    row sizes;
-    fm_buf text = {0};
-    int rc = read_sizes(&sizes, &text, NULL);
-    fm_buf_free(&text);
-    return rc < 0 ? fm_py_raise(rc)
-                  : Py_BuildValue("(LL)", (long long)sizes.resident, (long long)sizes.mapped);
+    fm_statm sizes = fm_statm_read(NULL);
+    return !fm_known(sizes.resident)
+               ? fm_py_raise(fm_fail_errno(FM_EINPUT, "cannot read " FM_STATM))
+               : Py_BuildValue("(LL)", (long long)sizes.resident, (long long)sizes.mapped);
 }
 
 static PyObject *machine_memory(PyObject *module, PyObject *unused)

@@ -2,11 +2,10 @@
 
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "collect/pseudo.h"
+#include "collect/statm.h"
 #include "os/file.h"
 
 /* The kernel's counters are batched for each CPU, so two of its files can differ by this much. */
@@ -17,7 +16,7 @@
 
 typedef struct resident {
     int statm, status;
-    int64_t page, high_water;
+    int64_t high_water;
     int64_t size, read_at;
     long activity[2]; /* at the last boundary, and at the last tick */
     long max_rss;     /* KiB */
@@ -48,19 +47,6 @@ FM_HOT static int64_t risen_high(resident *meter, bool tick)
     return fm_known(before) && meter->high_water > before ? meter->high_water : FM_UNKNOWN;
 }
 
-/* From the open file, touching as little code and memory as may be. */
-FM_HOT static int64_t resident_pages(const resident *meter)
-{
-    char text[48];
-    long size = syscall(SYS_pread64, meter->statm, text, sizeof text - 1, 0L), at = 0;
-    if (size <= 0)
-        return FM_UNKNOWN;
-    text[size] = '\0';
-    while (at < size && text[at++] != ' ') {
-    }
-    return fm_pseudo_number(text + at);
-}
-
 FM_HOT static int read_resident(fm_reading *now, fm_reading *high, void *self, bool tick)
 {
     resident *meter = self;
@@ -69,13 +55,10 @@ FM_HOT static int read_resident(fm_reading *now, fm_reading *high, void *self, b
         return 0;
     }
     int64_t highest = risen_high(meter, tick);
-    int64_t pages = resident_pages(meter);
-    if (pages <= 0) { /* this opens it, or says what is wrong */
-        FM_TRY(fm_pseudo_read(&meter->text, &meter->statm, "/proc/self/statm"));
-        if ((pages = resident_pages(meter)) <= 0)
-            return fm_fail(FM_EINPUT, "/proc/self/statm has no resident size");
-    }
-    now->allocated = now->reserved = now->used = meter->size = pages * meter->page;
+    int64_t size = fm_statm_read(&meter->statm).resident;
+    if (!fm_known(size))
+        return fm_fail_errno(FM_EINPUT, "cannot read " FM_STATM);
+    now->allocated = now->reserved = now->used = meter->size = size;
     meter->read_at = fm_clock_steady();
     if (highest > now->allocated + NOISE)
         high->allocated = high->reserved = highest;
@@ -96,8 +79,7 @@ int fm_meter_resident(fm_meter *out)
     resident *meter = malloc(sizeof *meter);
     if (!meter)
         return fm_fail_memory();
-    *meter = (resident){
-        .statm = -1, .status = -1, .page = sysconf(_SC_PAGESIZE), .high_water = FM_UNKNOWN};
+    *meter = (resident){.statm = -1, .status = -1, .high_water = FM_UNKNOWN};
     *out = (fm_meter){.read = read_resident, .close = close_resident, .self = meter};
     return 0;
 }
