@@ -70,6 +70,8 @@ CASES = [
     Case("loader_records", "copy_on_write"),
     Case("loader_one_epoch", "copy_on_write"),
     Case("jax_history", "leak", holder="history"),
+    Case("tf_outputs", "leak", lined=False),
+    Case("seed_sweep", "leak", holder="scores"),
     Case("gpu_outputs", "leak", holder="outputs", status=1, quick=True),
     Case("gpu_hidden_state", "leak", holder="state"),
     Case("gpu_long_batch", "spike"),

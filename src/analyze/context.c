@@ -2,63 +2,6 @@
 
 #include <string.h>
 
-/* When the largest pile of imports had all but reached its size. */
-static int64_t imports_end(const fm_session *session)
-{
-    const fm_site *largest = NULL;
-    FM_EACH (site, &session->sites)
-        if ((site->flags & FM_SITE_IMPORT) && !(site->flags & FM_SITE_MAPPED) &&
-            (!largest || site->high > largest->high))
-            largest = site;
-    if (largest)
-        FM_EACH (point, &largest->series.points)
-            if (point->high >= largest->high - largest->high / 10)
-                return point->time;
-    return 0;
-}
-
-/* Shells and launchers outlast the work, so it ends with the last of the large processes. */
-static const fm_process *last_worker(const fm_session *session, uint32_t space)
-{
-    int64_t most = 0, latest = FM_UNKNOWN;
-    const fm_process *found = NULL;
-    FM_EACH (share, &session->shares)
-        if (share->space == space)
-            most = FM_MAX(most, share->levels[FM_ALLOCATED].peak);
-    FM_EACH (share, &session->shares) {
-        if (share->space != space || share->process == FM_NONE ||
-            share->levels[FM_ALLOCATED].peak < most / 16)
-            continue;
-        const fm_process *process = &session->processes.items[share->process];
-        int64_t end = fm_known(process->done) ? process->done : process->end;
-        end = fm_known(end) ? end : session->duration;
-        if (end > latest) {
-            latest = end;
-            found = process;
-        }
-    }
-    return found;
-}
-
-fm_work fm_work_of(const fm_session *session, uint32_t space)
-{
-    fm_work work = {.to = FM_MAX(session->duration, 0), .idle = FM_UNKNOWN};
-    const fm_process *process = last_worker(session, space);
-    if (process && fm_known(process->done)) {
-        work.to = FM_MIN(work.to, process->done);
-        work.idle = process->slept;
-        work.exact = true;
-    }
-    const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, space);
-    if (refusal && fm_known(refusal->time) && fm_session_failed(session) &&
-        !fm_refusal_was_caught(session, refusal)) {
-        work.to = FM_MIN(work.to, refusal->time);
-        work.exact = true;
-    }
-    work.from = FM_MIN(imports_end(session), work.to);
-    return work;
-}
-
 uint32_t fm_space_of_kind(const fm_session *session, fm_space_kind kind)
 {
     for (uint32_t i = 0; i < session->spaces.count; i++)

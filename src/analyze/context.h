@@ -2,19 +2,10 @@
 #pragma once
 
 #include "analyze/findings.h"
+#include "analyze/work.h"
 
 /* From this share of its limit on, a space is nearly full. */
 #define FM_NEARLY_FULL 0.9
-
-/* The part of a session in which the job's own code ran. */
-typedef struct fm_work {
-    int64_t from; /* most imports were over */
-    int64_t to;   /* the program ended, or died of a refused request */
-    int64_t idle; /* from then to `to` it only slept; or FM_UNKNOWN */
-    bool exact;   /* `to` leaves out the runtime's teardown */
-} fm_work;
-
-fm_work fm_work_of(const fm_session *session, uint32_t space);
 
 /* The first space of a kind, or FM_NONE. */
 uint32_t fm_space_of_kind(const fm_session *session, fm_space_kind kind);

@@ -105,6 +105,7 @@ static int judge(fm_grower *out, const member *first, size_t count, fm_trend_rul
         most = fm_add_known(most, site->high);
         estimated = fm_add_known(estimated, site->flags & FM_SITE_ESTIMATED ? site->high : 0);
     }
+    from = FM_MAX(from, rules.from);
     *out = (fm_grower){
         .stack = largest->stack, .rank = first->site->rank, .estimated = estimated > most / 10};
     /* Most of a large model's lines allocate once, early, and never move again. */

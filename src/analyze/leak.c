@@ -1,5 +1,6 @@
 /* `leak`: memory that keeps growing for as long as the job works. */
 #include "analyze/context.h"
+#include "analyze/doubling.h"
 #include "analyze/growth.h"
 #include "analyze/holders.h"
 #include "analyze/keepers.h"
@@ -21,11 +22,16 @@ typedef struct inquiry {
     const fm_space *space;
     uint32_t index;
     fm_work work;
-    bool ran_out;
     bool stopped; /* the growth that is looked for ended before the job did */
     int64_t first_forward, last_training;
     int64_t least_time; /* for growth that nothing else bears out */
+    fm_frame doubler;   /* took the last step of a pool that the growth fills; or no `file` */
 } inquiry;
+
+static bool is_found(const inquiry *q)
+{
+    return fm_findings_about(q->findings, "leak", q->session, q->index);
+}
 
 /* Whether a level rose with a line. One that was not measured cannot object. */
 static bool agrees(const inquiry *q, fm_level level, const fm_trend *trend)
@@ -66,7 +72,7 @@ static bool is_leak(const inquiry *q, const fm_trend *trend)
     if (!agrees(q, FM_ALLOCATED, trend) && !(host && agrees(q, FM_RESERVED, trend)))
         return false;
     /* Gathering results at the end of a long job is its last step, and no trend. */
-    return q->ran_out ||
+    return q->work.ran_out ||
            (trend->to - trend->from >= (q->work.to - q->work.from) / 10 && !was_consumed(q, trend));
 }
 
@@ -74,7 +80,7 @@ static bool is_leak(const inquiry *q, const fm_trend *trend)
 static int64_t time_to_limit(const inquiry *q, const fm_trend *trend, double rate)
 {
     int64_t fill = fm_space_fill(q->space, trend->to - (trend->to - trend->from) / 8, trend->to);
-    if (q->ran_out || q->space->limit <= 0 || !fm_known(fill) || rate <= 0)
+    if (q->work.ran_out || q->space->limit <= 0 || !fm_known(fill) || rate <= 0)
         return FM_UNKNOWN;
     if (q->space->kind == FM_SPACE_GPU) { /* the pool's idle part is room too */
         fm_point held;
@@ -170,6 +176,11 @@ static int report(const inquiry *q, const fm_grower *grower, const fm_holder *ho
         fm_place_describe(&message, origin);
         fm_buf_text(&message, ".");
     }
+    if (!finding.place.file && q->doubler.file && fm_known(q->doubler.line)) {
+        fm_buf_text(&message, " It fills a pool or buffer that last grew at ");
+        fm_place_describe(&message, &q->doubler);
+        fm_buf_text(&message, ".");
+    }
     if (fm_known(left))
         fm_buf_printf(&message,
                       q->stopped ? " When it stopped, the limit was about %s away."
@@ -218,7 +229,7 @@ static int report_lines(const inquiry *q, fm_growers *growers)
             is_set_up(q, grower))
             continue;
         /* One forward pass can climb to an OOM as briefly, but it has no list of results. */
-        if (grower->trend.to - grower->trend.from < q->least_time && q->ran_out &&
+        if (grower->trend.to - grower->trend.from < q->least_time && q->work.ran_out &&
             !holder_of(q, grower)) {
             q->findings->too_short = true;
             continue;
@@ -245,7 +256,7 @@ static int judge_lines(const inquiry *q, fm_trend_rules rules)
 {
     fm_growers growers = {0};
     rules.least_bytes = FM_MAX(16 * FM_MIB, rules.least_bytes / 2);
-    if (q->ran_out)
+    if (q->work.ran_out)
         rules.least_time /= 6;
     int rc = fm_growers_of(&growers, q->session, q->index, rules);
     rc = rc < 0 ? rc : report_lines(q, &growers);
@@ -263,7 +274,7 @@ static int64_t end_of_growth(const inquiry *q)
             largest = site;
     if (largest)
         FM_EACH (point, &largest->series.points)
-            if (point->high >= largest->high - largest->high / 64)
+            if (point->time >= q->work.start && point->high >= largest->high - largest->high / 64)
                 return FM_MIN(point->time, q->work.to);
     return q->work.to;
 }
@@ -300,8 +311,7 @@ static bool is_no_warm_up(const inquiry *q, const fm_grower *grower, ending why)
 /* Judges the lines as if the job had ended at `to`. */
 static int judge_until(const inquiry *q, fm_trend_rules rules, int64_t to, ending why)
 {
-    if (to <= q->work.from || to >= q->work.to ||
-        fm_findings_about(q->findings, "leak", q->session, q->index))
+    if (to <= q->work.from || to >= q->work.to || is_found(q))
         return 0;
     fm_growers growers = {0};
     rules.to = to;
@@ -327,15 +337,43 @@ static int judge_stopped_growth(const inquiry *q, fm_trend_rules rules)
     return judge_until(q, rules, q->work.idle, JOB_IDLED);
 }
 
+static fm_grower grower_of_level(const fm_series *series, fm_trend_rules rules)
+{
+    return (fm_grower){.stack = FM_NONE,
+                       .frame.line = FM_UNKNOWN,
+                       .rank = FM_UNKNOWN,
+                       .trend = fm_trend_of(series, rules)};
+}
+
+/* A pool that doubles, as TensorFlow's does, shows only lumps by line. Its pages tell the rest. */
+static int judge_doubling(inquiry q, fm_trend_rules rules)
+{
+    if (q.space->kind != FM_SPACE_HOST || is_found(&q))
+        return 0;
+    rules.from = q.work.from;
+    const fm_series *used = &q.space->levels[FM_USED].series;
+    const fm_site *taker;
+    fm_grower grower = grower_of_level(used, rules);
+    if (grower.trend.verdict != FM_TREND_GROWING ||
+        !fm_grows_by_doubling(&taker, q.session, q.index, &grower.trend))
+        return 0;
+    if (taker) { /* what was touched before its first step is the job's set-up */
+        q.doubler = fm_site_frame(q.session, taker);
+        rules.from = FM_MAX(rules.from, taker->series.points.items[0].time);
+        fm_grower own = grower_of_level(used, rules);
+        grower = own.trend.verdict == FM_TREND_GROWING ? own : grower;
+    }
+    return is_leak(&q, &grower.trend)
+               ? report(&q, &grower, holder_of(&q, &grower), grower.trend.rate)
+               : 0;
+}
+
 static int judge_level(const inquiry *q, fm_trend_rules rules)
 {
     const fm_series *series = &q->space->levels[fm_space_own_level(q->space)].series;
-    fm_grower grower = {.stack = FM_NONE,
-                        .frame.line = FM_UNKNOWN,
-                        .rank = FM_UNKNOWN,
-                        .trend = fm_trend_of(series, rules)};
+    fm_grower grower = grower_of_level(series, rules);
     const fm_trend *trend = &grower.trend;
-    if (trend->verdict == FM_TREND_GROWING && q->space->kind == FM_SPACE_HOST && !q->ran_out &&
+    if (trend->verdict == FM_TREND_GROWING && q->space->kind == FM_SPACE_HOST && !q->work.ran_out &&
         series->points.items[0].low < BARE_PROCESS && trend->to < START_UP &&
         trend->growth < START_UP_BYTES && trend->bend > EVEN)
         grower.trend.verdict = FM_TREND_TOO_SHORT;
@@ -345,40 +383,57 @@ static int judge_level(const inquiry *q, fm_trend_rules rules)
     return report(q, &grower, holder_of(q, &grower), trend->rate);
 }
 
+static int judge_work(inquiry q)
+{
+    int64_t peak = q.space->levels[fm_space_own_level(q.space)].peak;
+    fm_trend_rules rules = fm_trend_rules_for(q.work.start, q.work.to, peak);
+    rules.cut_short = q.work.ran_out;
+    q.least_time = rules.least_time;
+    if (!q.work.exact)
+        rules.grace = FM_MAX(rules.grace, q.session->interval);
+    q.findings->too_short |=
+        q.work.to < FM_MAX(rules.least_time, 4 * FM_MIN(q.session->interval, START_UP));
+    if (!fm_space_has_sites(q.session, q.index))
+        return judge_level(&q, rules);
+    FM_TRY(judge_lines(&q, rules));
+    FM_TRY(judge_doubling(q, rules));
+    q.stopped = true;
+    return judge_stopped_growth(&q, rules);
+}
+
+static int judge_stages(inquiry q)
+{
+    fm_work stages[FM_STAGES];
+    size_t count =
+        fm_space_has_sites(q.session, q.index) ? fm_stages_of(stages, q.session, q.index) : 0;
+    bool too_short = q.findings->too_short;
+    q.stopped = true;
+    for (size_t i = 0; i < count && !is_found(&q); i++) {
+        q.work = stages[i];
+        FM_TRY(judge_work(q));
+    }
+    q.findings->too_short = too_short; /* a brief stage does not make the job short */
+    return 0;
+}
+
 int fm_find_leak(fm_findings *findings, const fm_session *session)
 {
     size_t before = findings->list.count;
     /* Without a clock there is no rate, and no telling a forward pass from a day's growth. */
     if (session->timeline != FM_TIMELINE_CLOCK)
         return 0;
-    int64_t first_forward = fm_first_forward(session), last_training = fm_last_training(session);
-    for (uint32_t i = 0; i < session->spaces.count; i++) {
-        const fm_space *space = &session->spaces.items[i];
-        const fm_gauge *gauge = &space->levels[fm_space_own_level(space)];
-        if (space->kind == FM_SPACE_SHM || !gauge->series.points.count)
+    inquiry q = {.findings = findings,
+                 .session = session,
+                 .first_forward = fm_first_forward(session),
+                 .last_training = fm_last_training(session)};
+    for (q.index = 0; q.index < session->spaces.count; q.index++) {
+        q.space = &session->spaces.items[q.index];
+        if (q.space->kind == FM_SPACE_SHM ||
+            !q.space->levels[fm_space_own_level(q.space)].series.points.count)
             continue;
-        inquiry q = {findings,
-                     session,
-                     space,
-                     i,
-                     fm_work_of(session, i),
-                     fm_space_ran_out(session, i),
-                     false,
-                     first_forward,
-                     last_training,
-                     0};
-        fm_trend_rules rules = fm_trend_rules_for(0, q.work.to, gauge->peak);
-        rules.cut_short = q.ran_out;
-        q.least_time = rules.least_time;
-        if (!q.work.exact)
-            rules.grace = FM_MAX(rules.grace, session->interval);
-        findings->too_short |=
-            q.work.to < FM_MAX(rules.least_time, 4 * FM_MIN(session->interval, START_UP));
-        bool lined = fm_space_has_sites(session, i);
-        FM_TRY(lined ? judge_lines(&q, rules) : judge_level(&q, rules));
-        q.stopped = true;
-        if (lined)
-            FM_TRY(judge_stopped_growth(&q, rules));
+        q.work = fm_work_of(session, q.index);
+        FM_TRY(judge_work(q));
+        FM_TRY(judge_stages(q));
     }
     findings->too_short &= findings->list.count == before;
     return 0;

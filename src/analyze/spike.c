@@ -141,6 +141,18 @@ static void describe_duration(fm_buf *out, fm_finding *finding, const spike *fou
     fm_finding_cite(finding, "duration_seconds", finding->to - finding->from);
 }
 
+/* Whether it is only a leak and its release, there or in another run of the same program. */
+static bool is_the_leak(const fm_finding *leak, const fm_finding *finding, const spike *found)
+{
+    if (!leak || leak->bytes <= found->size / 2)
+        return false;
+    bool same = fm_place_same(&leak->place, &finding->place);
+    if (same && found->to - found->from >= (leak->to - leak->from) / 4)
+        return true;
+    return (same || !finding->place.file) && leak->from < found->from && leak->to > found->from &&
+           leak->to <= found->to + finding->session->interval;
+}
+
 static int report(fm_findings *findings, const fm_session *session, uint32_t index,
                   const spike *found)
 {
@@ -155,11 +167,8 @@ static int report(fm_findings *findings, const fm_session *session, uint32_t ind
     finding.bytes = found->size;
     if (level == FM_ALLOCATED)
         FM_TRY(blame(&finding, found));
-    const fm_finding *leak = fm_findings_about(findings, "leak", session, index);
-    if (leak && leak->bytes > found->size / 2 && leak->to <= found->to + session->interval &&
-        (!finding.place.file || fm_place_same(&leak->place, &finding.place)) &&
-        leak->from < found->from && leak->to > found->from)
-        return 0; /* the leak, and its release */
+    if (is_the_leak(fm_findings_about(findings, "leak", session, index), &finding, found))
+        return 0;
     fm_finding_cite(&finding, "base_bytes", found->base);
     fm_finding_cite(&finding, "peak_bytes", space->levels[level].peak);
 
@@ -217,7 +226,7 @@ int fm_find_spike(fm_findings *findings, const fm_session *session)
         const fm_space *space = &session->spaces.items[i];
         fm_work work = fm_work_of(session, i);
         spike found;
-        if (space->kind != FM_SPACE_SHM && !fm_space_ran_out(session, i) &&
+        if (space->kind != FM_SPACE_SHM && !work.ran_out &&
             find(&found, &space->levels[fm_space_own_level(space)], work) &&
             was_touched(space, &found) && was_brief(space, &found, work))
             FM_TRY(report(findings, session, i, &found));

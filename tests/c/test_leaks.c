@@ -291,6 +291,94 @@ static void advice_goes_by_the_container_and_not_its_items(void **state)
     assert_says(only(s, "leak", FM_WARNING)->advice, "Drop old entries");
 }
 
+/* Pages are touched steadily, in room that one line takes in steps `percent` of the one before. */
+static size_t judge_pool(scene *s, int64_t first_mib, int64_t percent, int64_t last_tick)
+{
+    uint32_t site;
+    add_space(s, FM_SPACE_HOST, 10000);
+    assert_ok(fm_session_site(&site, s->session, s->space, stack_at(s, 7), FM_UNKNOWN, 0));
+    for (int64_t tick = 0, pool = 0, step = first_mib; tick <= TICKS; tick++) {
+        int64_t touched = 2 * FM_MIN(tick, last_tick);
+        for (; pool <= touched; step = step * percent / 100)
+            pool += step;
+        read_at(s, FM_ALLOCATED, tick, pool);
+        read_at(s, FM_USED, tick, 200 + touched);
+        assert_ok(fm_site_sample(s->session, site, tick * TENTH, pool * FM_MIB, 0));
+    }
+    return analyze(s);
+}
+
+static void a_pool_that_doubles_leaks_at_the_pace_of_its_pages(void **state)
+{
+    judge_pool(*state, 2, 200, TICKS);
+    const fm_finding *leak = only(*state, "leak", FM_WARNING);
+    assert_in_range(leak->bytes, 570 * FM_MIB, 600 * FM_MIB);
+    assert_null(leak->place.file);
+    assert_says(leak->message, "pool or buffer that last grew at train.py:7");
+}
+
+static void a_pool_that_doubles_only_in_warm_up_does_not(void **state)
+{
+    assert_int_equal(judge_pool(*state, 2, 200, TICKS / 2), 0);
+}
+
+static void room_that_is_taken_once_and_filled_slowly_does_not(void **state)
+{
+    assert_int_equal(judge_pool(*state, 700, 100, TICKS), 0);
+}
+
+/* Three processes run one after another. In each, a line grows for `ticks` of its 100. */
+static void add_runs(scene *s, const char *command, int64_t ticks)
+{
+    uint32_t site, share;
+    add_space(s, FM_SPACE_GPU, 10000);
+    assert_ok(fm_session_site(&site, s->session, s->space, stack_at(s, 7), FM_UNKNOWN, 0));
+    for (uint32_t run = 0; run < 3; run++) {
+        fm_process process = fm_process_blank();
+        process.command = command;
+        process.start = 100 * run * TENTH;
+        process.end = process.done = process.start + 98 * TENTH;
+        assert_ok(FM_PUSH(&s->session->processes, process));
+        assert_ok(fm_session_share(&share, s->session, run, s->space));
+        for (int64_t tick = 0; tick < 100; tick++) {
+            int64_t mib = tick < 99 ? 500 * FM_MIN(tick, ticks) / ticks : 0;
+            int64_t time = process.start + tick * TENTH;
+            read_at(s, FM_ALLOCATED, time / TENTH, mib);
+            assert_ok(fm_share_sample(s->session, share, FM_ALLOCATED, time, mib * FM_MIB, 0));
+            assert_ok(fm_site_sample(s->session, site, time, mib * FM_MIB, 0));
+        }
+    }
+}
+
+static void a_program_that_leaks_each_time_it_is_run_is_one_leak(void **state)
+{
+    scene *s = *state;
+    add_runs(s, "python train.py", 100);
+    add_holder(s, "first", 90, 450, stack_at(s, 7), 0);
+    add_holder(s, "second", 198, 490, stack_at(s, 7), 0);
+    s->session->holders.items[0].process = 0;
+    s->session->holders.items[1].process = 1;
+    const fm_finding *leak = only(s, "leak", FM_WARNING);
+    assert_int_equal(leak->place.line, 7);
+    assert_in_range(leak->bytes, 470 * FM_MIB, 500 * FM_MIB);
+    assert_in_range(leak->to, 90 * TENTH, 100 * TENTH);
+    assert_string_equal(leak->holder, "first");
+}
+
+static void a_program_that_warms_up_each_time_does_not_leak(void **state)
+{
+    add_runs(*state, "python train.py", 30);
+    assert_int_equal(analyze(*state), 0);
+}
+
+static void workers_that_a_pool_replaces_do_not_leak(void **state)
+{
+    scene *s = *state;
+    add_runs(s, "python -c from multiprocessing.spawn import spawn_main", 100);
+    analyze(s);
+    assert_null(fm_findings_about(&s->findings, "leak", s->session, s->space));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -317,6 +405,12 @@ int main(void)
         scene_test(a_leak_that_is_released_is_not_also_a_spike),
         scene_test(a_line_that_recopies_itself_leaks_though_it_slows),
         scene_test(advice_goes_by_the_container_and_not_its_items),
+        scene_test(a_pool_that_doubles_leaks_at_the_pace_of_its_pages),
+        scene_test(a_pool_that_doubles_only_in_warm_up_does_not),
+        scene_test(room_that_is_taken_once_and_filled_slowly_does_not),
+        scene_test(a_program_that_leaks_each_time_it_is_run_is_one_leak),
+        scene_test(a_program_that_warms_up_each_time_does_not_leak),
+        scene_test(workers_that_a_pool_replaces_do_not_leak),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
