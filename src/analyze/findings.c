@@ -51,6 +51,7 @@ static int put_gravest_first(fm_findings *findings)
 
 int fm_analyze(fm_findings *out, const fm_job *job)
 {
+    FM_TRY(fm_kin_index(&out->kin, job));
     for (size_t i = 0; i < FM_COUNT(analyses); i++) {
         FM_EACH (session, &job->sessions) {
             out->too_short = false;
@@ -69,6 +70,7 @@ void fm_findings_free(fm_findings *findings)
 {
     FM_RELEASE(&findings->list);
     fm_map_free(&findings->gravest);
+    fm_kin_free(&findings->kin);
     fm_pool_free(&findings->pool);
 }
 

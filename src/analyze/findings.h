@@ -1,6 +1,7 @@
 /* What the analyses conclude about a job. */
 #pragma once
 
+#include "analyze/kin.h"
 #include "base/buf.h"
 #include "model/job.h"
 #include "model/lines.h"
@@ -42,6 +43,7 @@ typedef struct fm_finding {
 typedef struct fm_findings {
     FM_VEC(fm_finding) list; /* the most severe first */
     fm_pool pool;
+    fm_kin kin;
     fm_map gravest; /* indices, by kind, session and space */
     bool ranked;    /* the job has several ranks, so a finding's is worth telling */
     bool too_short; /* the session in hand gave too little data to judge its growth */

@@ -62,13 +62,15 @@ static int oom_killed(fm_findings *findings, fm_finding finding, const fm_event 
     finding.time = kill->time;
     finding.rank = fm_event_rank(session, kill);
     /* The last reading before the kill may have been taken as the victim was dying. */
-    int64_t others = fm_others_at(host, FM_MAX(kill->time - FM_SECOND, 0));
+    int64_t before = FM_MAX(kill->time - FM_SECOND, 0);
+    int64_t others = fm_others_at(host, before);
+    int64_t kin = fm_kin_at(&findings->kin, session, finding.space, before);
     fm_finding_cite(&finding, "other_processes_bytes", others);
     if (host->limit > 0 && others > host->limit / 4)
-        fm_buf_printf(&message, " Other processes held %s.", fm_bytes_label(others).text);
-    finding.advice = host->limit > 0 && others > host->limit / 2
-                         ? "Most of it was not this job's: run it where it has more room."
-                         : fm_advice_to_shrink(findings, &finding, FM_AT_OOM);
+        fm_others_describe(&message, others, kin);
+    finding.advice = fm_advice_to_share(host, others, kin, host->limit);
+    if (!finding.advice)
+        finding.advice = fm_advice_to_shrink(findings, &finding, FM_AT_OOM);
     return add(findings, finding, &message, FM_AT_OOM);
 }
 

@@ -5,15 +5,42 @@
 /* The levels come from different sources, which see one moment at slightly different times. */
 #define NEARBY FM_SECOND
 
-/* When the space was tight, or FM_UNKNOWN. */
-static int64_t tight_time(const fm_space *space)
+/* No one task need be large for those of a host to fill it together. */
+static bool filled_with_kin(const fm_findings *findings, const fm_session *session, uint32_t index,
+                            int64_t time)
 {
+    const fm_space *space = &session->spaces.items[index];
+    if (space->kind != FM_SPACE_HOST || space->limit <= 0 ||
+        (double)fm_space_fill(space, time, time) < FM_NEARLY_FULL * (double)space->limit)
+        return false;
+    int64_t kin = fm_kin_at(&findings->kin, session, index, time);
+    return fm_add_known(kin, fm_series_at(&space->levels[FM_USED].series, time)) >=
+           space->limit / 5;
+}
+
+/* When the space was tight, or FM_UNKNOWN. */
+static int64_t tight_time(const fm_findings *findings, const fm_session *session, uint32_t index)
+{
+    const fm_space *space = &session->spaces.items[index];
     for (fm_level level = 0; level < FM_LEVELS; level++) {
         int64_t time = space->levels[level].peak_time;
-        if (fm_known(time) && fm_space_is_tight(space, FM_MAX(time - NEARBY, 0), time + NEARBY))
+        if (fm_known(time) && (fm_space_is_tight(space, FM_MAX(time - NEARBY, 0), time + NEARBY) ||
+                               filled_with_kin(findings, session, index, time)))
             return time;
     }
     return FM_UNKNOWN;
+}
+
+/* What the job held of a card outside its allocator, if that was most of what it used; else 0. */
+static int64_t mostly_hidden(const fm_space *space, int64_t time)
+{
+    fm_point used, pool;
+    int64_t from = FM_MAX(time - NEARBY, 0);
+    fm_series_resample(&used, 1, &space->levels[FM_USED].series, from, time + NEARBY);
+    fm_series_resample(&pool, 1, &space->levels[FM_RESERVED].series, from, time + NEARBY);
+    bool split = space->kind == FM_SPACE_GPU && !(space->flags & FM_SPACE_WHOLE_DEVICE) &&
+                 fm_known(pool.high);
+    return split && used.high / 2 > pool.high ? used.high - pool.high : 0;
 }
 
 static int report(fm_findings *findings, const fm_session *session, uint32_t index, int64_t time)
@@ -36,15 +63,23 @@ static int report(fm_findings *findings, const fm_session *session, uint32_t ind
                   (int)(100 * ((double)fill / (double)space->limit)),
                   space->flags & FM_SPACE_CGROUP_LIMIT ? "the cgroup's " : "",
                   fm_bytes_label(space->limit).text, fm_bytes_label(space->limit - fill).text);
+    int64_t kin = fm_kin_at(&findings->kin, session, index, time);
     if (others >= space->limit / 10)
-        fm_buf_printf(&message, " Other processes held %s.", fm_bytes_label(others).text);
+        fm_others_describe(&message, others, kin);
+    finding.advice = fm_advice_to_share(space, others, kin, fill);
+    int64_t hidden = finding.advice ? 0 : mostly_hidden(space, time);
+    if (hidden) {
+        fm_finding_cite(&finding, "hidden_bytes", hidden);
+        fm_buf_printf(&message, " The job held %s outside its allocator.",
+                      fm_bytes_label(hidden).text);
+        finding.advice = "Look for a library that takes memory from the driver itself, and cap it.";
+        return fm_findings_add(findings, finding, &message);
+    }
     fm_finding_cite(&finding, "line_bytes", fm_blame_largest(&message, &finding, FM_AT_PEAK));
-    if (others > fill / 2)
-        finding.advice = "Most of it is not this job's: run it where it has more room.";
-    else if (fm_findings_about(findings, "spike", session, index))
-        finding.advice = "Flatten the spike first.";
-    else
-        finding.advice = fm_advice_to_shrink(findings, &finding, FM_AT_PEAK);
+    if (!finding.advice)
+        finding.advice = fm_findings_about(findings, "spike", session, index)
+                             ? "Flatten the spike first."
+                             : fm_advice_to_shrink(findings, &finding, FM_AT_PEAK);
     return fm_findings_add(findings, finding, &message);
 }
 
@@ -82,10 +117,13 @@ static int judge_pools(fm_findings *findings, const fm_session *session, uint32_
                       (int)(100 * ((double)held->peak / (double)pool->cap)),
                       fm_bytes_label(pool->cap).text, fm_bytes_label(pool->cap - held->peak).text);
         fm_finding_cite(&finding, "line_bytes", fm_blame_largest(&message, &finding, FM_AT_PEAK));
-        bool leaks = fm_findings_about(findings, "leak", session, index);
+        /* JAX refuses to start with both of the variable's names set. */
         finding.advice =
-            leaks ? fm_advice_to_shrink(findings, &finding, FM_AT_PEAK)
-                  : "Raise XLA_PYTHON_CLIENT_MEM_FRACTION if the card has room, or hold less.";
+            fm_setting_of(session, "XLA_CLIENT_MEM_FRACTION")
+                ? "Raise XLA_CLIENT_MEM_FRACTION if the card has room, or hold less."
+                : "Raise XLA_PYTHON_CLIENT_MEM_FRACTION if the card has room, or hold less.";
+        if (fm_findings_about(findings, "leak", session, index))
+            finding.advice = fm_advice_to_shrink(findings, &finding, FM_AT_PEAK);
         return fm_findings_add(findings, finding, &message);
     }
     return 0;
@@ -98,7 +136,7 @@ int fm_find_near_limit(fm_findings *findings, const fm_session *session)
         if (space->kind == FM_SPACE_SHM || fm_findings_about(findings, "oom", session, i) ||
             fm_space_ran_out(session, i))
             continue;
-        int64_t time = tight_time(space);
+        int64_t time = tight_time(findings, session, i);
         FM_TRY(fm_known(time) ? report(findings, session, i, time)
                               : judge_pools(findings, session, i));
     }

@@ -43,11 +43,14 @@ static const char *explain(fm_buf *out, const fm_session *session, const fm_even
         fm_buf_text(out, " The cause was fragmentation.");
         return fm_advice_to_defragment(session, space);
     case FM_CAUSE_OTHERS:
-        fm_buf_printf(out,
-                      shortage->mingled
-                          ? " Another process, or this one outside its allocator, held %s."
-                          : " Other processes held %s.",
-                      fm_bytes_label(shortage->others).text);
+        if (shortage->mingled && shortage->kin <= shortage->others / 2)
+            fm_buf_printf(out, " Another process, or this one outside its allocator, held %s.",
+                          fm_bytes_label(shortage->others).text);
+        else
+            fm_others_describe(out, shortage->mingled ? shortage->kin : shortage->others,
+                               shortage->kin);
+        if (shortage->kin > shortage->others / 2)
+            return fm_advice_to_share(space, shortage->others, shortage->kin, shortage->others);
         return card ? "See who shares the card (nvidia-smi), or pick another with "
                       "CUDA_VISIBLE_DEVICES."
                     : "Stop the other processes, or run where there is more memory.";
@@ -99,11 +102,26 @@ static void name_holder(fm_buf *out, const fm_findings *findings, fm_finding *fi
     fm_buf_free(&held);
 }
 
+/* A pipe, a script or a launcher that restarts its workers can succeed though one of them died. */
+static bool may_have_died(const fm_session *session, const fm_event *event)
+{
+    if (event->process == FM_NONE || (event->flags & (FM_EVENT_RESUMED | FM_EVENT_SURVIVED)))
+        return false;
+    const fm_process *process = &session->processes.items[event->process];
+    int64_t end = fm_known(process->done) ? process->done : process->end;
+    end = fm_known(end) ? end : session->duration;
+    return fm_known(session->pid) && process->pid != session->pid &&
+           end - event->time <= FM_SURVIVAL;
+}
+
 static int report(fm_findings *findings, const fm_session *session, const fm_event *event,
                   int64_t count)
 {
     bool caught = fm_refusal_was_caught(session, event);
     fm_shortage shortage = fm_shortage_of(session, event);
+    shortage.kin =
+        fm_add_known(shortage.kin, fm_kin_at(&findings->kin, session, event->space, event->time));
+    bool doubtful = caught && may_have_died(session, event);
     fm_finding finding = fm_finding_blank("oom", "out of memory", session, event->space);
     finding.severity = caught ? FM_WARNING : FM_CRITICAL;
     finding.rank = fm_event_rank(session, event);
@@ -113,7 +131,7 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
     if (place && !(event->flags & FM_EVENT_INFERRED))
         finding.place = *place;
     fm_finding_cite(&finding, "refusals", count);
-    fm_finding_cite(&finding, "caught", caught);
+    fm_finding_cite(&finding, "caught", doubtful ? FM_UNKNOWN : caught);
     fm_finding_cite(&finding, "allocated_bytes", event->levels[FM_ALLOCATED]);
     fm_finding_cite(&finding, "reserved_bytes", event->levels[FM_RESERVED]);
     fm_finding_cite(&finding, "free_bytes", shortage.free);
@@ -137,7 +155,12 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
         finding.advice = fm_advice_to_shrink(findings, &finding, FM_AT_OOM);
     if (count > 1)
         fm_buf_printf(&message, " It was the last of %" PRId64 " refused requests.", count);
-    if (caught)
+    if (doubtful)
+        fm_buf_printf(&message,
+                      " Process %d then ended, and may have died of this, though the job exited "
+                      "with 0.",
+                      session->processes.items[event->process].pid);
+    else if (caught)
         fm_buf_text(&message, " The job caught it and went on.");
     else if (event->flags & FM_EVENT_RESUMED)
         fm_buf_text(&message, " The job allocated again afterwards, so it may have caught this.");

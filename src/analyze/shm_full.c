@@ -1,6 +1,5 @@
 /* `shm_full`: /dev/shm, through which workers pass their batches, ran out or nearly did. */
 #include <signal.h>
-#include <string.h>
 
 #include "analyze/context.h"
 
@@ -25,14 +24,10 @@ static int64_t held_by_a_loader(const fm_site *site, const void *session)
     const fm_stacks *stacks = &((const fm_session *)session)->stacks;
     if (site->flags & (FM_SITE_IMPORT | FM_SITE_MAPPED))
         return 0;
-    bool fetched = false, worker = false;
-    for (uint32_t at = site->stack; at != FM_NONE; at = stacks->nodes.items[at].caller) {
-        uint32_t frame = stacks->nodes.items[at].frame;
-        const char *file = frame == FM_NONE ? NULL : stacks->frames.items[frame].file;
-        fetched |= file && strstr(file, "torch/utils/data/_utils/fetch.py");
-        worker |= file && strstr(file, "torch/utils/data/_utils/worker.py");
-    }
-    return fetched && worker ? site->high : 0;
+    bool loader =
+        fm_stacks_pass_through(stacks, site->stack, "torch/utils/data/_utils/fetch.py", NULL) &&
+        fm_stacks_pass_through(stacks, site->stack, "torch/utils/data/_utils/worker.py", NULL);
+    return loader ? site->high : 0;
 }
 
 /* A batch that does not fit is refused whole, so the level never shows it. Its samples do. */

@@ -2,7 +2,7 @@
 
 #include "analyze/context.h"
 #include "analyze/holders.h"
-#include "analyze/roles.h"
+#include "analyze/role_advice.h"
 
 /* PyTorch asks the driver for up to this much more than the request, and a driver keeps some. */
 #define ROUNDING (32 * FM_MIB)
@@ -50,6 +50,7 @@ static fm_shortage measure_card(const fm_session *session, const fm_event *refus
     out.hidden = excess(excess(used, kin), levels[FM_RESERVED]);
     out.others = fm_known(used) ? excess(everyone, used) : fm_others_at(space, refusal->time);
     out.mingled = !fm_known(out.others);
+    out.kin = kin;
     out.others =
         out.mingled ? excess(everyone, levels[FM_RESERVED]) : fm_add_known(out.others, kin);
     return out;
@@ -120,6 +121,27 @@ fm_shortage fm_shortage_of(const fm_session *session, const fm_event *refusal)
     return out;
 }
 
+void fm_others_describe(fm_buf *out, int64_t others, int64_t kin)
+{
+    bool ours = kin >= others - others / 8;
+    fm_buf_printf(out, " %s processes held %s", ours ? "The job's other" : "Other",
+                  fm_bytes_label(others).text);
+    if (!ours && kin > others / 8)
+        fm_buf_printf(out, ", and %s of that was this job's", fm_bytes_label(kin).text);
+    fm_buf_text(out, ".");
+}
+
+static void describe_holder(fm_buf *out, const fm_holder *holder, int64_t bytes)
+{
+    bool part = holder->bytes < bytes - bytes / 8;
+    fm_holder_describe(out, holder, part ? INT64_MAX : 0);
+    /* What a graph keeps is not among its holder's bytes. */
+    if (part && !(holder->flags & FM_HOLDER_GRAPH))
+        fm_buf_printf(out, ", which had %s%s of it",
+                      holder->flags & (FM_HOLDER_ESTIMATED | FM_HOLDER_FILLED) ? "about " : "",
+                      fm_bytes_label(holder->bytes).text);
+}
+
 int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment)
 {
     const fm_session *session = finding->session;
@@ -136,7 +158,7 @@ int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment)
         const fm_holder *holder =
             fm_holder_find(session, finding->space, &culprit->frame, bytes, 0, 0);
         if (holder) {
-            fm_holder_describe(message, holder, holder->bytes < bytes - bytes / 8 ? INT64_MAX : 0);
+            describe_holder(message, holder, bytes);
             finding->holder = holder->name;
         }
         fm_buf_text(message, ".");
@@ -148,23 +170,15 @@ int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment)
 const char *fm_advice_to_shrink(const fm_findings *findings, const fm_finding *finding,
                                 fm_moment moment)
 {
-    static const char *const by_role[] = {
-        "The weights are most of it: load them in 16 bits or fewer, or shard them.",
-        "Activations are most of it: shrink the batch, or checkpoint them.",
-        "The backward pass is most of it: shrink the batch, or freeze layers.",
-        "The optimizer is most of it: try fused=True, an 8-bit one, or sharding.",
-    };
     const fm_session *session = finding->session;
     if (fm_findings_about(findings, "copy_on_write", session, finding->space))
         return "Stop the workers' copying first, or run fewer of them.";
     const fm_finding *leak = fm_findings_about(findings, "leak", session, finding->space);
     if (leak && leak->bytes >= session->spaces.items[finding->space].levels[FM_ALLOCATED].peak / 10)
         return "Fix the leak first: a smaller batch would only put this off.";
-    fm_roles roles;
-    if (fm_roles_at(&roles, session, finding->space, moment))
-        for (fm_role role = 0; role < FM_ROLE_OTHER; role++)
-            if (roles.bytes[role] > roles.total / 2)
-                return by_role[role];
+    const char *by_role = fm_advice_by_role(session, finding->space, moment);
+    if (by_role)
+        return by_role;
     if (!session->sites.count && session->origin)
         return session->spaces.items[finding->space].kind == FM_SPACE_GPU
                    ? "Hold less at once: shrink the batch or the inputs, or use a lower precision."
@@ -174,6 +188,17 @@ const char *fm_advice_to_shrink(const fm_findings *findings, const fm_finding *f
     return session->most_processes > 2
                ? "Run fewer workers, hold less in each, or ask for more memory."
                : "Work in pieces, free what the largest lines keep, or ask for more memory.";
+}
+
+const char *fm_advice_to_share(const fm_space *space, int64_t others, int64_t kin, int64_t fill)
+{
+    if (fill <= 0 || others <= fill / 2)
+        return NULL;
+    if (kin <= others / 2)
+        return "Most of it was not this job's: run it where it has more room.";
+    return space->kind == FM_SPACE_GPU
+               ? "Give each process its own card (torch.cuda.set_device), or run fewer."
+               : "Run fewer tasks on each host, or hold less in each.";
 }
 
 bool fm_space_is_expandable(const fm_session *session, const fm_space *space)

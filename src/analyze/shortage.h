@@ -20,6 +20,7 @@ typedef struct fm_shortage {
     int64_t idle;   /* reserved, not allocated, and not given back even then */
     int64_t hidden; /* the process's, outside its allocator */
     int64_t others; /* other processes', the job's own included */
+    int64_t kin;    /* the part of `others` that is the session's own, on a card */
     bool mingled;   /* `others` may include `hidden` */
 } fm_shortage;
 
@@ -28,6 +29,9 @@ fm_shortage fm_shortage_of(const fm_session *session, const fm_event *refusal);
 /* What other jobs held of a space at `time`, or FM_UNKNOWN. */
 int64_t fm_others_at(const fm_space *space, int64_t time);
 
+/* Appends " Other processes held 2.0 GiB.", and says so if `kin` of that is the job's own. */
+void fm_others_describe(fm_buf *out, int64_t others, int64_t kin);
+
 /* Makes the largest line of a moment the finding's place, if one stands out, and appends " a.py:3
  * held 2.0 GiB, kept by ...". Returns its bytes, or FM_UNKNOWN. */
 int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment);
@@ -35,6 +39,9 @@ int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment)
 /* How to hold less, given what the space held at a moment. */
 const char *fm_advice_to_shrink(const fm_findings *findings, const fm_finding *finding,
                                 fm_moment moment);
+
+/* What to do where other processes, the job's `kin` among them, held most of `fill`; else NULL. */
+const char *fm_advice_to_share(const fm_space *space, int64_t others, int64_t kin, int64_t fill);
 
 /* How to strand less, given the allocator's settings. */
 const char *fm_advice_to_defragment(const fm_session *session, const fm_space *space);

@@ -77,3 +77,17 @@ void fm_stacks_free(fm_stacks *stacks)
     fm_map_free(&stacks->frame_index);
     fm_map_free(&stacks->node_index);
 }
+
+bool fm_stacks_pass_through(const fm_stacks *stacks, uint32_t stack, const char *path,
+                            const char *function)
+{
+    for (; stack != FM_NONE; stack = stacks->nodes.items[stack].caller) {
+        uint32_t index = stacks->nodes.items[stack].frame;
+        const fm_frame *frame = index == FM_NONE ? NULL : &stacks->frames.items[index];
+        if (frame && frame->file && strstr(frame->file, path) &&
+            (!function ||
+             (frame->function && strncmp(frame->function, function, strlen(function)) == 0)))
+            return true;
+    }
+    return false;
+}

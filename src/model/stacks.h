@@ -42,3 +42,8 @@ int fm_stacks_push(uint32_t *out, fm_stacks *stacks, uint32_t caller, uint32_t f
 const fm_frame *fm_stacks_user_frame(const fm_stacks *stacks, uint32_t stack);
 
 void fm_stacks_free(fm_stacks *stacks);
+
+/* Whether a frame of the stack has `path` in its file's, and a function that starts with `function`
+ * (NULL for any). */
+bool fm_stacks_pass_through(const fm_stacks *stacks, uint32_t stack, const char *path,
+                            const char *function);

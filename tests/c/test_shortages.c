@@ -1,0 +1,183 @@
+/* Whom a shortage is put down to, and whether the advice fits what the job does already. */
+#include "scene.h"
+
+static uint32_t under(scene *s, uint32_t stack, const char *file, const char *function)
+{
+    uint32_t frame;
+    fm_frame place = {FM_FRAME_LIBRARY, 1, file, function, NULL};
+    assert_ok(fm_stacks_frame(&frame, &s->session->stacks, &s->session->pool, place));
+    assert_ok(fm_stacks_push(&stack, &s->session->stacks, stack, frame));
+    return stack;
+}
+
+static fm_site *hold(scene *s, uint32_t stack, uint32_t flags, int64_t mib)
+{
+    uint32_t site;
+    assert_ok(fm_session_site(&site, s->session, s->space, stack, FM_UNKNOWN, flags));
+    s->session->sites.items[site].at[FM_AT_PEAK] = mib * FM_MIB;
+    return &s->session->sites.items[site];
+}
+
+/* On a card that is nearly full. */
+static void train(scene *s, int64_t weights, int64_t activations, int64_t state)
+{
+    int64_t all = 2 * weights + activations + state;
+    add_space(s, FM_SPACE_GPU, all + all / 20);
+    read_at(s, FM_ALLOCATED, 0, all);
+    hold(s, under(s, stack_at(s, 1), "/p/torch/nn/modules/linear.py", "__init__"), 0, weights);
+    hold(s, under(s, stack_at(s, 2), "/p/torch/nn/functional.py", "gelu"), 0, activations);
+    hold(s, under(s, stack_at(s, 3), "/p/torch/autograd/__init__.py", "backward"), 0, weights);
+    hold(s, under(s, stack_at(s, 4), "/p/torch/optim/adam.py", "_init_group"), 0, state);
+}
+
+static const char *advice(scene *s)
+{
+    return only(s, "near_limit", FM_WARNING)->advice;
+}
+
+static void checkpoints_are_not_advised_twice(void **state)
+{
+    scene *s = *state;
+    train(s, 100, 2000, 200);
+    uint32_t stack = under(s, stack_at(s, 2), "/p/torch/utils/checkpoint.py", "checkpoint");
+    hold(s, stack, FM_SITE_IMPORT, 1);
+    assert_says(advice(s), "or checkpoint them");
+    hold(s, stack, 0, 1);
+    assert_says(advice(s), "even with checkpoints");
+}
+
+static void the_batch_is_not_blamed_for_the_models_state(void **state)
+{
+    scene *s = *state;
+    train(s, 1000, 100, 1800);
+    assert_says(advice(s), "saves little: use an optimizer with less state, or shard it");
+    hold(s, under(s, stack_at(s, 1), "/p/torch/distributed/fsdp/_flat_param.py", "shard"), 0, 1);
+    assert_says(advice(s), "or add ranks");
+    hold(s, under(s, stack_at(s, 4), "/p/torch/optim/adam.py", "_multi_tensor_adam"), 0, 1000);
+    assert_says(advice(s), "fused=True");
+}
+
+static void nor_for_what_lies_outside_the_allocator(void **state)
+{
+    scene *s = *state;
+    train(s, 100, 400, 0);
+    s->session->spaces.items->limit = 2048 * FM_MIB;
+    read_at(s, FM_RESERVED, 0, 600);
+    read_at(s, FM_USED, 0, 2000);
+    analyze(s);
+    const fm_finding *near = fm_findings_about(&s->findings, "near_limit", s->session, s->space);
+    assert_says(near ? near->message : "", "1.4 GiB outside its allocator");
+    assert_true(near && !near->place.file);
+}
+
+static void a_holder_of_half_a_line_says_so(void **state)
+{
+    scene *s = *state;
+    train(s, 100, 800, 0);
+    add_holder(s, "hidden", 1, 400, stack_at(s, 2), 0);
+    assert_says(only(s, "near_limit", FM_WARNING)->message, "which had 400.0 MiB of it.");
+}
+
+static uint32_t add_process(scene *s, int pid, int64_t last_tick)
+{
+    fm_process process = fm_process_blank();
+    process.pid = pid;
+    process.end = last_tick * TENTH;
+    assert_ok(FM_PUSH(&s->session->processes, process));
+    return (uint32_t)s->session->processes.count - 1;
+}
+
+static fm_event *refuse(scene *s, uint32_t process, int64_t held_mib)
+{
+    fm_event refusal = fm_event_blank(FM_EVENT_REFUSAL);
+    refusal.space = s->space;
+    refusal.process = process;
+    refusal.time = 100 * TENTH;
+    refusal.bytes = 100 * FM_MIB;
+    refusal.levels[FM_ALLOCATED] = refusal.levels[FM_RESERVED] = held_mib * FM_MIB;
+    refusal.levels[FM_USED] = refusal.levels[FM_EVERYONE] = 990 * FM_MIB;
+    assert_ok(FM_PUSH(&s->session->events, refusal));
+    return &s->session->events.items[s->session->events.count - 1];
+}
+
+static void a_shells_success_does_not_show_that_an_oom_was_caught(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 1000);
+    s->session->pid = 10;
+    fm_event *refusal = refuse(s, add_process(s, 11, 105), 950);
+    assert_says(only(s, "oom", FM_WARNING)->message, "Process 11 then ended, and may have died");
+    refusal->flags = FM_EVENT_RESUMED;
+    assert_says(only(s, "oom", FM_WARNING)->message, "caught it");
+    refusal->flags = 0;
+    s->session->pid = 11;
+    assert_says(only(s, "oom", FM_WARNING)->message, "caught it");
+}
+
+static void ranks_on_one_card_are_not_strangers(void **state)
+{
+    scene *s = *state;
+    uint32_t share;
+    add_space(s, FM_SPACE_GPU, 1000);
+    refuse(s, add_process(s, 11, TICKS), 450);
+    assert_ok(fm_session_share(&share, s->session, add_process(s, 12, TICKS), s->space));
+    assert_ok(fm_share_sample(s->session, share, FM_USED, 0, 500 * FM_MIB, 500 * FM_MIB));
+    const fm_finding *oom = only(s, "oom", FM_WARNING);
+    assert_says(oom->message, "The job's other processes held 500.0 MiB.");
+    assert_says(oom->advice, "its own card");
+}
+
+/* Eight tasks with a recorder each, which fill a host together. */
+static void add_tasks(scene *s, const char *job_id)
+{
+    for (int task = 0; task < 8; task++) {
+        if (task) {
+            assert_ok(fm_session_create(&s->session, 0));
+            assert_ok(fm_job_add(&s->job, s->session));
+        }
+        s->session->job_id = job_id;
+        s->session->host = "node";
+        s->session->start_unix_ns = FM_SECOND;
+        add_space(s, FM_SPACE_HOST, 10000);
+        add_ramp(s, FM_USED, 1150, 0);
+        add_ramp(s, FM_EVERYONE, 9500, 0);
+    }
+}
+
+static void tasks_that_fill_a_host_together_are_near_its_limit(void **state)
+{
+    scene *s = *state;
+    add_tasks(s, "mpi-1");
+    assert_int_equal(analyze(s), 8);
+    assert_says(s->findings.list.items->message, "The job's other processes held 8.2 GiB.");
+    assert_says(s->findings.list.items->advice, "fewer tasks");
+    fm_event kill = fm_event_blank(FM_EVENT_OOM_KILL);
+    kill.space = s->space;
+    kill.time = TICKS * TENTH;
+    assert_ok(FM_PUSH(&s->session->events, kill));
+    s->session->signal = 9;
+    analyze(s);
+    assert_string_equal(s->findings.list.items->kind, "killed");
+    assert_says(s->findings.list.items->advice, "fewer tasks");
+}
+
+static void unrelated_runs_are_not_added_up(void **state)
+{
+    add_tasks(*state, NULL);
+    assert_int_equal(analyze(*state), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scene_test(checkpoints_are_not_advised_twice),
+        scene_test(the_batch_is_not_blamed_for_the_models_state),
+        scene_test(nor_for_what_lies_outside_the_allocator),
+        scene_test(a_holder_of_half_a_line_says_so),
+        scene_test(a_shells_success_does_not_show_that_an_oom_was_caught),
+        scene_test(ranks_on_one_card_are_not_strangers),
+        scene_test(tasks_that_fill_a_host_together_are_near_its_limit),
+        scene_test(unrelated_runs_are_not_added_up),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
