@@ -46,6 +46,31 @@ def test_diff_follows_lines_that_moved(runs):
     assert "weights" not in text
 
 
+def test_diff_follows_lines_that_were_edited(tmp_path_factory):
+    before = """
+def load():
+    return b"l" * (11 << 20)
+kept = [load()]
+kept.append(b"k" * (12 << 20))
+old = b"r" * (13 << 20)
+kept.append(b"#" * (14 << 20))
+"""
+    after = """
+def load():
+    return bytes(1) * (21 << 20)
+kept = [load()]
+kept.append( b'#'*(14<<20) ) # restyled
+kept.append(bytearray(b"new") * (5 << 20))
+kept.append(b"k" * (22 << 20))
+new = b"r" * (13 << 20)
+"""
+    runs = [record_script(tmp_path_factory.mktemp("run"), text).runs for text in (before, after)]
+    (host,) = json.loads(floodmark("diff", "--json", *runs).stdout)["spaces"]
+    large = [e for e in host["lines"] if e["source"] and e["bytes_after"] > 10 * MIB]
+    pairs = {e["line_after"]: e["line_before"] for e in large}
+    assert pairs == {2: 2, 4: 6, 5: None, 6: 4, 7: 5}
+
+
 @pytest.mark.parametrize(
     ("flags", "code", "words"),
     [

@@ -1,5 +1,6 @@
 #include "analyze/diff.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -10,9 +11,11 @@ enum {
     FILE_NAME = 2,
     FUNCTION = 4,
     TEXT = 8,
-    TARGET = 16,
-    NUMBER = 32,
-    NO_TEXT = 64
+    SHAPE = 16,
+    TARGET = 32,
+    VALUE = 64,
+    NUMBER = 128,
+    NO_TEXT = 256
 };
 
 static const unsigned passes[] = {
@@ -20,7 +23,10 @@ static const unsigned passes[] = {
     FILE_NAME | FUNCTION | TEXT,   /* in another checkout */
     FUNCTION | TEXT,               /* in a renamed file */
     FILE_NAME | TEXT,              /* in a renamed function */
+    FILE_NAME | FUNCTION | SHAPE,  /* with other numbers */
     FILE_NAME | FUNCTION | TARGET, /* edited, but assigning or calling the same thing */
+    FILE_NAME | FUNCTION | VALUE,  /* assigned to another name */
+    FUNCTION | SHAPE,
     FUNCTION | TARGET,
     FILE_NAME | FUNCTION | NUMBER | NO_TEXT, /* library code, groups, and files without source */
 };
@@ -30,14 +36,36 @@ static uint64_t mix(uint64_t key, const char *text, size_t length)
     return fm_map_hash(text, length, key);
 }
 
-/* The code without its comment and the spaces before that. */
+/* The code without its comment. */
 static size_t code_length(const char *source)
 {
-    const char *comment = strstr(source, "  #");
-    size_t length = comment ? (size_t)(comment - source) : strlen(source);
-    while (length && source[length - 1] == ' ')
-        length--;
+    size_t length = 0;
+    for (char quote = 0, c; (c = source[length]) && (quote || c != '#'); length++) {
+        if (quote && c == '\\' && source[length + 1])
+            length++;
+        else if (quote ? c == quote : c == '"' || c == '\'')
+            quote = quote ? '\0' : c;
+    }
     return length;
+}
+
+/* Spaces and the kind of quotes are a formatter's business. Digits in a name are no number. */
+static uint64_t mix_code(uint64_t key, const char *code, size_t length, bool numbers)
+{
+    bool name = false;
+    for (size_t i = 0; i < length; i++) {
+        unsigned char c = code[i] == '\'' ? '"' : (unsigned char)code[i];
+        name = isalpha(c) || c == '_' || (name && isdigit(c));
+        if (!isspace(c) && (numbers || name || !isdigit(c)))
+            key = fm_map_hash(&c, 1, key);
+    }
+    return key;
+}
+
+static size_t target_length(const char *source)
+{
+    bool hands_back = fm_text_starts(source, "return ") || fm_text_starts(source, "yield ");
+    return strcspn(source, hands_back ? " " : "=(#");
 }
 
 /* False if the line lacks something that the pass compares. */
@@ -46,15 +74,18 @@ static bool key_of(uint64_t *out, const fm_line *line, unsigned pass)
     const fm_frame *frame = &line->frame;
     const char *file = pass & PATH ? frame->file : fm_text_basename(frame->file);
     uint64_t key = line->inferred;
-    if ((pass & (TEXT | TARGET)) && !frame->source)
-        return false;
     if (pass & (PATH | FILE_NAME))
         key = mix(key, file, strlen(file));
     if ((pass & FUNCTION) && frame->function)
         key = mix(key, frame->function, strlen(frame->function));
-    if (pass & (TEXT | TARGET))
-        key = mix(key, frame->source,
-                  pass & TEXT ? code_length(frame->source) : strcspn(frame->source, "=("));
+    if (pass & (TEXT | SHAPE | TARGET | VALUE)) {
+        const char *code = frame->source;
+        if (!code || ((pass & VALUE) && code[target_length(code)] != '='))
+            return false;
+        code += pass & VALUE ? target_length(code) : 0;
+        key = mix_code(key, code, pass & TARGET ? target_length(code) : code_length(code),
+                       !(pass & SHAPE));
+    }
     *out = pass & NUMBER ? key + (uint64_t)frame->line : key;
     return true;
 }

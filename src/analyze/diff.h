@@ -39,3 +39,9 @@ static inline int64_t fm_line_growth(const fm_line_change *change)
 {
     return change->sides[FM_AFTER].bytes - change->sides[FM_BEFORE].bytes;
 }
+
+static inline bool fm_change_is_estimate(const fm_line_change *change)
+{
+    return fm_line_is_estimate(&change->sides[FM_BEFORE]) ||
+           fm_line_is_estimate(&change->sides[FM_AFTER]);
+}

@@ -17,12 +17,12 @@ static int add(fm_gates *gates, const char *name, bool passed, fm_buf *message)
     return rc < 0 ? rc : FM_PUSH(&gates->list, gate);
 }
 
-static void qualify_peak(fm_buf *out, const fm_job *job)
+static void qualify_peak(fm_buf *out, const fm_job *job, const char *name)
 {
     FM_EACH (session, &job->sessions) {
         if (fm_session_failed(*session) || (*session)->status == FM_RUNNING ||
             (*session)->status == FM_INTERRUPTED) {
-            fm_buf_text(out, " The job has not run to its end, so it may need more.");
+            fm_buf_printf(out, " The %s has not run to its end, so it may need more.", name);
             return;
         }
     }
@@ -36,7 +36,8 @@ static void name_top_line(fm_buf *out, const fm_session *session, uint32_t space
     if (culprit) {
         fm_buf_text(out, " ");
         fm_place_describe(out, &culprit->frame);
-        fm_buf_printf(out, " held %s.", fm_bytes_label(culprit->bytes).text);
+        fm_buf_printf(out, " held %s%s.", fm_line_is_estimate(culprit) ? "about " : "",
+                      fm_bytes_label(culprit->bytes).text);
     }
     FM_RELEASE(&lines);
 }
@@ -73,7 +74,7 @@ int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int6
     if (peak > bytes)
         name_top_line(&message, fullest, index);
     else
-        qualify_peak(&message, job);
+        qualify_peak(&message, job, "job");
     return add(gates, "max_peak", peak <= bytes, &message);
 }
 
@@ -118,7 +119,7 @@ int fm_gate_no_critical(fm_gates *gates, const fm_findings *findings)
     return forbid(gates, "no_critical", findings, NULL, "Nothing critical was found.");
 }
 
-static int compare_space(fm_gates *gates, const fm_job *job, const fm_space_change *change,
+static int compare_space(fm_gates *gates, const fm_diff *diff, const fm_space_change *change,
                          double tolerance)
 {
     /* The level that is furthest over its allowance, of those that both sides have. */
@@ -143,22 +144,23 @@ static int compare_space(fm_gates *gates, const fm_job *job, const fm_space_chan
                   fm_bytes_label(fm_change_peak(change, FM_AFTER, worst)).text, level_names[worst],
                   fm_bytes_label(fm_change_peak(change, FM_BEFORE, worst)).text);
     FM_EACH (line, &change->lines) {
-        if (excess <= 0 || fm_line_growth(line) <= 0)
+        if (excess <= 0 || fm_line_growth(line) <= 0 || line->sides[FM_AFTER].inferred)
             continue;
         fm_buf_text(&message, " ");
         fm_place_describe(&message, &line->sides[FM_AFTER].frame);
-        fm_buf_printf(&message, " holds %s more.", fm_bytes_label(fm_line_growth(line)).text);
+        fm_buf_printf(&message, " holds %s%s more.", fm_change_is_estimate(line) ? "about " : "",
+                      fm_bytes_label(fm_line_growth(line)).text);
         break;
     }
-    if (excess <= 0)
-        qualify_peak(&message, job);
+    qualify_peak(&message, diff->jobs[excess <= 0 ? FM_AFTER : FM_BEFORE],
+                 excess <= 0 ? "job" : "baseline");
     return add(gates, "baseline", excess <= 0, &message);
 }
 
 int fm_gate_baseline(fm_gates *gates, const fm_diff *diff, double tolerance)
 {
     FM_EACH (change, &diff->spaces)
-        FM_TRY(compare_space(gates, diff->jobs[FM_AFTER], change, tolerance));
+        FM_TRY(compare_space(gates, diff, change, tolerance));
     return 0;
 }
 

@@ -39,7 +39,7 @@ static void put_line(fm_screen *screen, const fm_line_change *change)
 {
     const fm_line *before = &change->sides[FM_BEFORE], *after = &change->sides[FM_AFTER];
     const fm_frame *frame = after->frame.file ? &after->frame : &before->frame;
-    bool estimate = fm_line_is_estimate(before) || fm_line_is_estimate(after);
+    bool estimate = fm_change_is_estimate(change);
     fm_screen_put(screen, fm_line_growth(change) > 0 ? FM_YELLOW : FM_PLAIN, "%14s  ",
                   change_label(fm_line_growth(change), estimate).text);
     fm_buf place = {0};
@@ -108,7 +108,7 @@ static void put_line_json(fm_json *json, const fm_line_change *change)
     fm_json_known(json, "line_after", after->frame.file ? after->frame.line : FM_UNKNOWN);
     fm_json_known(json, "bytes_before", before->bytes);
     fm_json_known(json, "bytes_after", after->bytes);
-    fm_json_flag(json, "estimated", fm_line_is_estimate(before) || fm_line_is_estimate(after));
+    fm_json_flag(json, "estimated", fm_change_is_estimate(change));
     fm_json_object_end(json);
 }
 
