@@ -1,6 +1,7 @@
 /* `first_rank`: which rank's memory rose first, once all had settled. */
 #include "analyze/across.h"
 #include "analyze/rises.h"
+#include "analyze/roles.h"
 
 /* Another tool's file may have the rise in what the driver charges alone. */
 static const fm_gauge *gauge_of(const fm_rank *rank, uint32_t space)
@@ -66,6 +67,21 @@ static int vet(fm_rise *rise, const fm_findings *findings, fm_space_kind kind)
     return 0;
 }
 
+/* A model may long stand ready before its first step. Where only a few ranks ever take one, that
+ * is not their start-up but what sets them apart. */
+static void mark_first_steps(fm_rises *rises)
+{
+    size_t stepped = 0;
+    FM_EACH (rise, rises) {
+        const fm_rank *rank = rise->owner;
+        int64_t start = rank->session->processes.items[rank->process].start;
+        rise->ready = FM_MAX(fm_first_step(rank->session, rank->rank, start), 0);
+        stepped += rise->ready > 0;
+    }
+    FM_EACH (rise, rises)
+        rise->ready = 2 * stepped > rises->count ? rise->ready : 0;
+}
+
 static int gather(fm_rises *out, const fm_findings *findings, const fm_across *across,
                   fm_space_kind kind)
 {
@@ -78,6 +94,7 @@ static int gather(fm_rises *out, const fm_findings *findings, const fm_across *a
                                           across->clocks[rank->session_index],
                                           .tracked = session->origin != NULL}));
     }
+    mark_first_steps(out);
     FM_TRY(fm_rises_find(out));
     FM_EACH (rise, out)
         FM_TRY(vet(rise, findings, kind));

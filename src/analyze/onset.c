@@ -28,7 +28,7 @@ static fm_onset after_calm(const fm_series *series, fm_onset_rules rules)
         if (fm_known(since) && top <= base + slack)
             continue;
         bool counts = fm_known(since) && run_base >= rules.loaded && peak - run_base >= least;
-        int64_t flat = counts ? run - since : 0;
+        int64_t flat = counts ? run - FM_MAX(since, rules.ready) : 0;
         /* After the imports, only a far longer calm shows that a rise was still start-up. */
         if (flat > longest * (rules.imported && fm_known(out.time) ? 2 : 1)) {
             longest = flat;

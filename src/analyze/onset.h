@@ -14,6 +14,7 @@ typedef struct fm_onset_rules {
     int64_t peak, end; /* of the series */
     int64_t calm;      /* it has settled once it has been level for so long, */
     int64_t loaded;    /* and holds so much */
+    int64_t ready;     /* a calm counts only from then */
     bool imported;     /* it begins after the imports, so there is little start-up to outlast */
 } fm_onset_rules;
 

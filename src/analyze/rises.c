@@ -42,8 +42,12 @@ static int64_t least_calm(const fm_rise *rise)
 static void find(fm_rise *rise, int64_t usual, int64_t started)
 {
     int64_t calm = FM_MIN((rise->end - start_of(rise)) / 20, LONGEST_CALM);
-    fm_onset_rules rules = {rise->peak, rise->end, FM_MAX(least_calm(rise), calm),
-                            FM_MIN(usual, working_level(rise)) / 2, rise->tracked};
+    fm_onset_rules rules = {rise->peak,
+                            rise->end,
+                            FM_MAX(least_calm(rise), calm),
+                            FM_MIN(usual, working_level(rise)) / 2,
+                            rise->ready - start_of(rise) < LONGEST_LOADING ? rise->ready : 0,
+                            rise->tracked};
     rise->onset = fm_onset_of(rise->series, rules);
     rise->least = fm_onset_least(rise->peak);
     rise->time = rise->onset.time;

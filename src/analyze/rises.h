@@ -12,7 +12,8 @@ typedef struct fm_rise {
     int64_t peak, end;
     int64_t interval; /* between readings; may be FM_UNKNOWN */
     fm_alignment clock;
-    bool tracked; /* by a tracker inside the job, which starts after the imports */
+    bool tracked;  /* by a tracker inside the job, which starts after the imports */
+    int64_t ready; /* until then it is known to have been starting up; else 0 */
 
     /* fm_rises_find() sets the rest. */
     fm_onset onset;

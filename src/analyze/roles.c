@@ -38,16 +38,35 @@ fm_role fm_role_of(const fm_stacks *stacks, uint32_t stack)
     return FM_ROLE_OTHER;
 }
 
+/* When a role first held memory from `since` on. `rank` is FM_UNKNOWN for any. */
+static int64_t first_use(const fm_session *session, fm_role role, int rank, int64_t since)
+{
+    int64_t first = INT64_MAX;
+    FM_EACH (site, &session->sites) {
+        if (fm_known(rank) && fm_known(site->rank) && site->rank != rank)
+            continue;
+        FM_EACH (point, &site->series.points) {
+            if (point->time < since)
+                continue;
+            if (point->time < first && fm_role_of(&session->stacks, site->stack) == role)
+                first = point->time;
+            break;
+        }
+    }
+    return first == INT64_MAX ? FM_UNKNOWN : first;
+}
+
 int64_t fm_first_forward(const fm_session *session)
 {
-    int64_t first = FM_UNKNOWN;
-    FM_EACH (site, &session->sites) {
-        const fm_series *series = &site->series;
-        if (series->points.count && (!fm_known(first) || series->points.items[0].time < first) &&
-            fm_role_of(&session->stacks, site->stack) == FM_ROLE_ACTIVATIONS)
-            first = series->points.items[0].time;
-    }
-    return first;
+    return first_use(session, FM_ROLE_ACTIVATIONS, FM_UNKNOWN, 0);
+}
+
+int64_t fm_first_step(const fm_session *session, int rank, int64_t since)
+{
+    int64_t last = FM_UNKNOWN;
+    for (fm_role role = FM_ROLE_ACTIVATIONS; role <= FM_ROLE_OPTIMIZER; role++)
+        last = FM_MAX(last, first_use(session, role, rank, since));
+    return last;
 }
 
 int64_t fm_last_training(const fm_session *session)

@@ -22,6 +22,10 @@ fm_role fm_role_of(const fm_stacks *stacks, uint32_t stack);
 /* When a forward pass first held memory, or FM_UNKNOWN. */
 int64_t fm_first_forward(const fm_session *session);
 
+/* When a rank had come to the last part of its first step since a time: the forward pass, the
+ * backward pass or the optimizer's. FM_UNKNOWN if the stacks show none. */
+int64_t fm_first_step(const fm_session *session, int rank, int64_t since);
+
 /* When backward passes and optimizer steps, of which there were many, last took memory; or
  * FM_UNKNOWN. */
 int64_t fm_last_training(const fm_session *session);

@@ -48,6 +48,18 @@ static int64_t peak_in(const fm_rank *rank, uint32_t space)
     return FM_UNKNOWN;
 }
 
+/* The driver is read too seldom to see a brief peak of one process, but the allocator's is exact.
+ */
+static int64_t peak_on_card(const fm_rank *rank)
+{
+    const fm_space *card = &rank->session->spaces.items[rank->space];
+    const fm_gauge *pool = fm_rank_gauge(rank, rank->space, FM_RESERVED);
+    bool alone = !(card->flags & FM_SPACE_WHOLE_DEVICE);
+    FM_EACH (share, &rank->session->shares)
+        alone &= share->space != rank->space || share->process == rank->process;
+    return FM_MAX(pool ? pool->peak : FM_UNKNOWN, alone ? card->levels[FM_USED].peak : FM_UNKNOWN);
+}
+
 static void measure(fm_rank *rank)
 {
     const fm_session *session = rank->session;
@@ -70,16 +82,40 @@ static void measure(fm_rank *rank)
     /* Its part of `used` has the libraries if it happens to be the one charged for them. */
     if (space->kind == FM_SPACE_HOST)
         rank->peak = FM_MAX(rank->peak, session->processes.items[rank->process].resident);
-    int64_t fullest = space->levels[fm_space_main_level(space)].peak;
-    if (space->kind == FM_SPACE_GPU || (space->flags & FM_SPACE_CGROUP_LIMIT))
-        fullest = FM_MAX(fullest, space->levels[FM_EVERYONE].peak);
+    else
+        rank->peak = FM_MAX(rank->peak, peak_on_card(rank));
+    int64_t fullest =
+        FM_MAX(space->levels[fm_space_main_level(space)].peak, space->levels[FM_EVERYONE].peak);
     if (fm_known(space->limit))
         rank->headroom = FM_MAX(space->limit - FM_MAX(fullest, rank->peak), 0);
 }
 
+/* Ranks in one space have the same room, whichever of their recorders saw it at its fullest. Each
+ * task may have a cgroup of its own, though. */
+static int share_headroom(fm_ranks *ranks)
+{
+    fm_map tightest = {0};
+    int rc = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        FM_EACH (rank, &ranks->list) {
+            if (rc < 0 || !fm_known(rank->headroom) ||
+                (rank->session->spaces.items[rank->space].flags & FM_SPACE_CGROUP_LIMIT))
+                continue;
+            uint64_t key = fm_space_identity(rank->session, rank->space);
+            uint32_t other = fm_map_get(&tightest, key);
+            if (other == FM_NONE || rank->headroom < ranks->list.items[other].headroom)
+                rc = fm_map_put(&tightest, key, (uint32_t)(rank - ranks->list.items));
+            else
+                rank->headroom = ranks->list.items[other].headroom;
+        }
+    }
+    fm_map_free(&tightest);
+    return rc;
+}
+
 typedef struct standing {
     int64_t weight; /* the most that it used anywhere */
-    bool excluded;
+    bool on_gpu, excluded;
 } standing;
 
 static bool is_launcher(const char *command)
@@ -92,10 +128,14 @@ static int rule_out(standing *all, const fm_session *session)
     const fm_process *processes = session->processes.items;
     fm_map by_pid = {0};
     int rc = 0;
-    FM_EACH (share, &session->shares)
-        for (int level = 0; share->process != FM_NONE && level < FM_LEVELS; level++)
-            all[share->process].weight =
-                FM_MAX(all[share->process].weight, share->levels[level].peak);
+    FM_EACH (share, &session->shares) {
+        for (int level = 0; share->process != FM_NONE && level < FM_LEVELS; level++) {
+            standing *own = &all[share->process];
+            own->weight = FM_MAX(own->weight, share->levels[level].peak);
+            own->on_gpu |= share->levels[level].peak > 0 &&
+                           session->spaces.items[share->space].kind == FM_SPACE_GPU;
+        }
+    }
     for (uint32_t i = 0; i < session->processes.count && rc == 0; i++) {
         uint32_t parent = fm_map_get(&by_pid, (uint64_t)processes[i].parent_pid);
         rc = fm_known(processes[i].pid) ? fm_map_put(&by_pid, (uint64_t)processes[i].pid, i) : 0;
@@ -137,7 +177,9 @@ static int gather_session(fm_ranks *out, const fm_session *session, size_t index
         bool follows = fm_known(earlier->end) && earlier->end <= session->processes.items[i].start;
         if (weight / 4 > before || (follows && weight >= before / 4)) {
             known->restarts += weight / 4 <= before;
-            known->process = i;
+            /* An attempt that failed before it reached its card says nothing about the card. */
+            if (all.items[i].on_gpu || !all.items[known->process].on_gpu)
+                known->process = i;
         }
     }
     FM_RELEASE(&all);
@@ -170,8 +212,10 @@ int fm_ranks_gather(fm_ranks *out, const fm_job *job)
     }
     out->list.count = kept;
 
-    FM_EACH (rank, &out->list) {
+    FM_EACH (rank, &out->list)
         measure(rank);
+    FM_TRY(share_headroom(out));
+    FM_EACH (rank, &out->list) {
         out->world_size = FM_MAX(out->world_size, rank->rank + 1);
         const fm_rank *tightest = out->tightest;
         if (fm_known(rank->headroom) &&

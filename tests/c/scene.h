@@ -19,15 +19,21 @@ typedef struct scene {
     uint32_t space;
 } scene;
 
-static inline int begin(void **state)
+/* What is added to the scene from now on goes into this session. */
+static inline void add_session(scene *s)
 {
-    scene *s = *state = calloc(1, sizeof *s);
-    assert_non_null(s);
     assert_ok(fm_session_create(&s->session, 0));
     assert_ok(fm_job_add(&s->job, s->session));
     s->session->exit_code = 0;
     s->session->interval = TENTH;
     s->session->duration = TICKS * TENTH;
+}
+
+static inline int begin(void **state)
+{
+    scene *s = *state = calloc(1, sizeof *s);
+    assert_non_null(s);
+    add_session(s);
     return 0;
 }
 
@@ -66,6 +72,16 @@ static inline uint32_t stack_at(scene *s, int line)
     fm_frame place = {FM_FRAME_USER, line, "/job/train.py", "main", NULL};
     assert_ok(fm_stacks_frame(&frame, &s->session->stacks, &s->session->pool, place));
     assert_ok(fm_stacks_push(&stack, &s->session->stacks, FM_NONE, frame));
+    return stack;
+}
+
+/* The stack with a library's frame inside it. */
+static inline uint32_t called_from(scene *s, uint32_t stack, const char *file, const char *function)
+{
+    uint32_t frame;
+    fm_frame place = {FM_FRAME_LIBRARY, 1, file, function, NULL};
+    assert_ok(fm_stacks_frame(&frame, &s->session->stacks, &s->session->pool, place));
+    assert_ok(fm_stacks_push(&stack, &s->session->stacks, stack, frame));
     return stack;
 }
 

@@ -1,10 +1,10 @@
-#include "support.h"
+#include "scene.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "analyze/findings.h"
 #include "model/phases.h"
+#include "model/ranks.h"
 
 #define TICK (100 * FM_MILLISECOND)
 #define EPOCH (1700000000 * FM_SECOND)
@@ -97,6 +97,104 @@ static void start_up_and_a_rise_of_all_name_nobody(void **state)
     assert_first((plan[]){{0, 100, 60, 0, 0}, {0, 100, 60, 9, 0}, {0, 100, 60, 0, 0}}, -1, -1);
 }
 
+/* A process of a rank, and its share of the scene's space. */
+static uint32_t add_attempt(scene *s, int rank, int64_t first_tick, int64_t last_tick)
+{
+    uint32_t share;
+    fm_process process = fm_process_blank();
+    process.rank = rank;
+    process.start = first_tick * TENTH;
+    process.end = last_tick * TENTH;
+    assert_ok(FM_PUSH(&s->session->processes, process));
+    assert_ok(
+        fm_session_share(&share, s->session, (uint32_t)s->session->processes.count - 1, s->space));
+    return share;
+}
+
+static void share_at(scene *s, uint32_t share, fm_level level, int64_t tick, int64_t mib)
+{
+    assert_ok(fm_share_sample(s->session, share, level, tick * TENTH, mib * FM_MIB, mib * FM_MIB));
+}
+
+/* The model stands ready for 15 s, and the ranks then take their first step 0.5 s apart. */
+static void add_slow_starters(scene *s, int64_t rise_mib)
+{
+    add_space(s, FM_SPACE_GPU, 10000);
+    for (int rank = 0; rank < 2; rank++) {
+        uint32_t site, share = add_attempt(s, rank, 0, TICKS);
+        uint32_t stack = called_from(s, stack_at(s, 9), "/p/torch/optim/adam.py", "step");
+        int64_t step = 170 + 5 * rank;
+        share_at(s, share, FM_ALLOCATED, 20, 200);
+        share_at(s, share, FM_ALLOCATED, step, 800);
+        share_at(s, share, FM_ALLOCATED, 280 - 30 * rank, 800 + rise_mib);
+        assert_ok(fm_session_site(&site, s->session, s->space, stack, rank, 0));
+        assert_ok(fm_site_sample(s->session, site, step * TENTH, 400 * FM_MIB, 0));
+    }
+}
+
+static void the_first_step_is_start_up(void **state)
+{
+    add_slow_starters(*state, 0);
+    assert_int_equal(analyze(*state), 0);
+}
+
+static void and_no_part_of_a_later_rise(void **state)
+{
+    add_slow_starters(*state, 300);
+    const fm_finding *first = only(*state, "first_rank", FM_INFO);
+    assert_int_equal(first->rank, 1);
+    assert_int_equal(first->bytes, 300 * FM_MIB);
+    assert_int_equal(first->evidence[0].value, 3 * FM_SECOND);
+}
+
+static fm_rank tightest_of(scene *s)
+{
+    fm_ranks ranks = {0};
+    assert_ok(fm_ranks_gather(&ranks, &s->job));
+    fm_rank found = ranks.tightest ? *ranks.tightest : (fm_rank){.rank = FM_UNKNOWN};
+    fm_ranks_free(&ranks);
+    return found;
+}
+
+static void a_peak_that_the_driver_missed_is_the_ranks(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    uint32_t share = add_attempt(s, 0, 0, TICKS);
+    share_at(s, share, FM_USED, 0, 1500);
+    share_at(s, share, FM_RESERVED, 0, 9000);
+    read_at(s, FM_USED, 0, 9500);
+    assert_int_equal(tightest_of(s).peak, 9500 * FM_MIB);
+    share_at(s, add_attempt(s, 1, 0, TICKS), FM_USED, 0, 300);
+    assert_int_equal(tightest_of(s).peak, 9000 * FM_MIB);
+}
+
+static void a_restart_that_never_reached_the_card_does_not_hide_it(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 1000);
+    share_at(s, add_attempt(s, 0, 0, 100), FM_USED, 0, 990);
+    add_space(s, FM_SPACE_HOST, 10000);
+    share_at(s, add_attempt(s, 0, 110, 200), FM_USED, 110, 600);
+    assert_int_equal(tightest_of(s).headroom, 10 * FM_MIB);
+    assert_int_equal(tightest_of(s).restarts, 1);
+}
+
+static void tasks_on_one_host_share_its_room(void **state)
+{
+    scene *s = *state;
+    for (int rank = 0; rank < 2; rank++) {
+        if (rank)
+            add_session(s);
+        s->session->host = "node";
+        add_space(s, FM_SPACE_HOST, 10000);
+        share_at(s, add_attempt(s, rank, 0, TICKS), FM_USED, 0, 3000 + 1000 * rank);
+        read_at(s, FM_EVERYONE, 0, 7100 - 50 * rank);
+    }
+    assert_int_equal(tightest_of(s).rank, 1);
+    assert_int_equal(tightest_of(s).headroom, 2900 * FM_MIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -104,6 +202,11 @@ int main(void)
         cmocka_unit_test(a_late_start_is_not_skew),
         cmocka_unit_test(phases_settle_what_starts_and_ends_cannot),
         cmocka_unit_test(start_up_and_a_rise_of_all_name_nobody),
+        scene_test(the_first_step_is_start_up),
+        scene_test(and_no_part_of_a_later_rise),
+        scene_test(a_peak_that_the_driver_missed_is_the_ranks),
+        scene_test(a_restart_that_never_reached_the_card_does_not_hide_it),
+        scene_test(tasks_on_one_host_share_its_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

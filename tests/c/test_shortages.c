@@ -1,15 +1,6 @@
 /* Whom a shortage is put down to, and whether the advice fits what the job does already. */
 #include "scene.h"
 
-static uint32_t under(scene *s, uint32_t stack, const char *file, const char *function)
-{
-    uint32_t frame;
-    fm_frame place = {FM_FRAME_LIBRARY, 1, file, function, NULL};
-    assert_ok(fm_stacks_frame(&frame, &s->session->stacks, &s->session->pool, place));
-    assert_ok(fm_stacks_push(&stack, &s->session->stacks, stack, frame));
-    return stack;
-}
-
 static fm_site *hold(scene *s, uint32_t stack, uint32_t flags, int64_t mib)
 {
     uint32_t site;
@@ -24,10 +15,12 @@ static void train(scene *s, int64_t weights, int64_t activations, int64_t state)
     int64_t all = 2 * weights + activations + state;
     add_space(s, FM_SPACE_GPU, all + all / 20);
     read_at(s, FM_ALLOCATED, 0, all);
-    hold(s, under(s, stack_at(s, 1), "/p/torch/nn/modules/linear.py", "__init__"), 0, weights);
-    hold(s, under(s, stack_at(s, 2), "/p/torch/nn/functional.py", "gelu"), 0, activations);
-    hold(s, under(s, stack_at(s, 3), "/p/torch/autograd/__init__.py", "backward"), 0, weights);
-    hold(s, under(s, stack_at(s, 4), "/p/torch/optim/adam.py", "_init_group"), 0, state);
+    hold(s, called_from(s, stack_at(s, 1), "/p/torch/nn/modules/linear.py", "__init__"), 0,
+         weights);
+    hold(s, called_from(s, stack_at(s, 2), "/p/torch/nn/functional.py", "gelu"), 0, activations);
+    hold(s, called_from(s, stack_at(s, 3), "/p/torch/autograd/__init__.py", "backward"), 0,
+         weights);
+    hold(s, called_from(s, stack_at(s, 4), "/p/torch/optim/adam.py", "_init_group"), 0, state);
 }
 
 static const char *advice(scene *s)
@@ -39,7 +32,7 @@ static void checkpoints_are_not_advised_twice(void **state)
 {
     scene *s = *state;
     train(s, 100, 2000, 200);
-    uint32_t stack = under(s, stack_at(s, 2), "/p/torch/utils/checkpoint.py", "checkpoint");
+    uint32_t stack = called_from(s, stack_at(s, 2), "/p/torch/utils/checkpoint.py", "checkpoint");
     hold(s, stack, FM_SITE_IMPORT, 1);
     assert_says(advice(s), "or checkpoint them");
     hold(s, stack, 0, 1);
@@ -51,9 +44,11 @@ static void the_batch_is_not_blamed_for_the_models_state(void **state)
     scene *s = *state;
     train(s, 1000, 100, 1800);
     assert_says(advice(s), "saves little: use an optimizer with less state, or shard it");
-    hold(s, under(s, stack_at(s, 1), "/p/torch/distributed/fsdp/_flat_param.py", "shard"), 0, 1);
+    hold(s, called_from(s, stack_at(s, 1), "/p/torch/distributed/fsdp/_flat_param.py", "shard"), 0,
+         1);
     assert_says(advice(s), "or add ranks");
-    hold(s, under(s, stack_at(s, 4), "/p/torch/optim/adam.py", "_multi_tensor_adam"), 0, 1000);
+    hold(s, called_from(s, stack_at(s, 4), "/p/torch/optim/adam.py", "_multi_tensor_adam"), 0,
+         1000);
     assert_says(advice(s), "fused=True");
 }
 
@@ -131,10 +126,8 @@ static void ranks_on_one_card_are_not_strangers(void **state)
 static void add_tasks(scene *s, const char *job_id)
 {
     for (int task = 0; task < 8; task++) {
-        if (task) {
-            assert_ok(fm_session_create(&s->session, 0));
-            assert_ok(fm_job_add(&s->job, s->session));
-        }
+        if (task)
+            add_session(s);
         s->session->job_id = job_id;
         s->session->host = "node";
         s->session->start_unix_ns = FM_SECOND;
