@@ -29,6 +29,10 @@ fm_role fm_role_of(const fm_stacks *stacks, uint32_t stack)
         const fm_frame *frame = index == FM_NONE ? NULL : &stacks->frames.items[index];
         if (!frame || !frame->file)
             continue;
+        /* In a module of one's own, no frame of PyTorch's is on the stack. */
+        if (frame->source &&
+            (strstr(frame->source, "nn.Parameter(") || strstr(frame->source, ".register_buffer(")))
+            return FM_ROLE_PARAMETERS;
         for (size_t i = 0; i < FM_COUNT(signs); i++)
             if ((!signs[i].function ||
                  (frame->function && strcmp(frame->function, signs[i].function) == 0)) &&
