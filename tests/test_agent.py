@@ -162,6 +162,65 @@ def test_pytorchs_counters_stand_in_when_the_hook_hears_nothing(tmp_path):
     assert lines_unavailable(recording)
 
 
+ENDS_WITH = """
+        import ctypes, sys, types
+
+        cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+        assert cuda.cuInit(0) == 0 == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        cupy = sys.modules["cupy"] = types.ModuleType("cupy")
+        cupy.cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(setDevice=reads.append))
+        pool = types.SimpleNamespace(used_bytes=lambda: 5 << 20, total_bytes=lambda: 900 << 20)
+        cupy.get_default_memory_pool = lambda: pool
+        polled()
+
+        class OutOfMemoryError(MemoryError):
+            pass
+        def step():
+            raise OutOfMemoryError({message!r})  # refused
+        def runner():
+            try:
+                step()
+            except MemoryError as error:
+                sys.last_value, sys.last_traceback = error, error.__traceback__
+            sys.exit(1)
+        {call}()
+"""
+CUPY_SAYS = "Out of memory allocating 314,572,800 bytes (allocated so far: 943,718,400 bytes)."
+
+
+def end_with(tmp_path, message, call="step", version="3.11"):
+    source = POLLED + ENDS_WITH.format(message=message, call=call)
+    return record_script(
+        tmp_path, source, interpreter=python(version), prefix=[GPUSIM, "--"], status=1
+    )
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+def test_an_oom_that_no_hook_heard_is_read_from_the_exception(tmp_path, version):
+    recording = end_with(tmp_path, CUPY_SAYS, version=version)
+    (oom,) = recording.findings("oom")
+    assert (oom["space"], oom["severity"], oom["bytes"]) == ("gpu0", "critical", 300 * MIB)
+    assert oom["line"] == recording.line("refused")
+    assert not recording.findings("fragmentation")
+
+
+def test_an_oom_of_unknown_size_has_none(tmp_path):
+    (oom,) = end_with(tmp_path, "CUDA error: out of memory").findings("oom")
+    assert oom["bytes"] is None
+
+
+@pytest.mark.parametrize(
+    ("message", "call"),
+    [
+        ("no such file", "step"),
+        (CUPY_SAYS, "runner"),
+        (f"Traceback (most recent call last):\n{CUPY_SAYS}", "step"),
+    ],
+)
+def test_other_exceptions_are_no_oom(tmp_path, message, call):
+    assert not end_with(tmp_path, message, call).findings("oom")
+
+
 def ask_to_free_caches(tmp_path, source, *flags, prefix=()):
     """Returns what the asker and the job print. The job says when it is ready."""
     command = [*prefix, FLOODMARK, "run", "-o", tmp_path / "runs", *flags, "--", sys.executable]

@@ -1,7 +1,7 @@
 /* What the flight recorder needs of the core. _native.pyi describes the functions. */
 #include "telemetry.h"
 
-#include "formats/oom_message.h"
+#include "base/oom_message.h"
 #include "record/retention.h"
 #include "refusal.h"
 

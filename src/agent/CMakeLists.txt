@@ -1,6 +1,7 @@
 # The agent is part of the probe, which thus needs no file beside it and no installed package.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-target_sources(fm_probe PRIVATE ${sources} ../base/user_code.c)
+target_sources(fm_probe PRIVATE ${sources} ../base/user_code.c
+  ../base/number.c ../base/oom_message.c)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS agent.py)
 file(READ agent.py script)

@@ -14,6 +14,12 @@ void fm_census_take(void);
 /* Answers the recorder's queries about notebook cells. */
 void fm_cells_answer(fm_shared_desk *desk);
 
+/* Records the refusal that ended the program, if no hook heard it, and returns whether it did. */
+bool fm_fatal_record(void);
+
+/* The ledger's node for code objects and their lines, innermost first; or FM_NONE. */
+uint32_t fm_agent_stack(fm_object *const *codes, const int *lines, int count);
+
 /* Calls a function of agent.py, and returns whether its result is true. */
 bool fm_script_call(const char *function);
 

@@ -188,10 +188,7 @@ static void from_thread(fm_census *census, uintptr_t thread, bool users)
 /* The exception that ended the program keeps its frames, and they keep what filled the memory. */
 static void from_traceback(fm_census *census, bool users)
 {
-    fm_object *entry = fm_py.PySys_GetObject("last_traceback");
-    if (!entry || fm_type_has(entry->type, FM_PY_HEAP_TYPE) ||
-        strcmp(fm_type_name(entry->type), "traceback") != 0)
-        return;
+    fm_object *entry = fm_last_traceback();
     for (int i = 0; entry && i < MOST_FRAMES;
          i++, entry = fm_object_at(entry, FM_PY_TRACEBACK_NEXT)) {
         fm_object *frame = fm_object_at(entry, FM_PY_TRACEBACK_FRAME);

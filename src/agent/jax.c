@@ -42,20 +42,7 @@ static uint32_t stack_of_frames(fm_object *codes, fm_object *positions)
         lines[i] = fm_py.PyCode_Addr2Line(
             code, (int)fm_py.PyLong_AsLongLong(fm_object_items(positions)[i]));
     }
-    fm_visit visit;
-    if (!fm_tracer_enter(&visit))
-        return FM_NONE;
-    fm_writer *writer = &visit.tracer->writer;
-    uint32_t node = FM_NONE;
-    for (int i = count; i--;) {
-        fm_code code = fm_code_get(&visit.tracer->stacks.codes, writer,
-                                   (uintptr_t)fm_object_items(codes)[i], false);
-        if (code.kind != FM_CODE_HIDDEN && lines[i] > 0)
-            node =
-                fm_writer_node(writer, (fm_shared_node){node, code.file, code.function, lines[i]});
-    }
-    fm_tracer_leave(&visit);
-    return node == FM_NO_ROOM ? FM_NONE : node;
+    return fm_agent_stack(fm_object_items(codes), lines, count);
 }
 
 static uint32_t stack_of(fm_object *traceback, fm_table *stacks)

@@ -45,6 +45,14 @@ fm_object *fm_module_globals(const char *name)
     return plain ? fm_object_at(module, FM_PY_MODULE_DICT) : NULL;
 }
 
+fm_object *fm_last_traceback(void)
+{
+    fm_object *entry = fm_py.PySys_GetObject("last_traceback");
+    bool plain = entry && !fm_type_has(entry->type, FM_PY_HEAP_TYPE) &&
+                 strcmp(fm_type_name(entry->type), "traceback") == 0;
+    return plain ? entry : NULL;
+}
+
 fm_object *fm_object_ask(fm_object *object, fm_object *type, const char *name)
 {
     fm_object *members = fm_object_at(type, FM_PY_TYPE_DICT), *result = NULL;

@@ -118,6 +118,9 @@ const char *fm_object_text(fm_object *object);
 /* An imported module's globals, borrowed, or NULL. */
 fm_object *fm_module_globals(const char *name);
 
+/* sys.last_traceback, borrowed, or NULL. */
+fm_object *fm_last_traceback(void);
+
 /* Calls a method, or reads an attribute, as `type` itself defines it and whatever a subclass does.
  * NULL, with no exception set, on failure. */
 fm_object *fm_object_ask(fm_object *object, fm_object *type, const char *name);

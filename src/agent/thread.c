@@ -253,8 +253,12 @@ static void finish(void)
     fm_thread.role = FM_ROLE_AGENT;
     if (errands)
         run_errands(errands);
+    /* It needs the pools' last figures, so it comes after them. */
+    bool refused = LOAD(desk) && FM_SHARED_LOAD(LOAD(desk)->allowed) && fm_fatal_record();
+    if (refused && !(errands & FM_ERRAND_CENSUS))
+        run_errands(FM_ERRAND_CENSUS);
     fm_thread.role = role;
-    if (errands)
+    if (errands || refused)
         let_waiters_run();
 }
 

@@ -7,6 +7,8 @@
 /* How old the driver's figure can be when a recorder sets it beside the allocator's. A tracker
  * reads both at one moment. */
 #define DRIVER_LAG (2 * FM_SECOND)
+/* And how old the pool's, where the agent polls it. */
+#define POOL_LAG (500 * FM_MILLISECOND)
 #define LEAST_NOISE (32.0 * FM_MIB)
 
 int fm_gap_measure(fm_gap *out, const fm_session *session, const fm_series *charged,
@@ -32,6 +34,11 @@ int fm_gap_measure(fm_gap *out, const fm_session *session, const fm_series *char
         int64_t fullest = FM_MAX(held[i].high, held[FM_MIN(i + 1, count - 1)].high);
         for (size_t j = i; j > 0 && held[i].time - held[j].time < lag; j--)
             fullest = FM_MAX(fullest, held[j - 1].high);
+        if (lag) {
+            fm_point soon;
+            fm_series_resample(&soon, 1, pool, held[i].time, held[i].time + POOL_LAG);
+            fullest = FM_MAX(fullest, soon.high);
+        }
         /* Until the driver has seen a pool grow, the gap is taken to be no less than it was. Else
          * what lies between two such dips would be a spike. */
         bool same = out->readings.count && driver[i].last == driver[i - 1].last;

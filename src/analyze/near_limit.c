@@ -117,13 +117,9 @@ static int judge_pools(fm_findings *findings, const fm_session *session, uint32_
                       (int)(100 * ((double)held->peak / (double)pool->cap)),
                       fm_bytes_label(pool->cap).text, fm_bytes_label(pool->cap - held->peak).text);
         fm_finding_cite(&finding, "line_bytes", fm_blame_largest(&message, &finding, FM_AT_PEAK));
-        /* JAX refuses to start with both of the variable's names set. */
-        finding.advice =
-            fm_setting_of(session, "XLA_CLIENT_MEM_FRACTION")
-                ? "Raise XLA_CLIENT_MEM_FRACTION if the card has room, or hold less."
-                : "Raise XLA_PYTHON_CLIENT_MEM_FRACTION if the card has room, or hold less.";
-        if (fm_findings_about(findings, "leak", session, index))
-            finding.advice = fm_advice_to_shrink(findings, &finding, FM_AT_PEAK);
+        finding.advice = fm_findings_about(findings, "leak", session, index)
+                             ? fm_advice_to_shrink(findings, &finding, FM_AT_PEAK)
+                             : fm_advice_to_raise_pool(session);
         return fm_findings_add(findings, finding, &message);
     }
     return 0;

@@ -8,7 +8,7 @@ static void describe_request(fm_buf *out, const fm_finding *finding, const fm_ev
                              const fm_shortage *shortage)
 {
     const fm_space *space = &finding->session->spaces.items[event->space];
-    if (finding->place.file)
+    if (finding->place.file && !shortage->late)
         fm_place_describe(out, &finding->place);
     else
         fm_buf_text(out, "The job");
@@ -19,12 +19,18 @@ static void describe_request(fm_buf *out, const fm_finding *finding, const fm_ev
         fm_buf_printf(out, " was refused memory on %s", fm_space_title(space));
     const char *joint = " with";
     if (fm_known(event->levels[FM_ALLOCATED])) {
-        fm_buf_printf(out, " with %s allocated", fm_bytes_label(event->levels[FM_ALLOCATED]).text);
+        fm_buf_printf(out, " with %s%s allocated", shortage->late ? "about " : "",
+                      fm_bytes_label(event->levels[FM_ALLOCATED]).text);
         joint = " and";
     }
     if (space->kind == FM_SPACE_GPU && fm_known(shortage->free))
         fm_buf_printf(out, "%s %s%s free", joint, fm_known(event->free) ? "" : "about ",
                       fm_bytes_label(shortage->free).text);
+    /* An asynchronous runtime may raise the error some lines after the request. */
+    if (finding->place.file && shortage->late) {
+        fm_buf_text(out, ", and failed at ");
+        fm_place_describe(out, &finding->place);
+    }
     fm_buf_text(out, ".");
 }
 
@@ -59,12 +65,14 @@ static const char *explain(fm_buf *out, const fm_session *session, const fm_even
                       fm_bytes_label(shortage->hidden).text);
         return "Look for a second framework or a library with a pool of its own, and cap it.";
     case FM_CAUSE_CAPPED:
-        if (fm_known(event->cap))
-            fm_buf_printf(out, " The process is capped at %s.", fm_bytes_label(event->cap).text);
+        if (fm_known(shortage->cap))
+            fm_buf_printf(out, " The process is capped at %s.", fm_bytes_label(shortage->cap).text);
         else
             fm_buf_text(out,
                         " There was room, so a limit on the process seems to have refused it.");
-        if (card && fm_known(event->cap) && !fm_known(space->limit))
+        if (shortage->late && fm_known(shortage->cap))
+            return fm_advice_to_raise_pool(session);
+        if (shortage->late || (card && fm_known(shortage->cap) && !fm_known(space->limit)))
             return "Raise the pool's limit, or hold less.";
         return card ? "Raise the process's share (set_per_process_memory_fraction), or hold less."
                     : "Raise the limit (see ulimit -v and -d), or hold less.";

@@ -33,6 +33,14 @@ static int64_t siblings(const fm_session *session, const fm_event *refusal)
     return sum;
 }
 
+static int64_t cap_of(const fm_session *session, const fm_event *refusal)
+{
+    FM_EACH (pool, &session->cache_states)
+        if (pool->cap > 0 && pool->space == refusal->space && pool->process == refusal->process)
+            return pool->cap;
+    return refusal->cap;
+}
+
 static fm_shortage measure_card(const fm_session *session, const fm_event *refusal)
 {
     const fm_space *space = &session->spaces.items[refusal->space];
@@ -47,10 +55,19 @@ static fm_shortage measure_card(const fm_session *session, const fm_event *refus
         everyone = excess(space->limit, out.free);
     if (fm_known(space->layouts[FM_AT_OOM].stranded))
         out.idle = space->layouts[FM_AT_OOM].stranded;
+    out.late = !session->origin && !fm_known(levels[FM_RESERVED]);
     out.hidden = excess(excess(used, kin), levels[FM_RESERVED]);
+    if (out.late && !(space->flags & FM_SPACE_WHOLE_DEVICE)) {
+        /* The pool's last figure is recorded a tick after the refusal. */
+        fm_point pool;
+        fm_series_resample(&pool, 1, &space->levels[FM_RESERVED].series,
+                           FM_MAX(refusal->time - FM_SECOND, 0), session->duration);
+        out.hidden = excess(fm_series_at(&space->levels[FM_USED].series, refusal->time), pool.high);
+    }
     out.others = fm_known(used) ? excess(everyone, used) : fm_others_at(space, refusal->time);
     out.mingled = !fm_known(out.others);
     out.kin = kin;
+    out.cap = cap_of(session, refusal);
     out.others =
         out.mingled ? excess(everyone, levels[FM_RESERVED]) : fm_add_known(out.others, kin);
     return out;
@@ -63,10 +80,13 @@ static fm_cause cause_on_card(const fm_session *session, const fm_event *refusal
     int64_t request = refusal->bytes, reserved = refusal->levels[FM_RESERVED];
     int64_t size = FM_MAX(space->limit, reserved);
     bool capped =
-        fm_known(refusal->cap)
-            ? FM_MAX(reserved, refusal->levels[FM_ALLOCATED]) + request + ROUNDING > refusal->cap &&
-                  (refusal->cap < space->limit || !fm_known(space->limit))
+        fm_known(s->cap)
+            ? FM_MAX(reserved, refusal->levels[FM_ALLOCATED]) + request + ROUNDING > s->cap &&
+                  (s->cap < space->limit || !fm_known(space->limit))
             : s->free > request + request / 16 + FM_MAX(ROUNDING, size / 50);
+    /* The failed step's temporaries are gone by then, so a pool under its cap shows nothing. */
+    if (s->late && fm_known(s->cap) && !capped)
+        return FM_CAUSE_UNKNOWN;
     int64_t missing = request - (capped ? 0 : FM_MAX(s->free, 0));
 
     /* A cause must be enough to have met the request, and more than every healthy job has of it. */
@@ -89,6 +109,8 @@ static fm_cause cause_on_card(const fm_session *session, const fm_event *refusal
     }
     bool shown =
         fm_known(s->free) || (space->limit > 0 && reserved + request > space->limit / 4 * 3);
+    shown |= s->late && space->limit > 0 &&
+             refusal->levels[FM_ALLOCATED] + request > space->limit - space->limit / 20;
     return cause == FM_CAUSE_FULL && !shown ? FM_CAUSE_UNKNOWN : cause;
 }
 
@@ -101,11 +123,16 @@ fm_shortage fm_shortage_of(const fm_session *session, const fm_event *refusal)
     fm_shortage out = {.free = excess(space->limit, everyone),
                        .idle = FM_UNKNOWN,
                        .hidden = FM_UNKNOWN,
+                       .cap = refusal->cap,
                        .others = fm_others_at(space, refusal->time)};
     if (card)
         out = measure_card(session, refusal);
-    if (!fm_known(refusal->bytes))
+    if (!fm_known(refusal->bytes)) {
+        /* Whatever was asked for, what held half of the card is why it was not there. */
+        if (out.late && space->limit > 0 && FM_MAX(out.hidden, out.others) > space->limit / 2)
+            out.cause = out.hidden > out.others ? FM_CAUSE_HIDDEN : FM_CAUSE_OTHERS;
         return out;
+    }
     if (space->limit > 0 && refusal->bytes > space->limit)
         out.cause = FM_CAUSE_OVERSIZED;
     else if (card)
@@ -167,6 +194,14 @@ int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment)
     return bytes;
 }
 
+static bool has_lines(const fm_session *session, uint32_t space, fm_moment moment)
+{
+    FM_EACH (site, &session->sites)
+        if (site->space == space && site->at[moment] > 0)
+            return true;
+    return false;
+}
+
 const char *fm_advice_to_shrink(const fm_findings *findings, const fm_finding *finding,
                                 fm_moment moment)
 {
@@ -179,7 +214,7 @@ const char *fm_advice_to_shrink(const fm_findings *findings, const fm_finding *f
     const char *by_role = fm_advice_by_role(session, finding->space, moment);
     if (by_role)
         return by_role;
-    if (!session->sites.count && session->origin)
+    if (!has_lines(session, finding->space, moment))
         return session->spaces.items[finding->space].kind == FM_SPACE_GPU
                    ? "Hold less at once: shrink the batch or the inputs, or use a lower precision."
                    : "Work in pieces, run fewer workers, or ask for more memory.";
@@ -199,6 +234,14 @@ const char *fm_advice_to_share(const fm_space *space, int64_t others, int64_t ki
     return space->kind == FM_SPACE_GPU
                ? "Give each process its own card (torch.cuda.set_device), or run fewer."
                : "Run fewer tasks on each host, or hold less in each.";
+}
+
+/* JAX refuses to start with both of the variable's names set. */
+const char *fm_advice_to_raise_pool(const fm_session *session)
+{
+    return fm_setting_of(session, "XLA_CLIENT_MEM_FRACTION")
+               ? "Raise XLA_CLIENT_MEM_FRACTION if the card has room, or hold less."
+               : "Raise XLA_PYTHON_CLIENT_MEM_FRACTION if the card has room, or hold less.";
 }
 
 bool fm_space_is_expandable(const fm_session *session, const fm_space *space)

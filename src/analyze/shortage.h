@@ -21,6 +21,8 @@ typedef struct fm_shortage {
     int64_t hidden; /* the process's, outside its allocator */
     int64_t others; /* other processes', the job's own included */
     int64_t kin;    /* the part of `others` that is the session's own, on a card */
+    int64_t cap;    /* that the allocator set itself */
+    bool late;      /* it was read from the program's last exception, not heard as it happened */
     bool mingled;   /* `others` may include `hidden` */
 } fm_shortage;
 
@@ -42,6 +44,9 @@ const char *fm_advice_to_shrink(const fm_findings *findings, const fm_finding *f
 
 /* What to do where other processes, the job's `kin` among them, held most of `fill`; else NULL. */
 const char *fm_advice_to_share(const fm_space *space, int64_t others, int64_t kin, int64_t fill);
+
+/* How to let JAX's pool grow further. */
+const char *fm_advice_to_raise_pool(const fm_session *session);
 
 /* How to strand less, given the allocator's settings. */
 const char *fm_advice_to_defragment(const fm_session *session, const fm_space *space);

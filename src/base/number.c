@@ -1,6 +1,5 @@
-#include "formats/number.h"
+#include "base/number.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -107,7 +106,7 @@ bool fm_number_read(fm_number *out, const char *text)
 int64_t fm_number_bytes(long double value, int64_t unit)
 {
     long double bytes = value * (long double)unit;
-    return bytes >= 0 && bytes <= (long double)FM_BYTES_MAX ? llroundl(bytes) : FM_UNKNOWN;
+    return bytes >= 0 && bytes <= (long double)FM_BYTES_MAX ? (int64_t)(bytes + 0.5L) : FM_UNKNOWN;
 }
 
 int64_t fm_number_unit(const char **text)

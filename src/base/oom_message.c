@@ -1,10 +1,10 @@
-#include "formats/oom_message.h"
+#include "base/oom_message.h"
 
 #include <limits.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "base/text.h"
-#include "formats/number.h"
 
 #define SPACES " \t\r\n"
 

@@ -2,8 +2,8 @@
  * may span lines, decimal commas, title rows and blank rows. */
 #pragma once
 
+#include "base/number.h"
 #include "formats/input.h"
-#include "formats/number.h"
 
 #define FM_CSV_COLUMN_LIMIT 16384
 #define FM_CSV_ROW_LINES 64  /* the most lines that one row may span */

@@ -6,7 +6,7 @@
 #include <strings.h>
 #include <time.h>
 
-#include "formats/number.h"
+#include "base/number.h"
 
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 #define DAY (86400 * FM_SECOND)

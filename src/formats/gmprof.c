@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "base/text.h"
-#include "formats/number.h"
 
 #define TITLE "# gmprof profiling data"
 #define GAPS " \t,;\""

@@ -1,8 +1,8 @@
 #include "formats/log_escapes.h"
 
+#include "base/oom_message.h"
 #include "base/text.h"
 #include "formats/json_reader.h"
-#include "formats/oom_message.h"
 
 static void take_key(fm_log_escapes *state, const fm_json_value *key)
 {

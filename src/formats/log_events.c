@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "base/text.h"
 #include "formats/format.h"
-#include "formats/number.h"
 
 enum {
     SPACE_LIMIT = 1024

@@ -1,7 +1,7 @@
 /* Turns what a log says about memory into a session of one moment. */
 #pragma once
 
-#include "formats/oom_message.h"
+#include "base/oom_message.h"
 #include "model/session.h"
 
 /* Zeroed but for `session` to begin with. */

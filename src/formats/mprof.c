@@ -1,8 +1,8 @@
 /* memory_profiler's .dat: for each run a CMDLINE, then MEM, CHLD and FUNC lines, in MiB. */
 #include <string.h>
 
+#include "base/number.h"
 #include "base/text.h"
-#include "formats/number.h"
 #include "formats/readers.h"
 #include "model/phases.h"
 

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "formats/encoding.h"
-#include "formats/number.h"
 
 enum {
     /* Python writes a container's items a thousand at a time; only a tuple's come all at once. */

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/oom_message.h"
 #include "base/text.h"
 #include "formats/bundle_lines.h"
-#include "formats/oom_message.h"
 #include "model/phases.h"
 
 enum {

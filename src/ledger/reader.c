@@ -171,7 +171,7 @@ static void read_space(fm_ledger *ledger, uint32_t index)
     out->peak_moved |= space.peak_epoch != ledger->epochs[index].peak;
     out->at_end = ledger->end_epoch ? size_in_range(space.at_end) : out->allocated;
     out->refusals = space.refusals;
-    out->refused_bytes = size_in_range(space.refused_bytes);
+    out->refused_bytes = size_or_unknown(space.refused_bytes);
     out->refused_allocated = size_in_range(space.refused_allocated);
     out->refused_reserved = size_or_unknown(space.refused_reserved);
     out->refused_ns = FM_MAX(space.refused_ns, 0);

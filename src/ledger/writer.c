@@ -252,21 +252,31 @@ void fm_writer_shift(fm_writer *writer, uint32_t site, int64_t bytes)
     end_update(writer->header);
 }
 
-void fm_writer_refuse(fm_writer *writer, uint32_t site, uint64_t bytes)
+static void refuse(fm_writer *writer, uint32_t site, int64_t bytes, bool late)
 {
     fm_shared_header *header = writer->header;
     fm_shared_space *space = &header->spaces[fm_writer_site_at(writer, site)->space];
     begin_update(header);
     FM_SHARED_SET(space->active, true);
-    FM_SHARED_SET(space->refused_bytes, (int64_t)FM_MIN(bytes, (uint64_t)FM_BYTES_MAX));
+    FM_SHARED_SET(space->refused_bytes, bytes);
     FM_SHARED_SET(space->refused_allocated, space->allocated);
-    FM_SHARED_SET(space->refused_reserved, space->reserved);
+    FM_SHARED_SET(space->refused_reserved, late ? FM_UNKNOWN : space->reserved);
     FM_SHARED_SET(space->refused_ns, fm_clock_steady());
     FM_SHARED_SET(space->refused_site, site);
     FM_SHARED_SET(space->allocated_since_refusal, 0);
     FM_SHARED_SET(space->refusal_epoch, ++header->epoch);
     FM_SHARED_STORE(space->refusals, space->refusals + (space->refusals < UINT32_MAX));
     end_update(header);
+}
+
+void fm_writer_refuse(fm_writer *writer, uint32_t site, uint64_t bytes)
+{
+    refuse(writer, site, (int64_t)FM_MIN(bytes, (uint64_t)FM_BYTES_MAX), false);
+}
+
+void fm_writer_refuse_late(fm_writer *writer, uint32_t site, int64_t bytes)
+{
+    refuse(writer, site, bytes, true);
 }
 
 void fm_writer_end(fm_writer *writer)

@@ -123,6 +123,16 @@ static void nor_does_one_that_is_late_to_see_the_pool_grow(void **state)
         assert_string_not_equal(finding->kind, "hidden_memory");
 }
 
+static void nor_a_pool_that_is_polled_late(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 8000);
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        read_at(*state, FM_RESERVED, tick, tick < TICKS ? 1000 : 3000);
+        read_at(*state, FM_USED, tick, tick < TICKS - 2 ? 1400 : 3400);
+    }
+    assert_int_equal(analyze(*state), 0);
+}
+
 static void nor_one_that_mostly_says_less_than_the_pool(void **state)
 {
     add_space(*state, FM_SPACE_GPU, 8000);
@@ -243,6 +253,7 @@ int main(void)
         scene_test(hidden_drift_is_a_warning),
         scene_test(a_hidden_spike_is_not_drift),
         scene_test(a_driver_that_is_read_late_hides_nothing),
+        scene_test(nor_a_pool_that_is_polled_late),
         scene_test(nor_one_that_mostly_says_less_than_the_pool),
         scene_test(nor_does_one_that_is_late_to_see_the_pool_grow),
         scene_test(a_full_shm_concerns_a_job_that_filled_it_or_failed),

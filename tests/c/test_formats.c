@@ -3,9 +3,9 @@
 
 #include <string.h>
 
+#include "base/oom_message.h"
 #include "formats/csv.h"
 #include "formats/dates.h"
-#include "formats/oom_message.h"
 #include "os/file.h"
 
 static fm_input *input_of(const char *directory, const fm_buf *content)

@@ -228,7 +228,8 @@ static void assert_view_is_in_range(fm_ledger *ledger)
         const fm_ledger_space *space = &view->spaces[i];
         assert_in_range(space->allocated, 0, space->allocated_high);
         assert_size(space->allocated_high);
-        assert_size(space->peak), assert_size(space->at_end), assert_size(space->refused_bytes);
+        assert_size(space->peak), assert_size(space->at_end);
+        assert_size(fm_known(space->refused_bytes) ? space->refused_bytes : 0);
         assert_in_range(space->reserved + 1, 0, FM_BYTES_MAX + 1);
         assert_true(!space->refusals || space->refused_site < view->site_count);
         assert_true(strlen(space->uuid) < sizeof space->uuid &&

@@ -1,4 +1,5 @@
 /* Whom a shortage is put down to, and whether the advice fits what the job does already. */
+#include "analyze/roles.h"
 #include "scene.h"
 
 static fm_site *hold(scene *s, uint32_t stack, uint32_t flags, int64_t mib)
@@ -109,6 +110,43 @@ static void a_shells_success_does_not_show_that_an_oom_was_caught(void **state)
     assert_says(only(s, "oom", FM_WARNING)->message, "caught it");
 }
 
+static void jaxs_pool_gets_no_advice_for_pytorch(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 1000);
+    fm_event *refusal = refuse(s, add_process(s, 11, TICKS), 700);
+    refusal->levels[FM_RESERVED] = FM_UNKNOWN;
+    fm_cache_state pool = {s->space, 0, 0, -1, -1, -1, -1, 750 * FM_MIB};
+    assert_ok(FM_PUSH(&s->session->cache_states, pool));
+    assert_says(only(s, "oom", FM_WARNING)->message, "capped at 750.0 MiB");
+    assert_says(only(s, "oom", FM_WARNING)->advice, "Raise XLA_PYTHON_CLIENT_MEM_FRACTION");
+    assert_ok(FM_PUSH(&s->session->settings, (fm_setting){"XLA_CLIENT_MEM_FRACTION", ".75"}));
+    assert_says(only(s, "oom", FM_WARNING)->advice, "Raise XLA_CLIENT_MEM_FRACTION");
+    refusal->levels[FM_ALLOCATED] = 200 * FM_MIB;
+    assert_says(only(s, "oom", FM_WARNING)->message, "free. The job caught it");
+}
+
+static void a_pool_that_is_recorded_after_its_refusal_hid_nothing(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 1000);
+    refuse(s, add_process(s, 11, TICKS), 900)->levels[FM_RESERVED] = FM_UNKNOWN;
+    read_at(s, FM_RESERVED, 0, 600);
+    read_at(s, FM_USED, 0, 660);
+    read_at(s, FM_USED, 99, 990);
+    read_at(s, FM_RESERVED, 101, 930);
+    assert_says(only(s, "oom", FM_WARNING)->message, "The card was full.");
+}
+
+static void parameters_of_ones_own_module_are_parameters(void **state)
+{
+    scene *s = *state;
+    uint32_t stack = stack_at(s, 7);
+    assert_int_equal(fm_role_of(&s->session->stacks, stack), FM_ROLE_OTHER);
+    s->session->stacks.frames.items->source = "self.w = nn.Parameter(torch.empty(n, n))";
+    assert_int_equal(fm_role_of(&s->session->stacks, stack), FM_ROLE_PARAMETERS);
+}
+
 static void ranks_on_one_card_are_not_strangers(void **state)
 {
     scene *s = *state;
@@ -168,6 +206,9 @@ int main(void)
         scene_test(nor_for_what_lies_outside_the_allocator),
         scene_test(a_holder_of_half_a_line_says_so),
         scene_test(a_shells_success_does_not_show_that_an_oom_was_caught),
+        scene_test(jaxs_pool_gets_no_advice_for_pytorch),
+        scene_test(a_pool_that_is_recorded_after_its_refusal_hid_nothing),
+        scene_test(parameters_of_ones_own_module_are_parameters),
         scene_test(ranks_on_one_card_are_not_strangers),
         scene_test(tasks_that_fill_a_host_together_are_near_its_limit),
         scene_test(unrelated_runs_are_not_added_up),

@@ -1,0 +1,139 @@
+/* A GPU's refusal that no hook heard, read from the exception that ended the program. */
+#include <stdio.h>
+
+#include "agent/agent.h"
+#include "base/oom_message.h"
+
+enum {
+    MOST_FRAMES = 192,
+    MOST_ENTRIES = 65536
+};
+
+static fm_object *base_exception_of(const fm_object *value)
+{
+    fm_object *type = value ? value->type : NULL;
+    while (type &&
+           (fm_type_has(type, FM_PY_HEAP_TYPE) || strcmp(fm_type_name(type), "BaseException") != 0))
+        type = fm_object_at(type, FM_PY_TYPE_BASE);
+    return type;
+}
+
+/* As BaseException itself has them, whatever a subclass does. */
+static fm_object *arguments_of(fm_object *error, fm_object *base)
+{
+    fm_object *member = fm_py.PyObject_GetAttrString(base, "args");
+    fm_object *arguments =
+        member ? fm_py.PyObject_CallMethod(member, "__get__", "(O)", error) : NULL;
+    fm_py.PyErr_Clear();
+    fm_py.Py_DecRef(member);
+    return arguments;
+}
+
+/* Of a traceback, frame or code object, which have no subclasses. */
+static fm_object *attribute(fm_object *object, const char *name)
+{
+    fm_object *value = fm_py.PyObject_GetAttrString(object, name);
+    fm_py.PyErr_Clear();
+    return value;
+}
+
+/* str() would run the job's code. TensorFlow keeps its message in an attribute. */
+static bool read_message(fm_oom_message *out, fm_object *error)
+{
+    fm_object *base = base_exception_of(error);
+    if (!base)
+        return false;
+    fm_object *arguments = arguments_of(error, base);
+    fm_object *attributes = fm_py.PyObject_GenericGetDict(error, NULL);
+    fm_object *message = fm_object_is(attributes, FM_PY_DICT)
+                             ? fm_py.PyDict_GetItemString(attributes, "_message")
+                             : NULL;
+    if (!message && fm_object_is(arguments, FM_PY_TUPLE) && fm_object_size(arguments))
+        message = fm_object_items(arguments)[0];
+    const char *words = fm_object_is(message, FM_PY_STR) ? fm_py.PyUnicode_AsUTF8(message) : NULL;
+    char text[4096] = "";
+    if (words)
+        snprintf(text, sizeof text, "%s: %s", fm_type_name(error->type), words);
+    fm_py.PyErr_Clear();
+    fm_py.Py_DecRef(attributes);
+    fm_py.Py_DecRef(arguments);
+    /* A message with a traceback in it is another process's. */
+    return fm_oom_message_parse(out, text) && !out->on_host && !strstr(text, "Traceback (most");
+}
+
+static bool has_text(fm_object *object, const char *name, const char *wanted)
+{
+    fm_object *value = attribute(object, name);
+    const char *text = fm_object_text(value);
+    bool same = text && strcmp(text, wanted) == 0;
+    fm_py.Py_DecRef(value);
+    return same;
+}
+
+/* The frame keeps it alive. */
+static fm_object *code_of(const fm_object *entry)
+{
+    fm_object *frame = fm_object_at(entry, FM_PY_TRACEBACK_FRAME);
+    fm_object *code = frame ? attribute(frame, "f_code") : NULL;
+    fm_py.Py_DecRef(code);
+    return code;
+}
+
+/* Prompts, notebooks and test runners also keep the last exception, and carry on. */
+static bool ended_program(const fm_object *entry)
+{
+    fm_object *code = fm_py.PySys_GetObject("ps1") ? NULL : code_of(entry);
+    return code && (has_text(code, "co_name", "<module>") ||
+                    has_text(code, "co_name", "_run_module_as_main"));
+}
+
+static uint32_t stack_of(fm_object *entry)
+{
+    int count = 0, lines[MOST_FRAMES];
+    fm_object *codes[MOST_FRAMES];
+    for (const fm_object *at = entry; at && count < MOST_ENTRIES;
+         at = fm_object_at(at, FM_PY_TRACEBACK_NEXT))
+        count++;
+    for (int i = count; i--; entry = fm_object_at(entry, FM_PY_TRACEBACK_NEXT)) {
+        if (i >= MOST_FRAMES)
+            continue;
+        if (!(codes[i] = code_of(entry)))
+            return FM_NONE;
+        int64_t line = fm_object_take_number(attribute(entry, "tb_lineno"));
+        lines[i] = (int)FM_MAX(line, 0);
+    }
+    return fm_agent_stack(codes, lines, FM_MIN(count, MOST_FRAMES));
+}
+
+static uint32_t space_of(const fm_tracer *tracer, const fm_oom_message *message)
+{
+    uint32_t count = tracer->writer.header->space_count;
+    uint32_t space = count == FM_LEDGER_FIRST_GPU + 1
+                         ? FM_LEDGER_FIRST_GPU
+                         : fm_agent_gpu_space(tracer, message->device, false);
+    if (space == FM_NONE || tracer->writer.header->spaces[space].refusals)
+        return FM_NONE;
+    /* Had PyTorch's allocator said it in this process, its hook would have heard. */
+    bool pooled = fm_agent_gpu_space(tracer, tracer->devices[space] & 0xff, true) == space;
+    bool torch = message->backend == FM_OOM_CUDA || message->backend == FM_OOM_HIP;
+    return torch && !pooled && fm_known(message->allocated) ? FM_NONE : space;
+}
+
+bool fm_fatal_record(void)
+{
+    fm_oom_message message;
+    fm_object *entry = fm_last_traceback();
+    if (!entry || !read_message(&message, fm_py.PySys_GetObject("last_value")) ||
+        !ended_program(entry))
+        return false;
+    uint32_t stack = stack_of(entry);
+    fm_visit visit;
+    if (!fm_tracer_enter(&visit))
+        return false;
+    fm_writer *writer = &visit.tracer->writer;
+    uint32_t space = space_of(visit.tracer, &message);
+    if (space != FM_NONE)
+        fm_writer_refuse_late(writer, fm_writer_site(writer, space, stack, 0), message.tried);
+    fm_tracer_leave(&visit);
+    return space != FM_NONE;
+}
