@@ -58,7 +58,7 @@ CASES = [
     Case("views", "leak", holder="thumbnails", advice=".copy()"),
     Case("replay_buffer", "leak", holder="replay", quick=True),
     Case("growing_array", "leak", holder="history"),
-    Case("open_figures", "leak", advice="plt.close"),
+    Case("open_figures", "leak", holder="Gcf.figs", advice="plt.close"),
     Case("pairwise", "spike", quick=True),
     Case("host_cap", "oom", status=1, quick=True),
     Case("watchdog", "killed", status=-9),

@@ -204,6 +204,18 @@ static void from_traceback(fm_census *census, bool users)
     }
 }
 
+/* The one library global that users fill without knowing: pyplot's table of open figures. */
+static void from_pyplot(fm_census *census)
+{
+    fm_object *globals = fm_module_globals("matplotlib._pylab_helpers"), *name, *value;
+    for (long position = 0; globals && fm_py.PyDict_Next(globals, &position, &name, &value);) {
+        const char *text = fm_object_text(name);
+        if (text && strcmp(text, "Gcf") == 0)
+            add_variable(census, name, value, NULL);
+    }
+    fm_census_walk(census);
+}
+
 void fm_census_from_variables(fm_census *census)
 {
     from_modules(census);
@@ -215,5 +227,7 @@ void fm_census_from_variables(fm_census *census)
         from_traceback(census, users);
         for (size_t i = 0; i < FM_MIN(count, MOST_THREADS); i++)
             from_thread(census, threads[(count - 1 - i) % MOST_THREADS], users);
+        if (users)
+            from_pyplot(census);
     }
 }

@@ -15,6 +15,8 @@ enum {
 #define START_UP_BYTES (2 * FM_GIB)
 #define BARE_PROCESS (128 * FM_MIB)
 #define EVEN 0.08
+/* A full garbage collection is so rare that this much of Matplotlib's may wait for one. */
+#define UNCOLLECTED (256 * FM_MIB)
 
 typedef struct inquiry {
     fm_findings *findings;
@@ -111,11 +113,11 @@ static void describe_subject(fm_buf *out, const inquiry *q, const fm_finding *fi
 
 static const char *advise(const inquiry *q, const fm_finding *finding, const fm_holder *holder)
 {
+    fm_keeper keeper = fm_keeper_of(q->session, q->index, &finding->place, finding->from);
+    if (keeper.advice && (!holder || holder == keeper.holder))
+        return keeper.advice;
     if (holder)
         return fm_holder_advice(holder, finding->bytes);
-    const char *known = fm_keeper_advice(q->session, q->index, &finding->place);
-    if (known)
-        return known;
     if (fm_known(finding->place.line) && q->space->kind == FM_SPACE_GPU)
         return "Find what keeps its result from step to step: store .item(), not the tensor.";
     if (fm_known(finding->place.line))
@@ -183,8 +185,9 @@ static int report(const inquiry *q, const fm_grower *grower, const fm_holder *ho
     }
     if (fm_known(left))
         fm_buf_printf(&message,
-                      q->stopped ? " When it stopped, the limit was about %s away."
-                                 : " The limit is about %s away.",
+                      q->stopped || trend->released
+                          ? " When it stopped, the limit was about %s away."
+                          : " The limit is about %s away.",
                       fm_duration_label(left).text);
     finding.advice = advise(q, &finding, holder);
     return fm_findings_add(q->findings, finding, &message);
@@ -200,7 +203,19 @@ static const fm_holder *holder_of(const inquiry *q, const fm_grower *grower)
         holder && (holder->flags & FM_HOLDER_FILLED) && place && fm_known(place->line) &&
         !grower->estimated &&
         !fm_place_same(fm_stacks_user_frame(&q->session->stacks, holder->stack), place);
-    return unrelated ? NULL : holder;
+    if (holder && !unrelated)
+        return holder;
+    return place ? fm_keeper_of(q->session, q->index, place, grower->trend.from).holder : NULL;
+}
+
+/* Closed figures are cycles. Until a full collection has come, their pile looks like a leak. */
+static bool awaits_collection(const inquiry *q, const fm_grower *grower)
+{
+    if (q->work.ran_out || grower->trend.growth >= UNCOLLECTED ||
+        !fm_keeper_of(q->session, q->index, &grower->frame, 0).collectable)
+        return false;
+    const fm_holder *holder = holder_of(q, grower);
+    return !holder || (holder->flags & FM_HOLDER_CYCLE);
 }
 
 /* The arenas of one container's items are scattered over the lines of the loop that fills it. */
@@ -229,8 +244,9 @@ static int report_lines(const inquiry *q, fm_growers *growers)
             is_set_up(q, grower))
             continue;
         /* One forward pass can climb to an OOM as briefly, but it has no list of results. */
-        if (grower->trend.to - grower->trend.from < q->least_time && q->work.ran_out &&
-            !holder_of(q, grower)) {
+        if ((grower->trend.to - grower->trend.from < q->least_time && q->work.ran_out &&
+             !holder_of(q, grower)) ||
+            awaits_collection(q, grower)) {
             q->findings->too_short = true;
             continue;
         }
@@ -299,7 +315,7 @@ static bool is_no_warm_up(const inquiry *q, const fm_grower *grower, ending why)
         return holder && (holder->flags & FM_HOLDER_GRAPH);
     }
     int64_t length = trend->to - trend->from, after = q->work.to - trend->to;
-    if (is_set_up(q, grower))
+    if (is_set_up(q, grower) || awaits_collection(q, grower))
         return false;
     if (why == TRAINING_ENDED)
         return after <= 2 * length;

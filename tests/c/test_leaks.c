@@ -57,20 +57,37 @@ static void what_one_early_census_saw_is_no_holder(void **state)
     assert_null(only(s, "leak", FM_WARNING)->holder);
 }
 
-static void a_library_that_keeps_the_memory_gives_the_advice(void **state)
+static void add_library_leak(scene *s, const char *path, int64_t mib_a_tick)
 {
-    scene *s = *state;
     add_space(s, FM_SPACE_HOST, 10000);
-    add_ramp(s, FM_ALLOCATED, 0, 2);
-    fm_site *site = add_site(s, 7, FM_UNKNOWN, 0, 2);
+    add_ramp(s, FM_ALLOCATED, 0, mib_a_tick);
+    fm_site *site = add_site(s, 7, FM_UNKNOWN, 0, mib_a_tick);
     site->at[FM_AT_PEAK] = site->high;
     assert_says(only(s, "leak", FM_WARNING)->advice, "list, dict or cache");
     uint32_t frame;
-    fm_frame call = {FM_FRAME_LIBRARY, 1, "/site-packages/jax/_src/interpreters/mlir.py", "f",
-                     NULL};
+    fm_frame call = {FM_FRAME_LIBRARY, 1, path, "f", NULL};
     assert_ok(fm_stacks_frame(&frame, &s->session->stacks, &s->session->pool, call));
     assert_ok(fm_stacks_push(&site->stack, &s->session->stacks, site->stack, frame));
-    assert_says(only(s, "leak", FM_WARNING)->advice, "jax.jit");
+}
+
+static void a_library_that_keeps_the_memory_gives_the_advice(void **state)
+{
+    add_library_leak(*state, "/site-packages/jax/_src/interpreters/mlir.py", 2);
+    assert_says(only(*state, "leak", FM_WARNING)->advice, "jax.jit");
+}
+
+static void a_few_figures_leak_only_if_something_keeps_them(void **state)
+{
+    scene *s = *state;
+    add_library_leak(s, "/site-packages/matplotlib/figure.py", 1);
+    assert_says(only(s, "leak", FM_WARNING)->advice, "plt.close");
+    s->session->duration = 200 * TENTH;
+    assert_int_equal(analyze(s), 0);
+    assert_true(s->findings.unjudged);
+    add_holder(s, "Gcf.figs", 150, 1, FM_NONE, 0);
+    s->session->holders.items->description = "OrderedDict of 150 FigureManagerBase objects";
+    assert_string_equal(only(s, "leak", FM_WARNING)->holder, "Gcf.figs");
+    assert_says(only(s, "leak", FM_WARNING)->advice, "plt.close");
 }
 
 static void one_kept_graph_is_one_leak(void **state)
@@ -388,6 +405,7 @@ int main(void)
         scene_test(the_holder_is_what_grows_and_not_what_is_large),
         scene_test(what_one_early_census_saw_is_no_holder),
         scene_test(a_library_that_keeps_the_memory_gives_the_advice),
+        scene_test(a_few_figures_leak_only_if_something_keeps_them),
         scene_test(one_kept_graph_is_one_leak),
         scene_test(memory_that_changes_lines_does_not_leak),
         scene_test(what_is_loaded_before_the_first_forward_pass_does_not_leak),

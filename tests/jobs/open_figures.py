@@ -1,6 +1,5 @@
 """A plot for each step, which pyplot keeps until it is closed."""
 
-import gc
 import io
 
 import matplotlib.pyplot as plt
@@ -14,4 +13,3 @@ for step in steps(40, 2):
     figure.savefig(io.BytesIO(), format="raw")  # fault
     if not FAULTY:
         plt.close(figure)
-        gc.collect()
