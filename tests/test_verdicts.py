@@ -233,6 +233,39 @@ def test_a_last_sleep_is_no_plateau_but_work_with_a_full_cache_is(tmp_path_facto
     assert not alarms(worked)
 
 
+REFUSED = """
+import resource, time
+
+resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+kept = [bytes(1 << 20) for _ in range(400)]
+try:
+    bytes(700 << 20)  # refused
+except MemoryError:
+    if not {caught}:
+        raise
+more = bytes(100 << 20)
+time.sleep(2.5)
+open("absent")
+"""
+
+
+def test_an_oom_behind_a_pipe_was_not_caught(tmp_path):
+    script = tmp_path / "job.py"
+    script.write_text(REFUSED.format(caught=False))
+    run = Recording(tmp_path, "sh", "-c", f'"{sys.executable}" "{script}" | cat', script=script)
+    (oom,) = run.findings("oom")
+    assert (run.done.returncode, oom["line"]) == (0, run.line("refused"))
+    assert (oom["evidence"]["caught"], oom["holder"]) == (0, "kept")
+    assert "died of this, though the job exited with 0" in oom["message"]
+
+
+def test_a_caught_oom_is_not_blamed_for_a_later_error(tmp_path):
+    run = record_script(tmp_path, REFUSED.format(caught=True), status=1)
+    (oom,) = run.findings("oom")
+    assert (oom["severity"], oom["evidence"]["caught"]) == ("warning", 1)
+    assert "ran out of memory" not in run.done.stderr
+
+
 CARDS = """
 import ctypes, json, os, time, torch
 

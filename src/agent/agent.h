@@ -14,8 +14,9 @@ void fm_census_take(void);
 /* Answers the recorder's queries about notebook cells. */
 void fm_cells_answer(fm_shared_desk *desk);
 
-/* Records the refusal that ended the program, if no hook heard it, and returns whether it did. */
-bool fm_fatal_record(void);
+/* Says what kind of error ended the program. If it is a refusal that no hook heard, records that
+ * too and returns true. */
+bool fm_fatal_record(fm_shared_desk *desk);
 
 /* The ledger's node for code objects and their lines, innermost first; or FM_NONE. */
 uint32_t fm_agent_stack(fm_object *const *codes, const int *lines, int count);

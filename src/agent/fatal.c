@@ -1,4 +1,4 @@
-/* A GPU's refusal that no hook heard, read from the exception that ended the program. */
+/* The exception that ended the program: whether it was a refusal, and one that no hook heard. */
 #include <stdio.h>
 
 #include "agent/agent.h"
@@ -38,11 +38,11 @@ static fm_object *attribute(fm_object *object, const char *name)
 }
 
 /* str() would run the job's code. TensorFlow keeps its message in an attribute. */
-static bool read_message(fm_oom_message *out, fm_object *error)
+static fm_last_error read_message(fm_oom_message *out, fm_object *error)
 {
     fm_object *base = base_exception_of(error);
     if (!base)
-        return false;
+        return FM_ERROR_UNSEEN;
     fm_object *arguments = arguments_of(error, base);
     fm_object *attributes = fm_py.PyObject_GenericGetDict(error, NULL);
     fm_object *message = fm_object_is(attributes, FM_PY_DICT)
@@ -52,13 +52,16 @@ static bool read_message(fm_oom_message *out, fm_object *error)
         message = fm_object_items(arguments)[0];
     const char *words = fm_object_is(message, FM_PY_STR) ? fm_py.PyUnicode_AsUTF8(message) : NULL;
     char text[4096] = "";
-    if (words)
-        snprintf(text, sizeof text, "%s: %s", fm_type_name(error->type), words);
+    snprintf(text, sizeof text, "%s: %s", fm_type_name(error->type), words ? words : "");
     fm_py.PyErr_Clear();
     fm_py.Py_DecRef(attributes);
     fm_py.Py_DecRef(arguments);
     /* A message with a traceback in it is another process's. */
-    return fm_oom_message_parse(out, text) && !out->on_host && !strstr(text, "Traceback (most");
+    if (strstr(text, "Traceback (most"))
+        return FM_ERROR_UNSEEN;
+    if (!fm_oom_message_parse(out, text))
+        return FM_ERROR_OTHER;
+    return out->on_host ? FM_ERROR_HOST_MEMORY : FM_ERROR_DEVICE_MEMORY;
 }
 
 static bool has_text(fm_object *object, const char *name, const char *wanted)
@@ -119,12 +122,31 @@ static uint32_t space_of(const fm_tracer *tracer, const fm_oom_message *message)
     return torch && !pooled && fm_known(message->allocated) ? FM_NONE : space;
 }
 
-bool fm_fatal_record(void)
+static bool was_refused(void)
+{
+    fm_visit visit;
+    if (!fm_tracer_enter(&visit))
+        return false;
+    const fm_shared_header *header = visit.tracer->writer.header;
+    bool refused = false;
+    for (uint32_t i = 0; i < header->space_count; i++)
+        refused |= header->spaces[i].refusals != 0;
+    fm_tracer_leave(&visit);
+    return refused;
+}
+
+bool fm_fatal_record(fm_shared_desk *desk)
 {
     fm_oom_message message;
     fm_object *entry = fm_last_traceback();
-    if (!entry || !read_message(&message, fm_py.PySys_GetObject("last_value")) ||
+    fm_last_error error =
+        entry ? read_message(&message, fm_py.PySys_GetObject("last_value")) : FM_ERROR_UNSEEN;
+    /* Audit hooks see a frame being read, so an ordinary failure's is left alone. */
+    if (error == FM_ERROR_UNSEEN || (error != FM_ERROR_DEVICE_MEMORY && !was_refused()) ||
         !ended_program(entry))
+        return false;
+    FM_SHARED_STORE(desk->last_error, error);
+    if (error != FM_ERROR_DEVICE_MEMORY)
         return false;
     uint32_t stack = stack_of(entry);
     fm_visit visit;

@@ -254,7 +254,7 @@ static void finish(void)
     if (errands)
         run_errands(errands);
     /* It needs the pools' last figures, so it comes after them. */
-    bool refused = LOAD(desk) && FM_SHARED_LOAD(LOAD(desk)->allowed) && fm_fatal_record();
+    bool refused = LOAD(desk) && FM_SHARED_LOAD(LOAD(desk)->allowed) && fm_fatal_record(LOAD(desk));
     if (refused && !(errands & FM_ERRAND_CENSUS))
         run_errands(FM_ERRAND_CENSUS);
     fm_thread.role = role;

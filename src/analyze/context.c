@@ -77,9 +77,22 @@ const fm_event *fm_event_latest(const fm_session *session, fm_event_kind kind, u
     return found;
 }
 
+/* As under `| tee`: the program died of it, and the shell around it had nothing more to do. */
+static bool ended_the_work(const fm_session *session, const fm_event *refusal)
+{
+    if (!(refusal->flags & FM_EVENT_FATAL) || refusal->process == FM_NONE)
+        return false;
+    FM_EACH (process, &session->processes)
+        if (process->start > refusal->time)
+            return false;
+    int64_t end = session->processes.items[refusal->process].end;
+    return !fm_known(end) || session->duration - end <= FM_SECOND / 2;
+}
+
 bool fm_refusal_was_caught(const fm_session *session, const fm_event *refusal)
 {
-    return fm_session_succeeded(session) || (refusal->flags & FM_EVENT_SURVIVED);
+    return (refusal->flags & FM_EVENT_SURVIVED) ||
+           (fm_session_succeeded(session) && !ended_the_work(session, refusal));
 }
 
 bool fm_space_ran_out(const fm_session *session, uint32_t space)

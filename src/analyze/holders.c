@@ -39,7 +39,8 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
     bool growing = since < time, placed = place && fm_known(place->line);
     FM_EACH (holder, &session->holders) {
         if (holder->space != space || holder->time < since || holder->bytes <= 0 ||
-            (holder->process != FM_NONE && session->processes.items[holder->process].start > time))
+            (growing && holder->process != FM_NONE &&
+             session->processes.items[holder->process].start > time))
             continue;
         double part = growing && holder->time < time
                           ? (double)(holder->time - since) / (double)(time - since)

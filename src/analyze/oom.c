@@ -129,7 +129,8 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
     fm_shortage shortage = fm_shortage_of(session, event);
     shortage.kin =
         fm_add_known(shortage.kin, fm_kin_at(&findings->kin, session, event->space, event->time));
-    bool doubtful = caught && may_have_died(session, event);
+    bool fatal = (event->flags & FM_EVENT_FATAL) && event->process != FM_NONE;
+    bool doubtful = caught && !fatal && may_have_died(session, event);
     fm_finding finding = fm_finding_blank("oom", "out of memory", session, event->space);
     finding.severity = caught ? FM_WARNING : FM_CRITICAL;
     finding.rank = fm_event_rank(session, event);
@@ -139,7 +140,7 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
     if (place && !(event->flags & FM_EVENT_INFERRED))
         finding.place = *place;
     fm_finding_cite(&finding, "refusals", count);
-    fm_finding_cite(&finding, "caught", doubtful ? FM_UNKNOWN : caught);
+    fm_finding_cite(&finding, "caught", doubtful ? FM_UNKNOWN : caught && !fatal);
     fm_finding_cite(&finding, "allocated_bytes", event->levels[FM_ALLOCATED]);
     fm_finding_cite(&finding, "reserved_bytes", event->levels[FM_RESERVED]);
     fm_finding_cite(&finding, "free_bytes", shortage.free);
@@ -168,9 +169,12 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
                       " Process %d then ended, and may have died of this, though the job exited "
                       "with 0.",
                       session->processes.items[event->process].pid);
+    else if (fatal && fm_session_succeeded(session))
+        fm_buf_printf(&message, " Process %d died of this, though the job exited with 0.",
+                      session->processes.items[event->process].pid);
     else if (caught)
         fm_buf_text(&message, " The job caught it and went on.");
-    else if (event->flags & FM_EVENT_RESUMED)
+    else if (!fatal && (event->flags & FM_EVENT_RESUMED))
         fm_buf_text(&message, " The job allocated again afterwards, so it may have caught this.");
     return fm_findings_add(findings, finding, &message);
 }

@@ -71,7 +71,8 @@ fm_work fm_work_of(const fm_session *session, uint32_t space)
         work.exact = true;
     }
     const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, space);
-    if (refusal && fm_known(refusal->time) && fm_session_failed(session) &&
+    if (refusal && fm_known(refusal->time) &&
+        (fm_session_failed(session) || (refusal->flags & FM_EVENT_FATAL)) &&
         !fm_refusal_was_caught(session, refusal)) {
         work.to = FM_MIN(work.to, refusal->time);
         work.exact = true;
@@ -99,7 +100,7 @@ static fm_work work_of_stage(const fm_session *session, uint32_t space, const fm
                     .exact = fm_known(process->done)};
     FM_EACH (event, &session->events) {
         bool fatal = event->kind == FM_EVENT_OOM_KILL ||
-                     (event->kind == FM_EVENT_REFUSAL && !(event->flags & FM_EVENT_RESUMED));
+                     (event->kind == FM_EVENT_REFUSAL && (event->flags & FM_EVENT_FATAL));
         if (fatal && event->space == space && event->time > work.start &&
             event->process == (uint32_t)(process - session->processes.items)) {
             work.to = FM_MIN(work.to, event->time);

@@ -11,6 +11,14 @@ enum {
     FM_ERRAND_CELLS = 1 << 4, /* answer the queries */
 };
 
+/* What the exception that ended a program was about. */
+typedef enum fm_last_error {
+    FM_ERROR_UNSEEN, /* there was none, or it does not tell */
+    FM_ERROR_HOST_MEMORY,
+    FM_ERROR_DEVICE_MEMORY,
+    FM_ERROR_OTHER,
+} fm_last_error;
+
 /* Only these leave the job: the rest of an environment may hold secrets. */
 static const char *const fm_setting_names[] = {
     "PYTORCH_ALLOC_CONF",
@@ -58,6 +66,7 @@ typedef struct fm_shared_desk {
     uint32_t at_exit; /* errands to run when the interpreter exits */
 
     int32_t killed_child; /* the latest that another's SIGKILL ended, or 0 */
+    uint32_t last_error;  /* an fm_last_error */
 
     uint32_t settings_sequence;                 /* odd during an update */
     char settings[FM_SETTINGS][FM_SETTING_MAX]; /* "=" and the value, or "" if it is not set */

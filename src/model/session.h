@@ -119,10 +119,11 @@ typedef enum fm_event_kind {
 
 enum {
     FM_EVENT_RESUMED = 1 << 0,  /* the process allocated in that space again */
-    FM_EVENT_SURVIVED = 1 << 1, /* and it ran on for long */
+    FM_EVENT_SURVIVED = 1 << 1, /* and it ran on for long, or until an unrelated error */
     FM_EVENT_INFERRED = 1 << 2, /* the stack is a guess */
     FM_EVENT_CRITICAL = 1 << 3, /* of an alert */
     FM_EVENT_SIGKILL = 1 << 4,  /* its parent saw that SIGKILL ended it, and had sent none */
+    FM_EVENT_FATAL = 1 << 5,    /* its process ended with the error of a refusal */
 };
 
 #define FM_SURVIVAL (5 * FM_SECOND) /* how long is long, for FM_EVENT_SURVIVED */

@@ -8,6 +8,8 @@
 #define AFTERMATH (5 * FM_SECOND)
 /* Even dying of a MemoryError allocates on the host. */
 #define HOST_TRICKLE (64 * FM_MIB)
+/* A library may fail for want of memory in words of its own, but then at once. */
+#define UNRELATED FM_SECOND
 
 static int record_refusal(fm_books *books, fm_recording *recording, fm_tenant *tenant,
                           uint32_t slot)
@@ -69,6 +71,16 @@ static bool measure(fm_event *event, const fm_recording *recording, const fm_ten
     return true;
 }
 
+/* What the error that ended a process says of a refusal, `age` earlier. */
+static uint32_t outcome(const fm_tenant *tenant, uint32_t slot, uint32_t flags, int64_t age)
+{
+    uint32_t error = FM_SHARED_LOAD(fm_ledger_header(tenant->ledger)->desk.last_error);
+    if (error == FM_ERROR_OTHER)
+        return (flags & FM_EVENT_RESUMED) && age > UNRELATED ? FM_EVENT_SURVIVED : 0;
+    bool same = error == (slot == FM_LEDGER_HOST ? FM_ERROR_HOST_MEMORY : FM_ERROR_DEVICE_MEMORY);
+    return same && !(flags & FM_EVENT_SURVIVED) ? FM_EVENT_FATAL : 0;
+}
+
 static int follow_refusal(fm_recording *recording, fm_tenant *tenant, uint32_t slot, bool fresh)
 {
     fm_slot *state = &tenant->slots[slot];
@@ -86,6 +98,8 @@ static int follow_refusal(fm_recording *recording, fm_tenant *tenant, uint32_t s
     if ((flags & FM_EVENT_RESUMED) && since > state->since_refusal && !tenant->ended &&
         recording->now - event->time > FM_SURVIVAL)
         flags |= FM_EVENT_SURVIVED;
+    if (tenant->ending)
+        flags |= outcome(tenant, slot, flags, recording->now - event->time);
     state->since_refusal = since;
     changed |= flags != event->flags;
     event->flags = flags;

@@ -80,7 +80,8 @@ static void describe_outcome(fm_buf *out, const fm_session *session, const fm_fi
 {
     fm_label time = fm_duration_label(session->duration), outcome = fm_outcome_label(session);
     const char *text = time.text;
-    if (worst && fm_session_failed(session) && strcmp(worst->kind, "oom") == 0) {
+    bool ended = fm_session_failed(session) || fm_session_succeeded(session);
+    if (worst && ended && strcmp(worst->kind, "oom") == 0) {
         const fm_space *space = &session->spaces.items[worst->space];
         fm_buf_printf(out, " ran out of memory on %s after %s (%s)",
                       space->kind == FM_SPACE_HOST ? "the host" : space->name, text, outcome.text);

@@ -382,6 +382,17 @@ static void a_program_that_leaks_each_time_it_is_run_is_one_leak(void **state)
     assert_string_equal(leak->holder, "first");
 }
 
+static void the_holder_in_a_late_process_is_named_near_the_limit(void **state)
+{
+    scene *s = *state;
+    add_runs(s, "python train.py", 30);
+    s->session->spaces.items[s->space].limit = 520 * FM_MIB;
+    s->session->sites.items->at[FM_AT_PEAK] = 500 * FM_MIB;
+    add_holder(s, "model", 150, 500, stack_at(s, 7), 0);
+    s->session->holders.items->process = 1;
+    assert_string_equal(only(s, "near_limit", FM_WARNING)->holder, "model");
+}
+
 static void a_program_that_warms_up_each_time_does_not_leak(void **state)
 {
     add_runs(*state, "python train.py", 30);
@@ -427,6 +438,7 @@ int main(void)
         scene_test(a_pool_that_doubles_only_in_warm_up_does_not),
         scene_test(room_that_is_taken_once_and_filled_slowly_does_not),
         scene_test(a_program_that_leaks_each_time_it_is_run_is_one_leak),
+        scene_test(the_holder_in_a_late_process_is_named_near_the_limit),
         scene_test(a_program_that_warms_up_each_time_does_not_leak),
         scene_test(workers_that_a_pool_replaces_do_not_leak),
     };

@@ -110,6 +110,21 @@ static void a_shells_success_does_not_show_that_an_oom_was_caught(void **state)
     assert_says(only(s, "oom", FM_WARNING)->message, "caught it");
 }
 
+static void a_child_that_died_of_an_oom_is_critical_if_nothing_followed(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 1000);
+    s->session->pid = 10;
+    refuse(s, add_process(s, 11, 105), 950)->flags = FM_EVENT_FATAL | FM_EVENT_RESUMED;
+    s->session->processes.items->end = 110 * TENTH;
+    assert_says(only(s, "oom", FM_WARNING)->message, "Process 11 died of this");
+    s->session->duration = 111 * TENTH;
+    assert_says(only(s, "oom", FM_CRITICAL)->message, "Process 11 died of this");
+    uint32_t retry = add_process(s, 12, 111);
+    s->session->processes.items[retry].start = 110 * TENTH;
+    only(s, "oom", FM_WARNING);
+}
+
 static void jaxs_pool_gets_no_advice_for_pytorch(void **state)
 {
     scene *s = *state;
@@ -206,6 +221,7 @@ int main(void)
         scene_test(nor_for_what_lies_outside_the_allocator),
         scene_test(a_holder_of_half_a_line_says_so),
         scene_test(a_shells_success_does_not_show_that_an_oom_was_caught),
+        scene_test(a_child_that_died_of_an_oom_is_critical_if_nothing_followed),
         scene_test(jaxs_pool_gets_no_advice_for_pytorch),
         scene_test(a_pool_that_is_recorded_after_its_refusal_hid_nothing),
         scene_test(parameters_of_ones_own_module_are_parameters),
