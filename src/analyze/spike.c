@@ -220,6 +220,21 @@ static bool was_brief(const fm_space *space, const spike *found, fm_work work)
     return 2 * held <= work.to - work.from - (full - found->from);
 }
 
+/* Processes that start and end, as ranks do at a restart, take their modules with them. */
+static bool was_imports(const fm_session *session, uint32_t space, const spike *found)
+{
+    int64_t passed = 0;
+    FM_EACH (site, &session->sites) {
+        if (site->space != space || !(site->flags & FM_SITE_IMPORT) ||
+            (site->flags & FM_SITE_MAPPED))
+            continue;
+        fm_point after;
+        fm_series_resample(&after, 1, &site->series, found->to, found->to + FM_SECOND);
+        passed = fm_add_known(passed, FM_MAX(site->at[FM_AT_PEAK] - FM_MAX(after.low, 0), 0));
+    }
+    return passed > found->size / 4 * 3;
+}
+
 int fm_find_spike(fm_findings *findings, const fm_session *session)
 {
     for (uint32_t i = 0; i < session->spaces.count && session->timeline == FM_TIMELINE_CLOCK; i++) {
@@ -228,7 +243,8 @@ int fm_find_spike(fm_findings *findings, const fm_session *session)
         spike found;
         if (space->kind != FM_SPACE_SHM && !work.ran_out &&
             find(&found, &space->levels[fm_space_own_level(space)], work) &&
-            was_touched(space, &found) && was_brief(space, &found, work))
+            was_touched(space, &found) && was_brief(space, &found, work) &&
+            !was_imports(session, i, &found))
             FM_TRY(report(findings, session, i, &found));
     }
     return 0;

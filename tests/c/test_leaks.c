@@ -278,6 +278,23 @@ static void a_leak_that_is_released_is_not_also_a_spike(void **state)
     only(*state, "leak", FM_WARNING);
 }
 
+static void imports_that_come_and_go_are_no_spike(void **state)
+{
+    scene *s = *state;
+    uint32_t site;
+    add_space(s, FM_SPACE_HOST, 10000);
+    assert_ok(fm_session_site(&site, s->session, s->space, stack_at(s, 1), FM_UNKNOWN, 0));
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        int64_t mib = tick / 20 == 7 ? 600 : 100;
+        read_at(s, FM_ALLOCATED, tick, mib);
+        assert_ok(fm_site_sample(s->session, site, tick * TENTH, mib * FM_MIB, 0));
+    }
+    s->session->sites.items->at[FM_AT_PEAK] = 600 * FM_MIB;
+    only(s, "spike", FM_INFO);
+    s->session->sites.items->flags = FM_SITE_IMPORT;
+    assert_int_equal(analyze(s), 0);
+}
+
 static void a_line_that_recopies_itself_leaks_though_it_slows(void **state)
 {
     scene *s = *state;
@@ -432,6 +449,7 @@ int main(void)
         scene_test(growth_that_ends_with_training_leaks),
         scene_test(growth_that_training_outlasts_does_not),
         scene_test(a_leak_that_is_released_is_not_also_a_spike),
+        scene_test(imports_that_come_and_go_are_no_spike),
         scene_test(a_line_that_recopies_itself_leaks_though_it_slows),
         scene_test(advice_goes_by_the_container_and_not_its_items),
         scene_test(a_pool_that_doubles_leaks_at_the_pace_of_its_pages),
