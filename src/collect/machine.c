@@ -16,6 +16,12 @@ fm_capacity fm_machine_memory(fm_buf *scratch, const fm_roots *roots)
     return (fm_capacity){total, both ? total - available : FM_UNKNOWN};
 }
 
+int64_t fm_machine_anonymous(const fm_buf *scratch)
+{
+    int64_t bytes = fm_pseudo_field(scratch, "AnonPages");
+    return bytes > 0 ? bytes : FM_UNKNOWN; /* a sandbox may leave it at 0 */
+}
+
 void fm_machine_find_shm(fm_roots *roots, int pid)
 {
     char path[PATH_MAX];

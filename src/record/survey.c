@@ -122,7 +122,8 @@ int fm_survey_tick(const fm_survey_view **out, fm_survey *survey)
     if (survey->tree.any_ended)
         fm_limits_count_kills(host, &survey->limits);
     fm_limits_update(host, &survey->limits, living_root(&survey->tree), now, survey->thorough);
-    fm_host_compare(&survey->host, &survey->tree, host->everyone);
+    if (survey->limits.pressure_at == now)
+        fm_host_compare(&survey->host, &survey->tree, host->everyone, survey->limits.anonymous);
     survey->thorough = false;
 
     FM_TRY(fm_gpus_update(&survey->view, &survey->notes, &survey->gpus, &survey->tree, now));

@@ -475,13 +475,18 @@ static int64_t highest(const fm_host *host, const fm_tree *tree)
     return fm_add_known(held, most);
 }
 
-void fm_host_compare(fm_host *host, const fm_tree *tree, int64_t everyone)
+void fm_host_compare(fm_host *host, const fm_tree *tree, int64_t everyone, int64_t anonymous)
 {
     host->missing_much = !fm_known(everyone); /* nothing can rule it out */
     if (!fm_known(everyone) || !fm_known(host->used))
         return;
     /* Mapped files are in `used` alone, so the difference is kept above zero by an offset. */
     int64_t others = FM_BYTES_MAX + everyone - host->used;
+    if (fm_known(anonymous)) {
+        others = FM_BYTES_MAX + anonymous;
+        FM_EACH (member, &tree->members)
+            others -= counts(member) ? member->charge.pages[FM_PAGES_ANON] : 0;
+    }
     if (!fm_known(host->others) || others < host->others)
         host->others = others;
     int64_t missing =

@@ -34,8 +34,10 @@ void fm_host_prepare(fm_host *host);
 void fm_host_update(fm_host *host, fm_tree *tree, int64_t now);
 
 /* Brings the next correction forward if the use of the whole cgroup or machine has risen by more
- * than the job's, as it does under copy-on-write. */
-void fm_host_compare(fm_host *host, const fm_tree *tree, int64_t everyone);
+ * than the job's, as it does under copy-on-write. The figures must be of this tick. `anonymous` is
+ * preferred where it is known: the kernel's own memory and its lists of free pages do not move it.
+ */
+void fm_host_compare(fm_host *host, const fm_tree *tree, int64_t everyone, int64_t anonymous);
 
 /* The member's part of `used`. */
 int64_t fm_host_share(const fm_member *member);

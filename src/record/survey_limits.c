@@ -70,6 +70,7 @@ void fm_limits_update(fm_survey_host *host, fm_limits *limits, int pid, int64_t 
     host->everyone = host->limit_is_cgroup
                          ? fm_cgroup_used(&limits->cgroup, &limits->text, limits->level)
                          : fm_machine_memory(&limits->text, limits->roots).used;
+    limits->anonymous = host->limit_is_cgroup ? FM_UNKNOWN : fm_machine_anonymous(&limits->text);
     limits->pressure_at = now;
     limits->used_then = host->used;
     fm_budget_spend(&limits->budget, now, fm_budget_clock() - start);

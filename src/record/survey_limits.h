@@ -12,6 +12,7 @@ typedef struct fm_limits {
     int64_t kills_counter; /* as last read */
     int64_t limit_at, pressure_at, shm_at, shm_busy_until;
     int64_t used_then; /* by the job, at `pressure_at` */
+    int64_t anonymous; /* the machine's such pages then; unknown under a cgroup's limit */
     fm_budget budget;
     fm_buf text;
 } fm_limits;

@@ -1,5 +1,6 @@
 #include <sys/statvfs.h>
 
+#include "record/survey_host.h"
 #include "survey_support.h"
 
 #define V2_MOUNT "30 1 0:26 / /sys/fs/cgroup rw shared:9 - cgroup2 cgroup2 rw,nsdelegate\n"
@@ -152,9 +153,32 @@ static void takes_roots_from_the_environment(void **state)
     fm_survey_free(survey);
 }
 
+/* The machine's use rises by 400 MiB that the job, a parent and its forked child, is not charged.
+ */
+static bool asks_for_a_correction(int64_t anonymous_before, int64_t anonymous_after)
+{
+    fm_member pair[2] = {{.living = true, .shown = true, .memory.resident = FM_GIB}};
+    pair[1] = pair[0];
+    pair[0].charge.pages[FM_PAGES_ANON] = FM_GIB;
+    fm_tree tree = {.members = {.items = pair, .count = 2}};
+    fm_host host = {.used = FM_GIB, .doubt = FM_GIB, .others = FM_UNKNOWN};
+    fm_host_compare(&host, &tree, 4 * FM_GIB, anonymous_before);
+    fm_host_compare(&host, &tree, 4 * FM_GIB + 400 * FM_MIB, anonymous_after);
+    return host.missing_much;
+}
+
+static void only_anonymous_pages_can_be_copies(void **state)
+{
+    (void)state;
+    assert_true(asks_for_a_correction(2 * FM_GIB, 2 * FM_GIB + 400 * FM_MIB));
+    assert_false(asks_for_a_correction(2 * FM_GIB, 2 * FM_GIB));
+    assert_true(asks_for_a_correction(FM_UNKNOWN, FM_UNKNOWN));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_anonymous_pages_can_be_copies),
         scratch_test(takes_the_smallest_v2_limit_and_the_use_at_its_level),
         scratch_test(prefers_v1_on_a_hybrid_machine),
         scratch_test(strips_a_container_mount_and_sees_a_hidden_limit),
