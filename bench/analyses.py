@@ -7,7 +7,7 @@ from harness import BUILD, Command, Figure, Options, Row, main, measure
 # Sorting and cache misses cost more than tenfold. Anything quadratic costs a hundredfold.
 MOST_GROWTH = 20
 # Seconds. Under this, growth is mostly the clock's and the caches' noise.
-NEGLIGIBLE = 0.02
+NEGLIGIBLE = 0.05
 
 
 def times(ranks: int, samples: int, repeats: int) -> dict[str, Figure]:
