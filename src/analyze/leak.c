@@ -1,9 +1,8 @@
 /* `leak`: memory that keeps growing for as long as the job works. */
-#include "analyze/context.h"
 #include "analyze/doubling.h"
-#include "analyze/growth.h"
 #include "analyze/holders.h"
 #include "analyze/keepers.h"
+#include "analyze/leak_report.h"
 #include "analyze/roles.h"
 
 enum {
@@ -18,32 +17,20 @@ enum {
 /* A full garbage collection is so rare that this much of Matplotlib's may wait for one. */
 #define UNCOLLECTED (256 * FM_MIB)
 
-typedef struct inquiry {
-    fm_findings *findings;
-    const fm_session *session;
-    const fm_space *space;
-    uint32_t index;
-    fm_work work;
-    bool stopped; /* the growth that is looked for ended before the job did */
-    int64_t first_forward, last_training;
-    int64_t least_time; /* for growth that nothing else bears out */
-    fm_frame doubler;   /* took the last step of a pool that the growth fills; or no `file` */
-} inquiry;
-
-static bool is_found(const inquiry *q)
+static bool is_found(const fm_inquiry *q)
 {
     return fm_findings_about(q->findings, "leak", q->session, q->index);
 }
 
 /* Whether a level rose with a line. One that was not measured cannot object. */
-static bool agrees(const inquiry *q, fm_level level, const fm_trend *trend)
+static bool agrees(const fm_inquiry *q, fm_level level, const fm_trend *trend)
 {
     int64_t rise = fm_trend_rise(&q->space->levels[level].series, trend->from, trend->to);
     return !fm_known(rise) || rise >= trend->growth / 4;
 }
 
 /* Pieces that were joined, or moved to a card: the line let go, but the job holds as much. */
-static bool was_consumed(const inquiry *q, const fm_trend *trend)
+static bool was_consumed(const fm_inquiry *q, const fm_trend *trend)
 {
     if (!trend->released || q->work.to - trend->held_to < (trend->to - trend->from) / 8)
         return false;
@@ -57,7 +44,7 @@ static bool was_consumed(const inquiry *q, const fm_trend *trend)
 }
 
 /* However long it took to build the model and load the data, that was before training began. */
-static bool is_set_up(const inquiry *q, const fm_grower *grower)
+static bool is_set_up(const fm_inquiry *q, const fm_grower *grower)
 {
     const fm_trend *trend = &grower->trend;
     if (fm_known(q->first_forward))
@@ -65,7 +52,7 @@ static bool is_set_up(const inquiry *q, const fm_grower *grower)
     return fm_role_of(&q->session->stacks, grower->stack) == FM_ROLE_PARAMETERS;
 }
 
-static bool is_leak(const inquiry *q, const fm_trend *trend)
+static bool is_leak(const fm_inquiry *q, const fm_trend *trend)
 {
     /* Memory may only have changed lines, or on the host never have been touched. */
     bool host = q->space->kind == FM_SPACE_HOST;
@@ -78,122 +65,7 @@ static bool is_leak(const inquiry *q, const fm_trend *trend)
            (trend->to - trend->from >= (q->work.to - q->work.from) / 10 && !was_consumed(q, trend));
 }
 
-/* How long the room that was left would have lasted, or FM_UNKNOWN. */
-static int64_t time_to_limit(const inquiry *q, const fm_trend *trend, double rate)
-{
-    int64_t fill = fm_space_fill(q->space, trend->to - (trend->to - trend->from) / 8, trend->to);
-    if (q->work.ran_out || q->space->limit <= 0 || !fm_known(fill) || rate <= 0)
-        return FM_UNKNOWN;
-    if (q->space->kind == FM_SPACE_GPU) { /* the pool's idle part is room too */
-        fm_point held;
-        fm_series_resample(&held, 1, &q->space->levels[FM_ALLOCATED].series, trend->from,
-                           trend->to);
-        int64_t pool = fm_series_at(&q->space->levels[FM_RESERVED].series, trend->to);
-        fill -= fm_known(held.high) ? FM_MAX(pool - held.high, 0) : 0;
-    }
-    double time = (double)FM_MAX(q->space->limit - fill, 0) / rate * FM_SECOND;
-    return time < (double)FM_BYTES_MAX ? (int64_t)time : FM_UNKNOWN;
-}
-
-static void describe_subject(fm_buf *out, const inquiry *q, const fm_finding *finding,
-                             const fm_grower *grower)
-{
-    bool host = q->space->kind == FM_SPACE_HOST;
-    if (finding->place.file)
-        fm_place_describe(out, &finding->place);
-    else if (fm_space_own_level(q->space) >= FM_USED && (q->space->flags & FM_SPACE_WHOLE_DEVICE))
-        fm_buf_printf(out, "Memory of all jobs on %s", q->space->name);
-    else
-        fm_buf_printf(out, "Memory on %s", fm_space_title(q->space));
-    fm_buf_text(out, grower->estimated ? " grows about " : " grows ");
-    fm_buf_text(out, fm_rate_label(grower->trend.rate).text);
-    if (finding->place.file && !host)
-        fm_buf_printf(out, " on %s", q->space->name);
-}
-
-static const char *advise(const inquiry *q, const fm_finding *finding, const fm_holder *holder)
-{
-    fm_keeper keeper = fm_keeper_of(q->session, q->index, &finding->place, finding->from);
-    if (keeper.advice && (!holder || holder == keeper.holder))
-        return keeper.advice;
-    if (holder)
-        return fm_holder_advice(holder, finding->bytes);
-    if (fm_known(finding->place.line) && q->space->kind == FM_SPACE_GPU)
-        return "Find what keeps its result from step to step: store .item(), not the tensor.";
-    if (fm_known(finding->place.line))
-        return "Find the list, dict or cache that keeps its result, and bound it.";
-    if (fm_space_has_sites(q->session, fm_space_of_kind(q->session, FM_SPACE_HOST)))
-        return "Look for a list, dict or cache that gains an item at each step.";
-    if (fm_space_has_sites(q->session, q->index))
-        return "Look for what keeps its blocks from step to step.";
-    return "Record the job with floodmark run to see the line and what keeps it.";
-}
-
-static int report(const inquiry *q, const fm_grower *grower, const fm_holder *holder, double rate)
-{
-    const fm_trend *trend = &grower->trend;
-    fm_finding finding = fm_finding_blank("leak", "leak", q->session, q->index);
-    finding.severity = FM_WARNING;
-    finding.rank = grower->rank;
-    finding.from = trend->from;
-    finding.time = finding.to = trend->to;
-    finding.bytes = trend->growth;
-    int64_t most = 0;
-    FM_EACH (site, &q->session->sites) {
-        if (grower->stack != FM_NONE && site->stack == grower->stack && site->space == q->index &&
-            site->high > most) {
-            most = site->high;
-            finding.growth = &site->series;
-        }
-    }
-    finding.holder = holder ? holder->name : NULL;
-    const fm_frame *origin =
-        holder ? fm_stacks_user_frame(&q->session->stacks, holder->stack) : NULL;
-    bool named = grower->frame.file && grower->frame.file[0] != '<';
-    bool lined = !grower->inferred && fm_known(grower->frame.line);
-    bool filled = origin && (holder->flags & FM_HOLDER_FILLED);
-    if (origin &&
-        (!lined || (filled && grower->estimated &&
-                    !fm_holder_is_fed_by(q->session, holder, &grower->frame, trend->growth))))
-        finding.place = *origin;
-    else if (lined || (!grower->inferred && named))
-        finding.place = grower->frame;
-
-    int64_t left = time_to_limit(q, trend, rate);
-    fm_finding_cite(&finding, "bytes_per_second", fm_trend_rate(trend));
-    fm_finding_cite(&finding, "start_bytes", trend->start);
-    fm_finding_cite(&finding, "growth_bytes", trend->growth);
-    fm_finding_cite(&finding, "until_limit_seconds", left);
-    fm_finding_cite(&finding, "holder_bytes", holder ? holder->bytes : FM_UNKNOWN);
-    fm_finding_cite(&finding, "holder_items", holder ? holder->items : FM_UNKNOWN);
-
-    fm_buf message = {0};
-    describe_subject(&message, q, &finding, grower);
-    if (holder)
-        fm_holder_describe(&message, holder, trend->to - (trend->to - trend->from) / 16);
-    fm_buf_printf(&message, ": %s in %s.", fm_bytes_label(trend->growth).text,
-                  fm_duration_label(trend->to - trend->from).text);
-    if (filled && !fm_place_same(origin, &finding.place)) {
-        fm_buf_text(&message, " It is filled at ");
-        fm_place_describe(&message, origin);
-        fm_buf_text(&message, ".");
-    }
-    if (!finding.place.file && q->doubler.file && fm_known(q->doubler.line)) {
-        fm_buf_text(&message, " It fills a pool or buffer that last grew at ");
-        fm_place_describe(&message, &q->doubler);
-        fm_buf_text(&message, ".");
-    }
-    if (fm_known(left))
-        fm_buf_printf(&message,
-                      q->stopped || trend->released
-                          ? " When it stopped, the limit was about %s away."
-                          : " The limit is about %s away.",
-                      fm_duration_label(left).text);
-    finding.advice = advise(q, &finding, holder);
-    return fm_findings_add(q->findings, finding, &message);
-}
-
-static const fm_holder *holder_of(const inquiry *q, const fm_grower *grower)
+static const fm_holder *holder_of(const fm_inquiry *q, const fm_grower *grower)
 {
     const fm_frame *place = grower->inferred ? NULL : &grower->frame;
     const fm_holder *holder = fm_holder_find(q->session, q->index, place, grower->trend.growth,
@@ -209,7 +81,7 @@ static const fm_holder *holder_of(const inquiry *q, const fm_grower *grower)
 }
 
 /* Closed figures are cycles. Until a full collection has come, their pile looks like a leak. */
-static bool awaits_collection(const inquiry *q, const fm_grower *grower)
+static bool awaits_collection(const fm_inquiry *q, const fm_grower *grower)
 {
     if (q->work.ran_out || grower->trend.growth >= UNCOLLECTED ||
         !fm_keeper_of(q->session, q->index, &grower->frame, 0).collectable)
@@ -219,7 +91,7 @@ static bool awaits_collection(const inquiry *q, const fm_grower *grower)
 }
 
 /* The arenas of one container's items are scattered over the lines of the loop that fills it. */
-static fm_grower with_neighbours(const inquiry *q, const fm_grower *growers, size_t count,
+static fm_grower with_neighbours(const fm_inquiry *q, const fm_grower *growers, size_t count,
                                  const fm_holder *holder)
 {
     fm_grower whole = *growers;
@@ -234,7 +106,7 @@ static fm_grower with_neighbours(const inquiry *q, const fm_grower *growers, siz
     return whole;
 }
 
-static int report_lines(const inquiry *q, fm_growers *growers)
+static int report_lines(const fm_inquiry *q, fm_growers *growers)
 {
     size_t kept = 0;
     double rate = 0;
@@ -262,13 +134,13 @@ static int report_lines(const inquiry *q, fm_growers *growers)
             first && (holder ? holder->name == first->name : first->flags & FM_HOLDER_GRAPH);
         fm_grower whole = with_neighbours(q, grower, kept - i, holder);
         if (!told && grower->trend.growth >= growers->items[0].trend.growth / 10)
-            FM_TRY(report(q, &whole, holder, rate));
+            FM_TRY(fm_leak_report(q, &whole, holder, rate));
         first = i ? first : holder;
     }
     return 0;
 }
 
-static int judge_lines(const inquiry *q, fm_trend_rules rules)
+static int judge_lines(const fm_inquiry *q, fm_trend_rules rules)
 {
     fm_growers growers = {0};
     rules.least_bytes = FM_MAX(16 * FM_MIB, rules.least_bytes / 2);
@@ -281,7 +153,7 @@ static int judge_lines(const inquiry *q, fm_trend_rules rules)
 }
 
 /* When the line that holds most had all but reached its size. */
-static int64_t end_of_growth(const inquiry *q)
+static int64_t end_of_growth(const fm_inquiry *q)
 {
     const fm_site *largest = NULL;
     FM_EACH (site, &q->session->sites)
@@ -302,7 +174,7 @@ typedef enum ending {
     GRAPHS_KEPT,    /* autograd graphs pile up for no good reason */
 } ending;
 
-static bool is_no_warm_up(const inquiry *q, const fm_grower *grower, ending why)
+static bool is_no_warm_up(const fm_inquiry *q, const fm_grower *grower, ending why)
 {
     const fm_trend *trend = &grower->trend;
     const fm_series *total = &q->space->levels[FM_ALLOCATED].series;
@@ -325,7 +197,7 @@ static bool is_no_warm_up(const inquiry *q, const fm_grower *grower, ending why)
 }
 
 /* Judges the lines as if the job had ended at `to`. */
-static int judge_until(const inquiry *q, fm_trend_rules rules, int64_t to, ending why)
+static int judge_until(const fm_inquiry *q, fm_trend_rules rules, int64_t to, ending why)
 {
     if (to <= q->work.from || to >= q->work.to || is_found(q))
         return 0;
@@ -335,12 +207,12 @@ static int judge_until(const inquiry *q, fm_trend_rules rules, int64_t to, endin
     int rc = fm_growers_of(&growers, q->session, q->index, rules);
     const fm_grower *grower = growers.items;
     if (rc == 0 && growers.count && is_no_warm_up(q, grower, why))
-        rc = report(q, grower, holder_of(q, grower), grower->trend.rate);
+        rc = fm_leak_report(q, grower, holder_of(q, grower), grower->trend.rate);
     FM_RELEASE(&growers);
     return rc;
 }
 
-static int judge_stopped_growth(const inquiry *q, fm_trend_rules rules)
+static int judge_stopped_growth(const fm_inquiry *q, fm_trend_rules rules)
 {
     bool graphs = false;
     FM_EACH (holder, &q->session->holders)
@@ -362,7 +234,7 @@ static fm_grower grower_of_level(const fm_series *series, fm_trend_rules rules)
 }
 
 /* A pool that doubles, as TensorFlow's does, shows only lumps by line. Its pages tell the rest. */
-static int judge_doubling(inquiry q, fm_trend_rules rules)
+static int judge_doubling(fm_inquiry q, fm_trend_rules rules)
 {
     if (q.space->kind != FM_SPACE_HOST || is_found(&q))
         return 0;
@@ -380,11 +252,11 @@ static int judge_doubling(inquiry q, fm_trend_rules rules)
         grower = own.trend.verdict == FM_TREND_GROWING ? own : grower;
     }
     return is_leak(&q, &grower.trend)
-               ? report(&q, &grower, holder_of(&q, &grower), grower.trend.rate)
+               ? fm_leak_report(&q, &grower, holder_of(&q, &grower), grower.trend.rate)
                : 0;
 }
 
-static int judge_level(const inquiry *q, fm_trend_rules rules)
+static int judge_level(const fm_inquiry *q, fm_trend_rules rules)
 {
     const fm_series *series = &q->space->levels[fm_space_own_level(q->space)].series;
     fm_grower grower = grower_of_level(series, rules);
@@ -396,10 +268,10 @@ static int judge_level(const inquiry *q, fm_trend_rules rules)
     q->findings->too_short |= trend->verdict == FM_TREND_TOO_SHORT;
     if (trend->verdict != FM_TREND_GROWING || !is_leak(q, trend))
         return 0;
-    return report(q, &grower, holder_of(q, &grower), trend->rate);
+    return fm_leak_report(q, &grower, holder_of(q, &grower), trend->rate);
 }
 
-static int judge_work(inquiry q)
+static int judge_work(fm_inquiry q)
 {
     int64_t peak = q.space->levels[fm_space_own_level(q.space)].peak;
     fm_trend_rules rules = fm_trend_rules_for(q.work.start, q.work.to, peak);
@@ -417,7 +289,7 @@ static int judge_work(inquiry q)
     return judge_stopped_growth(&q, rules);
 }
 
-static int judge_stages(inquiry q)
+static int judge_stages(fm_inquiry q)
 {
     fm_work stages[FM_STAGES];
     size_t count =
@@ -438,10 +310,10 @@ int fm_find_leak(fm_findings *findings, const fm_session *session)
     /* Without a clock there is no rate, and no telling a forward pass from a day's growth. */
     if (session->timeline != FM_TIMELINE_CLOCK)
         return 0;
-    inquiry q = {.findings = findings,
-                 .session = session,
-                 .first_forward = fm_first_forward(session),
-                 .last_training = fm_last_training(session)};
+    fm_inquiry q = {.findings = findings,
+                    .session = session,
+                    .first_forward = fm_first_forward(session),
+                    .last_training = fm_last_training(session)};
     for (q.index = 0; q.index < session->spaces.count; q.index++) {
         q.space = &session->spaces.items[q.index];
         if (q.space->kind == FM_SPACE_SHM ||

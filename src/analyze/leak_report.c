@@ -1,0 +1,120 @@
+#include "analyze/leak_report.h"
+
+#include "analyze/holders.h"
+#include "analyze/keepers.h"
+
+/* How long the room that was left would have lasted, or FM_UNKNOWN. */
+static int64_t time_to_limit(const fm_inquiry *q, const fm_trend *trend, double rate)
+{
+    int64_t fill = fm_space_fill(q->space, trend->to - (trend->to - trend->from) / 8, trend->to);
+    if (q->work.ran_out || q->space->limit <= 0 || !fm_known(fill) || rate <= 0)
+        return FM_UNKNOWN;
+    if (q->space->kind == FM_SPACE_GPU) { /* the pool's idle part is room too */
+        fm_point held;
+        fm_series_resample(&held, 1, &q->space->levels[FM_ALLOCATED].series, trend->from,
+                           trend->to);
+        int64_t pool = fm_series_at(&q->space->levels[FM_RESERVED].series, trend->to);
+        fill -= fm_known(held.high) ? FM_MAX(pool - held.high, 0) : 0;
+    }
+    double time = (double)FM_MAX(q->space->limit - fill, 0) / rate * FM_SECOND;
+    return time < (double)FM_BYTES_MAX ? (int64_t)time : FM_UNKNOWN;
+}
+
+static void describe_subject(fm_buf *out, const fm_inquiry *q, const fm_finding *finding,
+                             const fm_grower *grower)
+{
+    bool host = q->space->kind == FM_SPACE_HOST;
+    if (finding->place.file)
+        fm_place_describe(out, &finding->place);
+    else if (fm_space_own_level(q->space) >= FM_USED && (q->space->flags & FM_SPACE_WHOLE_DEVICE))
+        fm_buf_printf(out, "Memory of all jobs on %s", q->space->name);
+    else
+        fm_buf_printf(out, "Memory on %s", fm_space_title(q->space));
+    fm_buf_text(out, grower->estimated ? " grows about " : " grows ");
+    fm_buf_text(out, fm_rate_label(grower->trend.rate).text);
+    if (finding->place.file && !host)
+        fm_buf_printf(out, " on %s", q->space->name);
+}
+
+static const char *advise(const fm_inquiry *q, const fm_finding *finding, const fm_holder *holder)
+{
+    fm_keeper keeper = fm_keeper_of(q->session, q->index, &finding->place, finding->from);
+    if (keeper.advice && (!holder || holder == keeper.holder))
+        return keeper.advice;
+    if (holder)
+        return fm_holder_advice(holder, finding->bytes);
+    if (fm_known(finding->place.line) && q->space->kind == FM_SPACE_GPU)
+        return "Find what keeps its result from step to step: store .item(), not the tensor.";
+    if (fm_known(finding->place.line))
+        return "Find the list, dict or cache that keeps its result, and bound it.";
+    if (fm_space_has_sites(q->session, fm_space_of_kind(q->session, FM_SPACE_HOST)))
+        return "Look for a list, dict or cache that gains an item at each step.";
+    if (fm_space_has_sites(q->session, q->index))
+        return "Look for what keeps its blocks from step to step.";
+    return "Record the job with floodmark run to see the line and what keeps it.";
+}
+
+int fm_leak_report(const fm_inquiry *q, const fm_grower *grower, const fm_holder *holder,
+                   double rate)
+{
+    const fm_trend *trend = &grower->trend;
+    fm_finding finding = fm_finding_blank("leak", "leak", q->session, q->index);
+    finding.severity = FM_WARNING;
+    finding.rank = grower->rank;
+    finding.from = trend->from;
+    finding.time = finding.to = trend->to;
+    finding.bytes = trend->growth;
+    int64_t most = 0;
+    FM_EACH (site, &q->session->sites) {
+        if (grower->stack != FM_NONE && site->stack == grower->stack && site->space == q->index &&
+            site->high > most) {
+            most = site->high;
+            finding.growth = &site->series;
+        }
+    }
+    finding.holder = holder ? holder->name : NULL;
+    const fm_frame *origin =
+        holder ? fm_stacks_user_frame(&q->session->stacks, holder->stack) : NULL;
+    bool named = grower->frame.file && grower->frame.file[0] != '<';
+    bool lined = !grower->inferred && fm_known(grower->frame.line);
+    bool filled = origin && (holder->flags & FM_HOLDER_FILLED);
+    if (origin &&
+        (!lined || (filled && grower->estimated &&
+                    !fm_holder_is_fed_by(q->session, holder, &grower->frame, trend->growth))))
+        finding.place = *origin;
+    else if (lined || (!grower->inferred && named))
+        finding.place = grower->frame;
+
+    int64_t left = time_to_limit(q, trend, rate);
+    fm_finding_cite(&finding, "bytes_per_second", fm_trend_rate(trend));
+    fm_finding_cite(&finding, "start_bytes", trend->start);
+    fm_finding_cite(&finding, "growth_bytes", trend->growth);
+    fm_finding_cite(&finding, "until_limit_seconds", left);
+    fm_finding_cite(&finding, "holder_bytes", holder ? holder->bytes : FM_UNKNOWN);
+    fm_finding_cite(&finding, "holder_items", holder ? holder->items : FM_UNKNOWN);
+
+    fm_buf message = {0};
+    describe_subject(&message, q, &finding, grower);
+    if (holder)
+        fm_holder_describe(&message, holder, trend->to - (trend->to - trend->from) / 16);
+    fm_buf_printf(&message, ": %s in %s.", fm_bytes_label(trend->growth).text,
+                  fm_duration_label(trend->to - trend->from).text);
+    if (filled && !fm_place_same(origin, &finding.place)) {
+        fm_buf_text(&message, " It is filled at ");
+        fm_place_describe(&message, origin);
+        fm_buf_text(&message, ".");
+    }
+    if (!finding.place.file && q->doubler.file && fm_known(q->doubler.line)) {
+        fm_buf_text(&message, " It fills a pool or buffer that last grew at ");
+        fm_place_describe(&message, &q->doubler);
+        fm_buf_text(&message, ".");
+    }
+    if (fm_known(left))
+        fm_buf_printf(&message,
+                      q->stopped || trend->released
+                          ? " When it stopped, the limit was about %s away."
+                          : " The limit is about %s away.",
+                      fm_duration_label(left).text);
+    finding.advice = advise(q, &finding, holder);
+    return fm_findings_add(q->findings, finding, &message);
+}
