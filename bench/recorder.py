@@ -36,17 +36,20 @@ def resident_mib(usage: Usage) -> float:
     return (supervisor + recorder) / 1024
 
 
-def follow(seconds: int, count: int) -> list[Usage]:
-    job = Command([JOB_PYTHON, JOBS / "loader.py", seconds], env={"LC_ALL": "C.UTF-8"})
+def follow(script: str, seconds: int, count: int) -> list[Usage]:
+    job = Command([JOB_PYTHON, JOBS / script, seconds], env={"LC_ALL": "C.UTF-8"})
     return [measure(recorded(job.under("bash", "-c", WITNESS, "bash"))) for _ in range(count)]
 
 
 def rows(options: Options) -> Iterator[Row]:
     work = "Recorder at 20 Hz with 8 processes"
+    runs = follow("workers.py", 20, options.pick(3, quick=1))
+    share = Figure.of(map(percent_of_core, runs))
+    yield Row(f"{work} of NumPy, over 20 s", share, "% of a core", at_most=1)
     for seconds, count in options.pick([(20, 3), (60, 1)], quick=[(20, 1)]):
-        runs = follow(seconds, count)
+        runs = follow("loader.py", seconds, count)
         share = Figure.of(map(percent_of_core, runs))
-        yield Row(f"{work}, over {seconds} s", share, "% of a core", at_most=1)
+        yield Row(f"{work} of a DataLoader, over {seconds} s", share, "% of a core", at_most=1)
     yield Row(f"{work}: memory", Figure.of(map(resident_mib, runs)), "MiB", at_most=20)
 
 
