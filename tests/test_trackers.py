@@ -157,7 +157,8 @@ def test_history_is_bounded_and_filtered():
     assert len(events) == statistics["total_events"] == statistics["events_last_hour"] == 10
     assert statistics["history_dropped_events"] >= 32
     assert [e.context[-2:] for e in tracker.get_events("phase_exit", last_n=2)] == ["18", "19"]
-    assert tracker.get_events(since=events[6].timestamp) == events[6:]
+    times = [event.timestamp for event in events]  # neighbours can share one
+    assert tracker.get_events(since=times[6]) == events[times.index(times[6]) :]
     assert tracker.get_events(last_n=0, since=0) == events
     timeline = tracker.get_memory_timeline(60)
     assert timeline["timestamps"] == [events[0].timestamp]
