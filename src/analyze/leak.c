@@ -291,9 +291,10 @@ static int judge_work(fm_inquiry q)
 
 static int judge_stages(fm_inquiry q)
 {
+    if (is_found(&q) || !fm_space_has_sites(q.session, q.index))
+        return 0;
     fm_work stages[FM_STAGES];
-    size_t count =
-        fm_space_has_sites(q.session, q.index) ? fm_stages_of(stages, q.session, q.index) : 0;
+    size_t count = fm_stages_of(stages, q.session, q.index, q.work.to);
     bool too_short = q.findings->too_short;
     q.stopped = true;
     for (size_t i = 0; i < count && !is_found(&q); i++) {

@@ -116,10 +116,8 @@ static bool may_have_died(const fm_session *session, const fm_event *event)
     if (event->process == FM_NONE || (event->flags & (FM_EVENT_RESUMED | FM_EVENT_SURVIVED)))
         return false;
     const fm_process *process = &session->processes.items[event->process];
-    int64_t end = fm_known(process->done) ? process->done : process->end;
-    end = fm_known(end) ? end : session->duration;
     return fm_known(session->pid) && process->pid != session->pid &&
-           end - event->time <= FM_SURVIVAL;
+           fm_program_end(session, process) - event->time <= FM_SURVIVAL;
 }
 
 static int report(fm_findings *findings, const fm_session *session, const fm_event *event,

@@ -22,7 +22,7 @@ static int64_t imports_end(const fm_session *session, int64_t from, int64_t to)
     return from;
 }
 
-static int64_t end_of(const fm_session *session, const fm_process *process)
+int64_t fm_program_end(const fm_session *session, const fm_process *process)
 {
     int64_t end = fm_known(process->done) ? process->done : process->end;
     return fm_known(end) ? end : session->duration;
@@ -53,7 +53,8 @@ static const fm_process *last_worker(const fm_session *session, uint32_t space)
     const fm_process *found = NULL;
     FM_EACH (share, &session->shares) {
         const fm_process *process = owner(session, share, space, least);
-        if (process && (!found || end_of(session, process) > end_of(session, found)))
+        if (process &&
+            (!found || fm_program_end(session, process) > fm_program_end(session, found)))
             found = process;
     }
     return found;
@@ -88,14 +89,14 @@ static int64_t stage_length(const fm_session *session, const fm_process *process
     if (!process || process->forked || !fm_known(process->start) || !process->command ||
         strstr(process->command, "multiprocessing") || strstr(process->command, "loky"))
         return 0;
-    int64_t length = end_of(session, process) - process->start;
+    int64_t length = fm_program_end(session, process) - process->start;
     return length > 0 && length < whole - whole / 16 ? length : 0;
 }
 
 static fm_work work_of_stage(const fm_session *session, uint32_t space, const fm_process *process)
 {
     fm_work work = {.start = process->start,
-                    .to = end_of(session, process),
+                    .to = fm_program_end(session, process),
                     .idle = process->slept,
                     .exact = fm_known(process->done)};
     FM_EACH (event, &session->events) {
@@ -111,9 +112,10 @@ static fm_work work_of_stage(const fm_session *session, uint32_t space, const fm
     return work;
 }
 
-size_t fm_stages_of(fm_work out[FM_STAGES], const fm_session *session, uint32_t space)
+size_t fm_stages_of(fm_work out[FM_STAGES], const fm_session *session, uint32_t space,
+                    int64_t whole)
 {
-    int64_t least = largest_share(session, space) / 4, whole = fm_work_of(session, space).to;
+    int64_t least = largest_share(session, space) / 4;
     int64_t longest = 0, total = 0;
     FM_EACH (share, &session->shares) {
         int64_t length = stage_length(session, owner(session, share, space, least), whole);

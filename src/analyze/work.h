@@ -14,11 +14,16 @@ typedef struct fm_work {
 
 fm_work fm_work_of(const fm_session *session, uint32_t space);
 
+/* When a process's program ended; the session's end if it had not. */
+int64_t fm_program_end(const fm_session *session, const fm_process *process);
+
 enum {
     FM_STAGES = 4
 };
 
 /* The first few large programs that are only a part of the job: a script's steps, a sweep's runs,
  * or ranks before and after a restart. Ending one frees its memory, so over the whole job their
- * growth looks like a flat sawtooth. Returns how many there are. */
-size_t fm_stages_of(fm_work out[FM_STAGES], const fm_session *session, uint32_t space);
+ * growth looks like a flat sawtooth. `whole` is where the whole job's work ends. Returns how many
+ * there are. */
+size_t fm_stages_of(fm_work out[FM_STAGES], const fm_session *session, uint32_t space,
+                    int64_t whole);
