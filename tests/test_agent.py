@@ -117,18 +117,24 @@ def test_tensorflow_is_polled_only_once_the_job_has_started_it(tmp_path):
     assert lines_unavailable(recording)
 
 
-@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
-def test_polling_meets_neither_a_fork_nor_a_profiler_nor_the_exit(tmp_path, version):
-    """CuPy cannot load without a GPU, so a module with its pool's methods stands in for it."""
-    source = f"""{POLLED}
-        import cProfile, ctypes, os, pstats, sys, threading, types, warnings
+# CuPy cannot load without a GPU, so a module with its pool's methods stands in for it.
+CUPY = """
+        import ctypes, sys, types
 
         cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-        assert cuda.cuInit(0) == 0 == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 1)
+        assert cuda.cuInit(0) == 0 == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), {card})
         cupy = sys.modules["cupy"] = types.ModuleType("cupy")
         cupy.cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(setDevice=reads.append))
-        pool = types.SimpleNamespace(used_bytes=lambda: 5 << 20, total_bytes=lambda: 9 << 20)
+        pool = types.SimpleNamespace(used_bytes=lambda: 5 << 20, total_bytes=lambda: {mib} << 20)
         cupy.get_default_memory_pool = lambda: pool
+"""
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+def test_polling_meets_neither_a_fork_nor_a_profiler_nor_the_exit(tmp_path, version):
+    source = f"""{POLLED}
+        import cProfile, os, pstats, threading, warnings
+        {CUPY.format(card=1, mib=9)}
 
         warnings.simplefilter("always")
         with cProfile.Profile() as profile:
@@ -163,14 +169,6 @@ def test_pytorchs_counters_stand_in_when_the_hook_hears_nothing(tmp_path):
 
 
 ENDS_WITH = """
-        import ctypes, sys, types
-
-        cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-        assert cuda.cuInit(0) == 0 == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-        cupy = sys.modules["cupy"] = types.ModuleType("cupy")
-        cupy.cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(setDevice=reads.append))
-        pool = types.SimpleNamespace(used_bytes=lambda: 5 << 20, total_bytes=lambda: 900 << 20)
-        cupy.get_default_memory_pool = lambda: pool
         polled()
 
         class OutOfMemoryError(MemoryError):
@@ -189,7 +187,7 @@ CUPY_SAYS = "Out of memory allocating 314,572,800 bytes (allocated so far: 943,7
 
 
 def end_with(tmp_path, message, call="step", version="3.11"):
-    source = POLLED + ENDS_WITH.format(message=message, call=call)
+    source = POLLED + CUPY.format(card=0, mib=900) + ENDS_WITH.format(message=message, call=call)
     return record_script(
         tmp_path, source, interpreter=python(version), prefix=[GPUSIM, "--"], status=1
     )
