@@ -76,8 +76,8 @@ CASES = [
     Case("gpu_hidden_state", "leak", holder="state"),
     Case("gpu_long_batch", "spike"),
     Case("gpu_big_batch", "oom", status=1),
-    Case("gpu_fragments", "fragmentation", status=1, lined=False),
-    Case("gpu_pinned", "fragmentation", lined=False, quick=True),
+    Case("gpu_fragments", "fragmentation", status=1),
+    Case("gpu_pinned", "fragmentation", quick=True),
     Case("gpu_near_limit", "near_limit"),
     Case("gpu_plans", "hidden_memory", lined=False),
 ]

@@ -287,7 +287,7 @@ for rows in (8, 8192):
 
 full = megabytes(900, 0)
 megabytes(800, 1)
-pin = megabytes(30, 1)
+pin = torch.empty(30 << 20, dtype=torch.uint8, device="cuda:1")  # pin
 shared = megabytes(200, 2)
 torch.cuda.set_per_process_memory_fraction(0.25, 3)
 capped = megabytes(200, 3)
@@ -328,6 +328,8 @@ def test_an_oom_names_its_cause(cards, card, cause):
 def test_only_stranded_blocks_are_fragmentation(cards):
     (finding,) = cards.findings("fragmentation")
     assert (finding["space"], finding["bytes"]) == ("gpu1", 770 * MIB)
+    assert finding["line"] == cards.line("pin")
+    assert "pin 770.0 MiB of it" in finding["message"]
     assert "expandable_segments:True" in finding["advice"]
 
 

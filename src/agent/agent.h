@@ -28,6 +28,10 @@ bool fm_script_call(const char *function);
  * else the one that pool counters do. FM_NONE if there is neither. Inside the tracer. */
 uint32_t fm_agent_gpu_space(const fm_tracer *tracer, int ordinal, bool pooled);
 
+/* Fills in a state's pins from a list of segments, each a tuple of its free bytes and then an
+ * (address, size) for each live block. All are plain ints. Inside the tracer. */
+void fm_pins_find(fm_shared_cache_state *state, fm_tracer *tracer, fm_object *segments);
+
 /* A JAX array's part on one device. */
 typedef struct fm_jax_array {
     int64_t bytes;

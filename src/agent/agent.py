@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     # A device's number, then its bytes in use, its pool and its highest use so far; -1 if unknown.
     Reading = tuple[int, int, int, int]
 
+    # Its free bytes, then the address and size of each live block.
+    Segment = tuple[int | tuple[int, int], ...]
+
     # The probe supplies the rest.
     modules: dict[str, Any] = {}
 
@@ -27,7 +30,14 @@ if TYPE_CHECKING:
 
     def put_pool(number: int, used: int, pool: int, /) -> None: ...
     def put_cache_state(
-        number: int, used: int, pool: int, split: int, block: int, cap: int, /
+        number: int,
+        used: int,
+        pool: int,
+        split: int,
+        block: int,
+        cap: int,
+        segments: list[Segment] = ...,
+        /,
     ) -> None: ...
     def place_device(device: object, number: int, /) -> None:
         """Makes a JAX device's arrays count in that pool."""
@@ -176,15 +186,24 @@ def poll_pools() -> bool:
     return bool(totals or has_arrays)
 
 
-def largest_free_blocks() -> dict[int, int]:
-    cuda = torch_cuda()
+def read_layouts() -> dict[int, tuple[int, list[Segment]]]:
+    """Each device's largest free block, and the segments that its live blocks hold."""
     if modules["torch"]._C._cuda_isHistoryEnabled():  # the snapshot would carry every trace
         return {}
-    largest: dict[int, int] = {}
-    for segment in cuda.memory_snapshot():
-        free = [block["size"] for block in segment["blocks"] if block["state"] == "inactive"]
-        largest[segment["device"]] = max([largest.get(segment["device"], 0), *free])
-    return largest
+    layouts: dict[int, tuple[int, list[Segment]]] = {}
+    for segment in torch_cuda().memory_snapshot():
+        largest, held = layouts.get(segment["device"], (0, []))
+        address, free, live = segment["address"], [0], []
+        for block in segment["blocks"]:
+            if block["state"] == "inactive":
+                free.append(block["size"])
+            else:
+                live.append((int(address), int(block["size"])))
+            address += block["size"]
+        if not segment.get("is_expandable") and not any(segment.get("segment_pool_id", ())):
+            held.append((int(sum(free)), *live))
+        layouts[segment["device"]] = max(largest, *free), held
+    return layouts
 
 
 def describe_caches() -> None:
@@ -194,13 +213,14 @@ def describe_caches() -> None:
     devices = {number: cuda.memory_stats_as_nested_dict(number) for number in torch_devices()}
     kinds = "active", "inactive_split", "segment"
     blocks = sum(stats[kind]["all"]["current"] for stats in devices.values() for kind in kinds)
-    largest = (blocks <= MOST_BLOCKS and attempt(largest_free_blocks)) or {}
+    layouts = (blocks <= MOST_BLOCKS and attempt(read_layouts)) or {}
     for number, stats in devices.items():
         allocated, reserved, stranded = (
             stats[f"{kind}_bytes"]["all"]["current"]
             for kind in ("allocated", "reserved", "inactive_split")
         )
-        put_cache_state(number, allocated, reserved, stranded, largest.get(number, -1), -1)
+        largest, segments = layouts.get(number, (-1, []))
+        put_cache_state(number, allocated, reserved, stranded, largest, -1, segments)
 
 
 def free_torch_cache() -> None:

@@ -96,9 +96,10 @@ int64_t fm_census_find_block(fm_node *node, uintptr_t address)
     if (!address || !fm_tracer_enter(&visit))
         return 0;
     fm_tracer *tracer = visit.tracer;
-    const uint64_t *block = node->space == FM_LEDGER_HOST
-                                ? fm_table_find(&tracer->host_blocks, address)
-                                : fm_table_find(&tracer->gpu_blocks, address ^ node->space);
+    const uint64_t *block =
+        node->space == FM_LEDGER_HOST
+            ? fm_table_find(&tracer->host_blocks, address)
+            : fm_table_find(&tracer->gpu_blocks, fm_gpu_block_key(address, node->space));
     int64_t bytes = 0;
     if (block) {
         const fm_shared_site *site = fm_writer_site_at(&tracer->writer, fm_block_site(*block));

@@ -88,15 +88,17 @@ static fm_object *put_cache_state(fm_object *self, fm_object *arguments)
 {
     (void)self;
     int ordinal;
+    fm_object *segments = NULL;
     fm_shared_cache_state state = {.time_ns = fm_clock_steady()};
-    if (!fm_py.PyArg_ParseTuple(arguments, "illlll", &ordinal, &state.allocated, &state.reserved,
-                                &state.stranded, &state.largest_free, &state.cap))
+    if (!fm_py.PyArg_ParseTuple(arguments, "illlll|O", &ordinal, &state.allocated, &state.reserved,
+                                &state.stranded, &state.largest_free, &state.cap, &segments))
         return NULL;
     fm_visit visit;
     if (fm_tracer_enter(&visit)) {
         fm_annex *annex = fm_writer_annex(&visit.tracer->writer);
         state.space = fm_agent_gpu_space(visit.tracer, ordinal, false);
         if (annex && state.space != FM_NONE) {
+            fm_pins_find(&state, visit.tracer, segments);
             annex->cache_states[annex->cache_state_count % FM_ANNEX_CACHE_STATES] = state;
             FM_SHARED_STORE(annex->cache_state_count, annex->cache_state_count + 1);
         }

@@ -13,6 +13,8 @@ typedef struct pool_state {
     int64_t reserved, stranded, cached, largest_free;
     fm_moment moment; /* at which sites say what they pin, or FM_MOMENTS */
     int rank;
+    const fm_cache_state *seen; /* that has the pins instead, or NULL */
+    bool changed;               /* between this state and that one */
 } pool_state;
 
 static int64_t pinned_at(const fm_site *site, const void *moment)
@@ -20,19 +22,60 @@ static int64_t pinned_at(const fm_site *site, const void *moment)
     return site->pinned[*(const fm_moment *)moment];
 }
 
-static void name_pinner(fm_buf *message, fm_finding *finding, fm_moment moment)
+static fm_line snapshot_pinner(fm_buf *message, const fm_finding *finding, fm_moment moment)
 {
     fm_lines lines = {0};
     message->failed |=
         fm_lines_by(&lines, finding->session, finding->space, pinned_at, &moment) < 0;
     const fm_line *culprit = fm_lines_culprit(&lines);
-    if (culprit) {
-        finding->place = culprit->frame;
-        fm_buf_text(message, " Blocks from ");
-        fm_place_describe(message, &culprit->frame);
-        fm_buf_printf(message, " pin %s of it.", fm_bytes_label(culprit->bytes).text);
-    }
+    fm_line line = culprit ? *culprit : (fm_line){0};
     FM_RELEASE(&lines);
+    return line;
+}
+
+/* Only the largest stacks are listed, so `*whole` says whether the line may have others. */
+static fm_line listed_pinner(bool *whole, const fm_session *session, const fm_cache_state *state)
+{
+    const fm_frame *frames[FM_PINS];
+    int64_t listed = 0;
+    for (size_t i = 0; i < FM_PINS; i++) {
+        const fm_pin *pin = &state->pins[i];
+        frames[i] = pin->bytes > 0 ? fm_stacks_user_frame(&session->stacks, pin->stack) : NULL;
+        listed = fm_add_known(listed, frames[i] ? pin->bytes : 0);
+    }
+    fm_line best = {0};
+    for (size_t i = 0; i < FM_PINS; i++) {
+        if (!frames[i] || !fm_known(frames[i]->line))
+            continue;
+        int64_t bytes = 0;
+        for (size_t j = 0; j < FM_PINS; j++)
+            if (frames[j] && frames[j]->file == frames[i]->file &&
+                frames[j]->line == frames[i]->line)
+                bytes = fm_add_known(bytes, state->pins[j].bytes);
+        if (bytes > best.bytes)
+            best = (fm_line){.frame = *frames[i], .bytes = bytes};
+    }
+    *whole = listed == state->stranded;
+    /* More than all of it means that the pool moved between the two readings. */
+    return listed <= state->stranded && best.bytes >= state->stranded / 4 ? best : (fm_line){0};
+}
+
+static void name_pinner(fm_buf *message, fm_finding *finding, const pool_state *pool)
+{
+    bool whole = true;
+    fm_line line = {0};
+    if (pool->seen)
+        line = listed_pinner(&whole, finding->session, pool->seen);
+    else if (pool->moment != FM_MOMENTS)
+        line = snapshot_pinner(message, finding, pool->moment);
+    if (!line.bytes)
+        return;
+    finding->place = line.frame;
+    fm_buf_text(message, pool->changed ? " Afterwards, blocks from " : " Blocks from ");
+    fm_place_describe(message, &line.frame);
+    fm_buf_printf(message, " %s %s%s%s.", pool->changed ? "pinned" : "pin",
+                  whole ? "" : "at least ", fm_bytes_label(line.bytes).text,
+                  pool->changed ? "" : " of it");
 }
 
 static int report(fm_findings *findings, const fm_session *session, uint32_t index,
@@ -58,8 +101,7 @@ static int report(fm_findings *findings, const fm_session *session, uint32_t ind
         fm_buf_printf(&message, "; the largest free block is %s",
                       fm_bytes_label(pool->largest_free).text);
     fm_buf_text(&message, ".");
-    if (pool->moment != FM_MOMENTS)
-        name_pinner(&message, &finding, pool->moment);
+    name_pinner(&message, &finding, pool);
     return fm_findings_add(findings, finding, &message);
 }
 
@@ -72,11 +114,21 @@ static pool_state at_refusal(const fm_session *session, const fm_event *refusal,
                        layout->cached,
                        layout->largest_free,
                        FM_AT_OOM,
-                       fm_event_rank(session, refusal)};
-    FM_EACH (state, &session->cache_states)
-        if (state->space == refusal->space && state->process == refusal->process &&
-            state->reserved == pool.reserved && state->allocated == refusal->levels[FM_ALLOCATED])
+                       .rank = fm_event_rank(session, refusal)};
+    FM_EACH (state, &session->cache_states) {
+        if (state->space != refusal->space || state->process != refusal->process ||
+            state->reserved != pool.reserved)
+            continue;
+        int64_t moved = llabs(state->allocated - refusal->levels[FM_ALLOCATED]);
+        if (!moved)
             pool.largest_free = FM_MAX(pool.largest_free, state->largest_free);
+        /* Unwinding the step frees its temporaries before the agent can look. */
+        bool alike = state->time >= refusal->time && moved <= stranded / 4;
+        if (alike && (!pool.seen || (pool.changed && !moved))) {
+            pool.seen = state;
+            pool.changed = moved;
+        }
+    }
     return pool;
 }
 
@@ -85,13 +137,11 @@ static pool_state at_worst(const fm_session *session, uint32_t index)
 {
     const fm_space *space = &session->spaces.items[index];
     const fm_layout *layout = &space->layouts[FM_AT_END];
-    pool_state pool = {session->duration,
-                       fm_series_at(&space->levels[FM_RESERVED].series, session->duration),
-                       layout->stranded,
-                       layout->cached,
-                       layout->largest_free,
-                       FM_AT_END,
-                       FM_UNKNOWN};
+    pool_state pool = {
+        session->duration,    fm_series_at(&space->levels[FM_RESERVED].series, session->duration),
+        layout->stranded,     layout->cached,
+        layout->largest_free, FM_AT_END,
+        .rank = FM_UNKNOWN};
     FM_EACH (state, &session->cache_states) {
         if (state->space != index || state->stranded <= pool.stranded)
             continue;
@@ -100,7 +150,7 @@ static pool_state at_worst(const fm_session *session, uint32_t index)
         int64_t cached = FM_MAX(state->reserved - state->allocated - state->stranded, 0);
         pool = (pool_state){state->time, state->reserved,     state->stranded,
                             cached,      state->largest_free, FM_MOMENTS,
-                            rank};
+                            rank,        .seen = state};
     }
     return pool;
 }

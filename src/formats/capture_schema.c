@@ -22,6 +22,10 @@ typedef struct field {
 } field;
 
 #define FIELD(owner, type, member, detail) {type, offsetof(owner, member), detail}
+#define PIN(n)                                                                                     \
+    FIELD(fm_cache_state, INDEX, pins[n].stack, FM_RECORD_STACK),                                  \
+        FIELD(fm_cache_state, AMOUNT, pins[n].bytes, 0)
+_Static_assert(FM_PINS == 8, "a cache state's record lists each pin");
 
 /* A later version may append fields: a reader leaves missing ones blank and skips extra ones. */
 static const field *const fields[FM_RECORD_TABLES] = {
@@ -182,6 +186,14 @@ static const field *const fields[FM_RECORD_TABLES] = {
             FIELD(fm_cache_state, AMOUNT, stranded, 0),
             FIELD(fm_cache_state, AMOUNT, largest_free, 0),
             FIELD(fm_cache_state, AMOUNT, cap, 0),
+            PIN(0),
+            PIN(1),
+            PIN(2),
+            PIN(3),
+            PIN(4),
+            PIN(5),
+            PIN(6),
+            PIN(7),
             {END, 0, 0},
         },
 };
@@ -204,8 +216,8 @@ static const field *const fields[FM_RECORD_TABLES] = {
     X(FM_RECORD_SETTING, settings, FM_CAPTURE_SETTINGS, (fm_setting){0})                           \
     X(FM_RECORD_HOLDER, holders, FM_CAPTURE_HOLDERS, (fm_holder){0})                               \
     X(FM_RECORD_CACHE_STATE, cache_states, FM_CAPTURE_CACHE_STATES,                                \
-      (fm_cache_state){FM_NONE, FM_NONE, 0, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN,        \
-                       FM_UNKNOWN})                                                                \
+      (fm_cache_state){                                                                            \
+          FM_NONE, FM_NONE, 0, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN, {{0}}}) \
     X(FM_RECORD_NOTE, notes, FM_NOTES_MAX, (fm_note){.text = ""})
 
 size_t fm_schema_count(const fm_session *session, fm_record_type table)

@@ -10,6 +10,7 @@ enum {
     FM_ANNEX_CLOSED = 1024,
     FM_ANNEX_HOLDERS = 512,
     FM_ANNEX_CACHE_STATES = 64,
+    FM_SHARED_PINS = 8,
     FM_PHASE_NAME_MAX = 160, /* with the NUL */
 };
 
@@ -52,9 +53,15 @@ typedef struct fm_shared_holder {
     char name[120], description[80];
 } fm_shared_holder;
 
+typedef struct fm_shared_pin {
+    uint32_t stack;
+    int64_t bytes; /* 0 if unused */
+} fm_shared_pin;
+
 typedef struct fm_shared_cache_state {
     uint32_t space;
     int64_t time_ns, allocated, reserved, stranded, largest_free, cap;
+    fm_shared_pin pins[FM_SHARED_PINS];
 } fm_shared_cache_state;
 
 typedef struct fm_annex {

@@ -188,6 +188,14 @@ typedef struct fm_holder {
     const char *description; /* "list of 412 tensors" */
 } fm_holder;
 
+/* The stranded bytes that one stack's blocks keep from being released. */
+typedef struct fm_pin {
+    uint32_t stack;
+    int64_t bytes; /* 0 if unused */
+} fm_pin;
+
+#define FM_PINS 8
+
 /* The inside of one process's PyTorch allocator, asked for after a refusal or near the limit. The
  * job has run on meanwhile: `allocated` and `reserved` tell whether it is still as it was then. */
 typedef struct fm_cache_state {
@@ -197,6 +205,7 @@ typedef struct fm_cache_state {
     int64_t stranded;     /* free, but in segments that are partly in use: "inactive split" */
     int64_t largest_free; /* block; unknown where there are too many blocks to look at */
     int64_t cap; /* that the pool cannot grow past; JAX's comes in an entry with nothing else */
+    fm_pin pins[FM_PINS]; /* the largest; none where there are too many blocks to look at */
 } fm_cache_state;
 
 /* A remark about the recording itself. A warning says that something is missing or doubtful. */

@@ -66,12 +66,6 @@ static uint32_t enter_space(fm_visit *visit, fm_c10_device device)
     return space != FM_NONE ? space : add_space(visit, device);
 }
 
-/* Two devices may use one address. The low bits of a block's address are always zero. */
-static uint64_t block_key(const void *block, uint32_t space)
-{
-    return (uintptr_t)block ^ space;
-}
-
 /* A pool that grows far beyond all that was ever in use may have stranded blocks. The recorder
  * would ask too late for a job that allocates nothing more. */
 static void ask_about_waste(fm_tracer *tracer, uint32_t space, fm_totals totals)
@@ -97,7 +91,8 @@ static void record_allocation(void *block, int64_t bytes, fm_totals totals, fm_c
     ask_about_waste(visit.tracer, origin.space, totals);
     uint32_t site = fm_tracer_site(&visit, origin);
     uint64_t *slot = bytes <= FM_BLOCK_BYTES_MAX
-                         ? fm_table_claim(&visit.tracer->gpu_blocks, block_key(block, origin.space))
+                         ? fm_table_claim(&visit.tracer->gpu_blocks,
+                                          fm_gpu_block_key((uintptr_t)block, origin.space))
                          : NULL;
     if (!slot) {
         fm_writer_flag(writer, FM_LEDGER_BLOCKS_FULL);
@@ -122,7 +117,8 @@ static void record_free(void *block, fm_totals totals, fm_c10_device device)
     uint32_t space = find_space(visit.tracer, device);
     if (space != FM_NONE) {
         uint64_t held = 0;
-        bool known = fm_table_take(&held, &visit.tracer->gpu_blocks, block_key(block, space));
+        bool known = fm_table_take(&held, &visit.tracer->gpu_blocks,
+                                   fm_gpu_block_key((uintptr_t)block, space));
         fm_writer_report(&visit.tracer->writer, space, known ? fm_block_site(held) : FM_NONE,
                          -fm_block_bytes(held), (uintptr_t)block, totals);
     }

@@ -62,6 +62,12 @@ typedef struct fm_origin {
  * memory while its thread's frames are invalid. */
 uint32_t fm_tracer_site(fm_visit *visit, fm_origin origin);
 
+/* Two devices may use one address. The low bits of a block's address are always zero. */
+static inline uint64_t fm_gpu_block_key(uintptr_t address, uint32_t space)
+{
+    return address ^ space;
+}
+
 /* A recorded block as the tables hold it, in one word. */
 #define FM_BLOCK_BYTES_MAX (INT64_MAX >> FM_LEDGER_SITE_BITS)
 

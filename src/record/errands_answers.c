@@ -57,10 +57,19 @@ static int take_cache_state(const fm_books *books, fm_tenant *tenant, fm_recordi
                             fm_shared_amount(found.reserved),
                             fm_shared_amount(found.stranded),
                             fm_shared_amount(found.largest_free),
-                            fm_shared_amount(found.cap)};
+                            fm_shared_amount(found.cap),
+                            {{0}}};
     size_t count = session->cache_states.count;
     if (state.space == FM_NONE || count == FM_CAPTURE_CACHE_STATES)
         return 0;
+    _Static_assert(FM_PINS == FM_SHARED_PINS, "each pin has a place");
+    for (size_t i = 0; i < FM_PINS; i++) {
+        state.pins[i].stack = FM_NONE;
+        if (found.pins[i].bytes <= 0 || found.pins[i].stack >= tenant->view->node_count)
+            continue;
+        FM_TRY(fm_tenant_stack(&state.pins[i].stack, tenant, recording, found.pins[i].stack));
+        state.pins[i].bytes = fm_shared_amount(found.pins[i].bytes);
+    }
     state.time =
         count ? FM_MAX(state.time, session->cache_states.items[count - 1].time) : state.time;
     return FM_PUSH(&session->cache_states, state);

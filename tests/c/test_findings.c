@@ -81,6 +81,72 @@ static void stranded_blocks_name_their_pin_and_respect_the_settings(void **state
     assert_int_equal(analyze(s), 0);
 }
 
+static fm_cache_state *add_cache_state(scene *s, int64_t tick, int64_t allocated_mib)
+{
+    uint32_t outer = stack_at(s, 5);
+    fm_cache_state pool = {
+        .space = s->space,
+        .process = FM_NONE,
+        .time = tick * TENTH,
+        .allocated = allocated_mib * FM_MIB,
+        .reserved = 6000 * FM_MIB,
+        .stranded = 4000 * FM_MIB,
+        .pins = {{stack_at(s, 9), 1600 * FM_MIB},
+                 {outer, 1400 * FM_MIB},
+                 {called_from(s, outer, "/p/torch/nn/functional.py", "gelu"), 1000 * FM_MIB}},
+    };
+    assert_ok(FM_PUSH(&s->session->cache_states, pool));
+    return &s->session->cache_states.items[s->session->cache_states.count - 1];
+}
+
+static void listed_pins_are_summed_by_line_and_never_overstated(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    read_at(s, FM_ALLOCATED, 0, 2000);
+    read_at(s, FM_RESERVED, 0, 6000);
+    fm_pin *pins = add_cache_state(s, 1, 2000)->pins;
+    assert_says(only(s, "fragmentation", FM_INFO)->message, "train.py:5 pin 2.3 GiB of it.");
+    pins[2].bytes = 0;
+    assert_says(only(s, "fragmentation", FM_INFO)->message, "train.py:9 pin at least 1.6 GiB");
+    pins[0].bytes = 2700 * FM_MIB;
+    assert_null(only(s, "fragmentation", FM_INFO)->place.file);
+    pins[0].bytes = pins[1].bytes = 900 * FM_MIB;
+    assert_null(only(s, "fragmentation", FM_INFO)->place.file);
+}
+
+static const fm_finding *fragmentation_beside_an_oom(scene *s)
+{
+    assert_int_equal(analyze(s), 2);
+    assert_string_equal(s->findings.list.items[1].kind, "fragmentation");
+    return &s->findings.list.items[1];
+}
+
+static void only_a_pool_like_that_at_the_refusal_gives_its_pins(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 6500);
+    read_at(s, FM_ALLOCATED, 0, 2000);
+    read_at(s, FM_RESERVED, 0, 6000);
+    fm_event refusal = fm_event_blank(FM_EVENT_REFUSAL);
+    refusal.space = s->space;
+    refusal.time = 10 * TENTH;
+    refusal.bytes = 1000 * FM_MIB;
+    refusal.levels[FM_ALLOCATED] = 2000 * FM_MIB;
+    refusal.levels[FM_RESERVED] = 6000 * FM_MIB;
+    assert_ok(FM_PUSH(&s->session->events, refusal));
+    s->session->exit_code = 1;
+    add_cache_state(s, 9, 2000);
+    add_cache_state(s, 11, 500);
+    assert_null(fragmentation_beside_an_oom(s)->place.file);
+    add_cache_state(s, 12, 1900);
+    assert_says(fragmentation_beside_an_oom(s)->message,
+                "Afterwards, blocks from train.py:5 pinned 2.3 GiB.");
+    add_cache_state(s, 13, 2000);
+    assert_says(fragmentation_beside_an_oom(s)->message,
+                "Blocks from train.py:5 pin 2.3 GiB of it.");
+}
+
 static void hidden_drift_is_a_warning(void **state)
 {
     add_space(*state, FM_SPACE_GPU, 20000);
@@ -250,6 +316,8 @@ int main(void)
         scene_test(a_cache_that_fills_the_card_is_neither_tight_nor_fragmented),
         scene_test(a_small_job_on_a_full_machine_is_not_warned),
         scene_test(stranded_blocks_name_their_pin_and_respect_the_settings),
+        scene_test(listed_pins_are_summed_by_line_and_never_overstated),
+        scene_test(only_a_pool_like_that_at_the_refusal_gives_its_pins),
         scene_test(hidden_drift_is_a_warning),
         scene_test(a_hidden_spike_is_not_drift),
         scene_test(a_driver_that_is_read_late_hides_nothing),

@@ -131,7 +131,7 @@ static void jaxs_pool_gets_no_advice_for_pytorch(void **state)
     add_space(s, FM_SPACE_GPU, 1000);
     fm_event *refusal = refuse(s, add_process(s, 11, TICKS), 700);
     refusal->levels[FM_RESERVED] = FM_UNKNOWN;
-    fm_cache_state pool = {s->space, 0, 0, -1, -1, -1, -1, 750 * FM_MIB};
+    fm_cache_state pool = {s->space, 0, 0, -1, -1, -1, -1, 750 * FM_MIB, {{0}}};
     assert_ok(FM_PUSH(&s->session->cache_states, pool));
     assert_says(only(s, "oom", FM_WARNING)->message, "capped at 750.0 MiB");
     assert_says(only(s, "oom", FM_WARNING)->advice, "Raise XLA_PYTHON_CLIENT_MEM_FRACTION");

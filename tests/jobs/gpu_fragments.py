@@ -14,6 +14,6 @@ for step in steps(5, 1):
     megabytes(200 + 40 * step)
     if FAULTY:
         filler = [megabytes(200 + 40 * earlier - 24) for earlier in range(step)]
-        results.append(megabytes(24))
+        results.append(torch.empty(24 << 20, dtype=torch.uint8, device="cuda"))  # fault
         del filler
 megabytes(1000)
