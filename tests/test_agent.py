@@ -219,6 +219,46 @@ def test_other_exceptions_are_no_oom(tmp_path, message, call):
     assert not end_with(tmp_path, message, call).findings("oom")
 
 
+@pytest.mark.parametrize(("cards", "space"), [("1", "gpu0"), ("2", "gpu")])
+def test_no_room_even_for_a_context_is_an_oom(tmp_path, cards, space):
+    source = """
+        import torch
+        torch.nn.Linear(8, 8).cuda()  # refused
+    """
+    prefix = [GPUSIM, "--gpus", cards, "--memory", "2GiB", "--foreign", "0:2020MiB", "--"]
+    recording = record_script(tmp_path, source, prefix=prefix, status=1)
+    (oom,) = recording.findings("oom")
+    assert (oom["space"], oom["line"], oom["bytes"]) == (space, recording.line("refused"), None)
+    assert "who shares the card" in oom["advice"]
+    assert recording.space(space)["allocated_peak_bytes"] is None
+
+
+def test_an_oom_without_pytorchs_cache_is_put_on_the_card_in_use(tmp_path):
+    source = """
+        import time, torch
+        torch.cuda.set_device(1)
+        kept = torch.empty(1500 << 20, dtype=torch.uint8, device="cuda")
+        time.sleep(1)
+        torch.empty_like(kept)  # refused
+    """
+    prefix = [GPUSIM, "--gpus", "2", "--memory", "2GiB", "--"]
+    env = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    recording = record_script(tmp_path, source, prefix=prefix, env=env, status=1)
+    (oom,) = recording.findings("oom")
+    assert (oom["space"], oom["line"]) == ("gpu1", recording.line("refused"))
+    assert "allocated_bytes" not in oom["evidence"]
+    assert "who shares" not in oom["advice"]
+
+
+def test_a_process_that_never_started_the_driver_only_passes_an_oom_on(tmp_path):
+    source = """
+        import ctypes
+        ctypes.CDLL("libcuda.so.1")
+        raise RuntimeError("the server said: CUDA error: out of memory")
+    """
+    assert not record_script(tmp_path, source, prefix=[GPUSIM, "--"], status=1).findings("oom")
+
+
 def ask_to_free_caches(tmp_path, source, *flags, prefix=()):
     """Returns what the asker and the job print. The job says when it is ready."""
     command = [*prefix, FLOODMARK, "run", "-o", tmp_path / "runs", *flags, "--", sys.executable]

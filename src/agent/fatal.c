@@ -3,6 +3,7 @@
 
 #include "agent/agent.h"
 #include "base/oom_message.h"
+#include "probe/device.h"
 
 enum {
     MOST_FRAMES = 192,
@@ -108,18 +109,58 @@ static uint32_t stack_of(fm_object *entry)
     return fm_agent_stack(codes, lines, FM_MIN(count, MOST_FRAMES));
 }
 
-static uint32_t space_of(const fm_tracer *tracer, const fm_oom_message *message)
+/* The device that the message names, or the only one that the process can mean. `started` is false
+ * where it never used the driver, so that the message must be another process's. */
+typedef struct suspect {
+    bool started;
+    int ordinal; /* or FM_UNKNOWN */
+    fm_device_identity identity;
+} suspect;
+
+static suspect find_device(const fm_oom_message *message)
 {
-    uint32_t count = tracer->writer.header->space_count;
-    uint32_t space = count == FM_LEDGER_FIRST_GPU + 1
+    int count;
+    uint64_t contexts = fm_device_contexts(&count);
+    suspect device = {.started = count > 0, .ordinal = FM_UNKNOWN};
+    if (fm_known(message->device) && message->device < count)
+        device.ordinal = message->device;
+    else if (count == 1)
+        device.ordinal = 0;
+    else if (contexts && !(contexts & (contexts - 1)))
+        device.ordinal = __builtin_ctzll(contexts);
+    if (fm_known(device.ordinal))
+        fm_device_identify(&device.identity, device.ordinal);
+    return device;
+}
+
+/* One that has only the refusal, as when there was no room even for a context. */
+static uint32_t add_bare_space(fm_tracer *tracer, const suspect *device)
+{
+    const fm_shared_header *header = tracer->writer.header;
+    bool is_news = device->started;
+    for (uint32_t i = FM_LEDGER_FIRST_GPU; i < header->space_count; i++)
+        is_news &= !header->spaces[i].refusals;
+    uint32_t space = is_news ? fm_writer_gpu(&tracer->writer, device->ordinal,
+                                             device->identity.uuid, device->identity.pci)
+                             : FM_NONE;
+    if (space != FM_NONE)
+        tracer->devices[space] = UINT16_MAX; /* taken, but by no device that allocates */
+    return space;
+}
+
+static uint32_t space_of(fm_tracer *tracer, const fm_oom_message *message, const suspect *device)
+{
+    const fm_shared_header *header = tracer->writer.header;
+    uint32_t space = header->space_count == FM_LEDGER_FIRST_GPU + 1
                          ? FM_LEDGER_FIRST_GPU
                          : fm_agent_gpu_space(tracer, message->device, false);
-    if (space == FM_NONE || tracer->writer.header->spaces[space].refusals)
-        return FM_NONE;
     /* Had PyTorch's allocator said it in this process, its hook would have heard. */
+    bool torch = (message->backend == FM_OOM_CUDA || message->backend == FM_OOM_HIP) &&
+                 fm_known(message->allocated);
+    if (space == FM_NONE)
+        return torch ? FM_NONE : add_bare_space(tracer, device);
     bool pooled = fm_agent_gpu_space(tracer, tracer->devices[space] & 0xff, true) == space;
-    bool torch = message->backend == FM_OOM_CUDA || message->backend == FM_OOM_HIP;
-    return torch && !pooled && fm_known(message->allocated) ? FM_NONE : space;
+    return header->spaces[space].refusals || (torch && !pooled) ? FM_NONE : space;
 }
 
 static bool was_refused(void)
@@ -149,11 +190,12 @@ bool fm_fatal_record(fm_shared_desk *desk)
     if (error != FM_ERROR_DEVICE_MEMORY)
         return false;
     uint32_t stack = stack_of(entry);
+    suspect device = find_device(&message);
     fm_visit visit;
     if (!fm_tracer_enter(&visit))
         return false;
     fm_writer *writer = &visit.tracer->writer;
-    uint32_t space = space_of(visit.tracer, &message);
+    uint32_t space = space_of(visit.tracer, &message, &device);
     if (space != FM_NONE)
         fm_writer_refuse_late(writer, fm_writer_site(writer, space, stack, 0), message.tried);
     fm_tracer_leave(&visit);

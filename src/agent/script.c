@@ -107,20 +107,11 @@ static fm_object *put_cache_state(fm_object *self, fm_object *arguments)
     return fm_py.Py_BuildValue("");
 }
 
-/* The driver answers these without starting, and a library that is not loaded is not asked. */
 static fm_object *list_contexts(fm_object *self, fm_object *arguments)
 {
     (void)self, (void)arguments;
-    int (*get_device)(int *, int) = fm_library_function("cuDeviceGet", "libcuda.so", FM_SEARCH_ALL);
-    int (*get_state)(int, unsigned *, int *) =
-        fm_library_function("cuDevicePrimaryCtxGetState", "libcuda.so", FM_SEARCH_ALL);
-    unsigned long long mask = 0;
-    int device, active;
-    unsigned flags;
-    for (int i = 0; get_device && get_state && i < 64 && get_device(&device, i) == 0; i++)
-        if (get_state(device, &flags, &active) == 0 && active)
-            mask |= 1ULL << i;
-    return fm_py.Py_BuildValue("K", mask);
+    int count;
+    return fm_py.Py_BuildValue("K", (unsigned long long)fm_device_contexts(&count));
 }
 
 static fm_object *read_clock(fm_object *self, fm_object *arguments)

@@ -34,6 +34,21 @@ static void describe_request(fm_buf *out, const fm_finding *finding, const fm_ev
     fm_buf_text(out, ".");
 }
 
+#define ADVICE_FOR_SHARED_CARD                                                                     \
+    "See who shares the card (nvidia-smi), or pick another with CUDA_VISIBLE_DEVICES."
+
+/* A space with no readings and no UUID stands for a card that could not be told. */
+static bool held_no_gpu_memory(const fm_session *session)
+{
+    FM_EACH (space, &session->spaces) {
+        int64_t used = space->levels[FM_USED].peak;
+        if (space->kind == FM_SPACE_GPU &&
+            (used > 0 || (space->uuid && !fm_known(used)) || space->levels[FM_ALLOCATED].peak > 0))
+            return false;
+    }
+    return true;
+}
+
 /* Appends the cause, and returns its advice, or NULL if that is to hold less. */
 static const char *explain(fm_buf *out, const fm_session *session, const fm_event *event,
                            const fm_shortage *shortage)
@@ -57,8 +72,7 @@ static const char *explain(fm_buf *out, const fm_session *session, const fm_even
                                shortage->kin);
         if (shortage->kin > shortage->others / 2)
             return fm_advice_to_share(space, shortage->others, shortage->kin, shortage->others);
-        return card ? "See who shares the card (nvidia-smi), or pick another with "
-                      "CUDA_VISIBLE_DEVICES."
+        return card ? ADVICE_FOR_SHARED_CARD
                     : "Stop the other processes, or run where there is more memory.";
     case FM_CAUSE_HIDDEN:
         fm_buf_printf(out, " The process held %s outside its allocator.",
@@ -90,7 +104,10 @@ static const char *explain(fm_buf *out, const fm_session *session, const fm_even
                           space->flags & FM_SPACE_CGROUP_LIMIT ? "cgroup" : "machine");
         return NULL;
     default:
-        return NULL;
+        if (!card || !shortage->late || fm_known(event->bytes) || !held_no_gpu_memory(session))
+            return NULL;
+        fm_buf_text(out, " It held no GPU memory yet, so other processes probably fill the card.");
+        return ADVICE_FOR_SHARED_CARD;
     }
 }
 

@@ -156,7 +156,7 @@ static void read_space(fm_ledger *ledger, uint32_t index)
     copy_shared(&space, shared, sizeof space);
 
     if (index >= FM_LEDGER_FIRST_GPU && !out->active) {
-        out->ordinal = FM_MAX(space.ordinal, 0);
+        out->ordinal = FM_MAX(space.ordinal, space.active ? 0 : FM_UNKNOWN);
         fm_shared_text(out->uuid, space.uuid, sizeof out->uuid);
         fm_shared_text(out->pci, space.pci, sizeof out->pci);
     }

@@ -73,7 +73,7 @@ typedef struct fm_ledger_process {
 /* Bytes, exact for GPUs. Host figures include estimates for the small blocks. */
 typedef struct fm_ledger_space {
     bool active;            /* false if nothing was ever reported */
-    int ordinal;            /* a GPU's number inside the process */
+    int ordinal;            /* a GPU's number inside the process; while inactive, maybe unknown */
     char uuid[64];          /* "GPU-..." or "MIG-..." as the process's driver gave it, or "" */
     char pci[16];           /* "0000:3b:00.0", or "" */
     int64_t allocated;      /* now */

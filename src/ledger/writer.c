@@ -257,7 +257,7 @@ static void refuse(fm_writer *writer, uint32_t site, int64_t bytes, bool late)
     fm_shared_header *header = writer->header;
     fm_shared_space *space = &header->spaces[fm_writer_site_at(writer, site)->space];
     begin_update(header);
-    FM_SHARED_SET(space->active, true);
+    FM_SHARED_SET(space->active, space->active || !late);
     FM_SHARED_SET(space->refused_bytes, bytes);
     FM_SHARED_SET(space->refused_allocated, space->allocated);
     FM_SHARED_SET(space->refused_reserved, late ? FM_UNKNOWN : space->reserved);

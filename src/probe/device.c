@@ -58,3 +58,17 @@ void fm_device_identify(fm_device_identity *out, int ordinal)
                  ordinal);
     }
 }
+
+uint64_t fm_device_contexts(int *count)
+{
+    int (*get_device)(int *, int) = cuda("cuDeviceGet");
+    int (*get_state)(int, unsigned *, int *) = cuda("cuDevicePrimaryCtxGetState");
+    uint64_t mask = 0;
+    int device, active;
+    unsigned flags;
+    for (*count = 0; get_device && get_state && *count < 64 && get_device(&device, *count) == 0;
+         ++*count)
+        if (get_state(device, &flags, &active) == 0 && active)
+            mask |= UINT64_C(1) << *count;
+    return mask;
+}

@@ -5,21 +5,19 @@
 #include "ledger/annex.h"
 
 /* The session's space for a ledger's, or FM_NONE. */
-static uint32_t space_of(const fm_books *books, const fm_tenant *tenant, uint32_t slot)
+static uint32_t space_of(const fm_tenant *tenant, uint32_t slot)
 {
-    uint32_t account = slot < FM_LEDGER_SPACES ? tenant->slots[slot].account : FM_NONE;
-    return account == FM_NONE ? FM_NONE : books->accounts.items[account].space;
+    return slot < FM_LEDGER_SPACES ? tenant->slots[slot].space : FM_NONE;
 }
 
-static int take_holder(const fm_books *books, fm_tenant *tenant, fm_recording *recording,
-                       const fm_shared_holder *shared)
+static int take_holder(fm_tenant *tenant, fm_recording *recording, const fm_shared_holder *shared)
 {
     fm_session *session = recording->session;
     fm_shared_holder found;
     fm_shared_text((char *)&found, (const char *)shared, sizeof found);
     found.name[sizeof found.name - 1] = found.description[sizeof found.description - 1] = '\0';
     fm_holder holder = {
-        .space = space_of(books, tenant, found.space),
+        .space = space_of(tenant, found.space),
         .stack = FM_NONE,
         .flags = (found.flags & FM_SHARED_HOLDER_GRAPH ? FM_HOLDER_GRAPH : 0) |
                  (found.flags & FM_SHARED_HOLDER_CYCLE ? FM_HOLDER_CYCLE : 0) |
@@ -43,14 +41,14 @@ static int take_holder(const fm_books *books, fm_tenant *tenant, fm_recording *r
     return FM_PUSH(&session->holders, holder);
 }
 
-static int take_cache_state(const fm_books *books, fm_tenant *tenant, fm_recording *recording,
+static int take_cache_state(fm_tenant *tenant, fm_recording *recording,
                             const fm_shared_cache_state *shared)
 {
     fm_session *session = recording->session;
     fm_shared_cache_state found;
     memcpy(&found, shared, sizeof found);
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    fm_cache_state state = {space_of(books, tenant, found.space),
+    fm_cache_state state = {space_of(tenant, found.space),
                             tenant->process,
                             fm_recording_time(recording, found.time_ns),
                             fm_shared_amount(found.allocated),
@@ -75,7 +73,7 @@ static int take_cache_state(const fm_books *books, fm_tenant *tenant, fm_recordi
     return FM_PUSH(&session->cache_states, state);
 }
 
-static int take_findings(const fm_books *books, fm_tenant *tenant, fm_recording *recording)
+static int take_findings(fm_tenant *tenant, fm_recording *recording)
 {
     const fm_annex *annex = fm_ledger_annex(tenant->ledger);
     fm_errands *errands = &tenant->errands;
@@ -84,14 +82,14 @@ static int take_findings(const fm_books *books, fm_tenant *tenant, fm_recording 
     uint64_t end = errands->holders_seen;
     for (uint64_t i = end - FM_MIN(end - errands->holders_read, (uint64_t)FM_ANNEX_HOLDERS);
          i != end; i++)
-        FM_TRY(take_holder(books, tenant, recording, &annex->holders[i % FM_ANNEX_HOLDERS]));
+        FM_TRY(take_holder(tenant, recording, &annex->holders[i % FM_ANNEX_HOLDERS]));
     errands->holders_read = end;
 
     end = FM_SHARED_LOAD(annex->cache_state_count);
     for (uint64_t i = end - FM_MIN(end - errands->states_read, (uint64_t)FM_ANNEX_CACHE_STATES);
          i != end; i++)
-        FM_TRY(take_cache_state(books, tenant, recording,
-                                &annex->cache_states[i % FM_ANNEX_CACHE_STATES]));
+        FM_TRY(
+            take_cache_state(tenant, recording, &annex->cache_states[i % FM_ANNEX_CACHE_STATES]));
     errands->states_read = end;
     return 0;
 }
@@ -140,7 +138,7 @@ int fm_errands_collect(fm_books *books, fm_recording *recording)
 {
     FM_EACH (tenant, &books->tenants) {
         FM_TRY(take_settings(*tenant, recording));
-        FM_TRY(take_findings(books, *tenant, recording));
+        FM_TRY(take_findings(*tenant, recording));
         FM_TRY(fm_errands_quote_cells(*tenant, recording));
     }
     return 0;

@@ -18,12 +18,12 @@ static int record_refusal(fm_books *books, fm_recording *recording, fm_tenant *t
     fm_slot *state = &tenant->slots[slot];
     FM_TRY(fm_tenant_enter_process(tenant, recording));
     fm_event event = fm_event_blank(FM_EVENT_REFUSAL);
-    event.space = books->accounts.items[state->account].space;
+    event.space = state->space;
     event.process = tenant->process;
     event.time = fm_recording_time(recording, space->refused_ns);
     event.bytes = space->refused_bytes;
     event.count = (uint32_t)(space->refusals - state->refusals);
-    event.levels[FM_ALLOCATED] = space->refused_allocated;
+    event.levels[FM_ALLOCATED] = space->active ? space->refused_allocated : FM_UNKNOWN;
     event.levels[FM_RESERVED] = space->refused_reserved;
     if (space->refused_site < tenant->view->site_count) {
         fm_ledger_site site;
@@ -45,7 +45,9 @@ static int record_refusal(fm_books *books, fm_recording *recording, fm_tenant *t
     } else {
         FM_TRY(fm_recording_event(&state->event, recording, event));
     }
-    return fm_books_freeze(books, recording, state->account, FM_AT_OOM, tenant);
+    return state->account == FM_NONE
+               ? 0
+               : fm_books_freeze(books, recording, state->account, FM_AT_OOM, tenant);
 }
 
 /* The drivers are read after the refusal, so their figures count only while the pool is as it was.
@@ -112,7 +114,7 @@ static int refusals(fm_incidents *incidents, fm_books *books, fm_recording *reco
         fm_tenant *tenant = *entry;
         for (uint32_t slot = 0; slot < tenant->slot_count; slot++) {
             const fm_slot *state = &tenant->slots[slot];
-            if (state->account == FM_NONE || slot == FM_LEDGER_MAPPED)
+            if (state->space == FM_NONE || slot == FM_LEDGER_MAPPED)
                 continue;
             bool refused = tenant->view->spaces[slot].refusals != state->refusals;
             if (refused) {

@@ -94,6 +94,8 @@ static int unlisted_gpu(uint32_t *out, fm_recording *recording, const fm_ledger_
 static int gpu_space(uint32_t *out, fm_tenant *tenant, fm_recording *recording, uint32_t slot)
 {
     const fm_ledger_space *device = &tenant->view->spaces[slot];
+    if (!fm_known(device->ordinal))
+        return fm_session_space(out, recording->session, FM_SPACE_GPU, "gpu");
     bool guessed = false;
     int gpu = fm_survey_find_gpu(&guessed, recording->survey, tenant->pid, device->ordinal,
                                  device->uuid, device->pci);
@@ -115,15 +117,17 @@ static int open_slots(fm_books *books, fm_tenant *tenant, fm_recording *recordin
         const fm_ledger_space *space = &tenant->view->spaces[slot];
         fm_slot *state = &tenant->slots[slot];
         bool gpu = slot >= FM_LEDGER_FIRST_GPU;
-        if (state->account == FM_NONE && (!gpu || space->active)) {
-            uint32_t where = recording->host;
-            if (gpu && recording->session->spaces.count >= FM_CAPTURE_SPACES / 2)
-                continue;
-            if (gpu)
-                FM_TRY(gpu_space(&where, tenant, recording, slot));
-            FM_TRY(fm_books_account(&state->account, books, where, slot == FM_LEDGER_MAPPED));
-            tenant->slot_count = FM_MAX(tenant->slot_count, slot + 1);
-        }
+        if (!gpu)
+            state->space = recording->host;
+        else if (state->space == FM_NONE && (space->active || space->refusals) &&
+                 recording->session->spaces.count < FM_CAPTURE_SPACES / 2)
+            FM_TRY(gpu_space(&state->space, tenant, recording, slot));
+        if (state->space == FM_NONE)
+            continue;
+        tenant->slot_count = FM_MAX(tenant->slot_count, slot + 1);
+        if (state->account == FM_NONE && (!gpu || space->active))
+            FM_TRY(
+                fm_books_account(&state->account, books, state->space, slot == FM_LEDGER_MAPPED));
         if (state->gpu >= 0 && !tenant->gone)
             fm_survey_hint(recording->survey, tenant->pid, (size_t)state->gpu, space->reserved);
     }

@@ -17,7 +17,8 @@ int fm_tenant_create(fm_tenant **out, fm_ledger *ledger)
     tenant->process = FM_NONE;
     tenant->fresh = true;
     for (int i = 0; i < FM_LEDGER_SPACES; i++)
-        tenant->slots[i] = (fm_slot){.account = FM_NONE, .gpu = -1, .event = FM_NONE};
+        tenant->slots[i] =
+            (fm_slot){.space = FM_NONE, .account = FM_NONE, .gpu = -1, .event = FM_NONE};
     return 0;
 }
 

@@ -31,7 +31,8 @@ typedef struct fm_errands {
 
 /* A ledger's space. */
 typedef struct fm_slot {
-    uint32_t account;            /* FM_NONE until the space is active */
+    uint32_t space;   /* in the session; FM_NONE until it is active or has refused a request */
+    uint32_t account; /* FM_NONE until the space is active */
     int64_t allocated, reserved; /* at the previous tick */
     int64_t held, least; /* what it counts for in the job's sum: at this tick, and all through it */
     int gpu;             /* in the survey, or -1 */
