@@ -14,6 +14,7 @@ from harness import (
     Options,
     Row,
     Usage,
+    compare,
     has_peer,
     main,
     measure,
@@ -70,12 +71,12 @@ def rows(options: Options) -> Iterator[Row]:
         short = write_export(Path(directory, "short.json"), count // 10)
         long = write_export(Path(directory, "long.json"), count)
         report = Command([FLOODMARK, "report", long])
-        cpu = Figure.of(measure(report).cpu for _ in range(5))
-        tenth = Figure.of(measure(Command([FLOODMARK, "report", short])).cpu for _ in range(5))
+        pairs = compare(report, Command([FLOODMARK, "report", short]), 9, together=False)
+        cpu = Figure.of(whole.cpu for whole, _ in pairs)
         memory = mib(measure(report, memory=True))
         yield Row(f"{work}: CPU", cpu, "s")
         yield Row(f"{work}: memory", Figure.of([memory]), "MiB")
-        growth = Figure.of([cpu.value / tenth.value])
+        growth = Figure.of(whole.cpu / tenth.cpu for whole, tenth in pairs)
         yield Row(f"{work}: CPU, over that for a tenth", growth, "x", at_most=12)
         if not has_peer("stormlog"):
             return
