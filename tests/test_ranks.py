@@ -1,6 +1,7 @@
 """Distributed jobs under real launchers, on loopback."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -149,6 +150,19 @@ def test_like_ranks_have_like_peaks_though_they_share_pages(tmp_path):
     job = f"for RANK in 0 1; do RANK=$RANK {sys.executable} {script} & done; wait"
     run = Recording(tmp_path, "sh", "-c", job, env={"WORLD_SIZE": "2"})
     assert [130 < entry["peak_bytes"] / MIB < 170 for entry in run.report["ranks"]] == [True, True]
+
+
+def test_a_rank_without_a_gpu_is_said_to_have_the_hosts_peak(tmp_path):
+    source = """
+        import ctypes, os, time
+        if os.environ["RANK"] == "0":
+            ctypes.CDLL(None).cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(36 << 20))
+        time.sleep(1.5)
+    """
+    script = write_script(tmp_path, source)
+    job = f"for RANK in 0 1; do RANK=$RANK {sys.executable} {script} & done; wait"
+    run = Recording(tmp_path, "sh", "-c", job, prefix=[GPUSIM, "--"], env={"WORLD_SIZE": "2"})
+    assert re.search(r"peaks 0: 100.0 MiB, 1: [\d.]+ MiB \(host\)", run.done.stderr)
 
 
 def test_a_lone_rank_goes_unnamed(tmp_path):

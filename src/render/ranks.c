@@ -21,22 +21,35 @@ static void put_row(fm_screen *screen, const fm_rank *rank)
     fm_screen_newline(screen);
 }
 
+static bool is_on_gpu(const fm_rank *rank)
+{
+    return space_of(rank) && space_of(rank)->kind == FM_SPACE_GPU;
+}
+
+/* A rank that used no GPU has the host's peak, which must not pass for a GPU's. */
 static void summarise(fm_buf *out, const fm_ranks *ranks, bool list)
 {
     const fm_rank *tightest = ranks->tightest;
     int64_t least = INT64_MAX, most = FM_UNKNOWN;
+    size_t on_gpus = 0;
+    FM_EACH (rank, &ranks->list)
+        on_gpus += is_on_gpu(rank);
+    bool mixed = on_gpus && on_gpus < ranks->list.count;
     FM_EACH (rank, &ranks->list) {
+        if (mixed && !is_on_gpu(rank))
+            continue;
         least = fm_known(rank->peak) ? FM_MIN(least, rank->peak) : least;
         most = FM_MAX(most, rank->peak);
     }
     fm_buf_printf(out, "%zu of %d", ranks->list.count, ranks->world_size);
     if (list) {
         FM_EACH (rank, &ranks->list)
-            fm_buf_printf(out, "%s %d: %s", rank == ranks->list.items ? "; peaks" : ",", rank->rank,
-                          fm_bytes_label(rank->peak).text);
+            fm_buf_printf(out, "%s %d: %s%s", rank == ranks->list.items ? "; peaks" : ",",
+                          rank->rank, fm_bytes_label(rank->peak).text,
+                          mixed && !is_on_gpu(rank) ? " (host)" : "");
     } else if (fm_known(most)) {
-        fm_buf_printf(out, "; peaks from %s to %s", fm_bytes_label(least).text,
-                      fm_bytes_label(most).text);
+        fm_buf_printf(out, "; %speaks from %s to %s", mixed ? "GPU " : "",
+                      fm_bytes_label(least).text, fm_bytes_label(most).text);
     }
     if (tightest)
         fm_buf_printf(out, "; tightest is rank %d, with %s left on %s", tightest->rank,
