@@ -181,6 +181,14 @@ ENDS_WITH = """
             except MemoryError as error:
                 sys.last_value, sys.last_traceback = error, error.__traceback__
             sys.exit(1)
+        def wrapped():
+            try:
+                step()
+            except MemoryError as error:
+                raise ValueError("no model") from error
+        def circular():
+            error = ValueError("no model")
+            raise error from error
         {call}()
 """
 CUPY_SAYS = "Out of memory allocating 314,572,800 bytes (allocated so far: 943,718,400 bytes)."
@@ -194,12 +202,27 @@ def end_with(tmp_path, message, call="step", version="3.11"):
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
-def test_an_oom_that_no_hook_heard_is_read_from_the_exception(tmp_path, version):
-    recording = end_with(tmp_path, CUPY_SAYS, version=version)
+@pytest.mark.parametrize("call", ["step", "wrapped"])
+def test_an_oom_that_no_hook_heard_is_read_from_the_exception(tmp_path, call, version):
+    recording = end_with(tmp_path, CUPY_SAYS, call, version)
     (oom,) = recording.findings("oom")
     assert (oom["space"], oom["severity"], oom["bytes"]) == ("gpu0", "critical", 300 * MIB)
     assert oom["line"] == recording.line("refused")
     assert not recording.findings("fragmentation")
+
+
+def test_an_oom_that_a_library_wraps_is_put_on_its_caller(tmp_path):
+    library = f"""def load():
+        try:
+            raise MemoryError({CUPY_SAYS!r})
+        except MemoryError as error:
+            raise ValueError("no model") from error"""
+    call = f"""exec(compile({library!r}, "/x/site-packages/models.py", "exec"))
+        load()  # caller
+        """
+    recording = end_with(tmp_path, "", call)
+    (oom,) = recording.findings("oom")
+    assert (oom["file"], oom["line"]) == (str(recording.script), recording.line("caller"))
 
 
 def test_an_oom_of_unknown_size_has_none(tmp_path):
@@ -211,6 +234,8 @@ def test_an_oom_of_unknown_size_has_none(tmp_path):
     ("message", "call"),
     [
         ("no such file", "step"),
+        ("no such file", "wrapped"),
+        (CUPY_SAYS, "circular"),
         (CUPY_SAYS, "runner"),
         (f"Traceback (most recent call last):\n{CUPY_SAYS}", "step"),
     ],
@@ -231,6 +256,24 @@ def test_no_room_even_for_a_context_is_an_oom(tmp_path, cards, space):
     assert (oom["space"], oom["line"], oom["bytes"]) == (space, recording.line("refused"), None)
     assert "who shares the card" in oom["advice"]
     assert recording.space(space)["allocated_peak_bytes"] is None
+
+
+def test_a_card_with_room_is_not_blamed_for_anothers_refusal(tmp_path):
+    source = """
+        import time, torch
+        first = torch.empty(100 << 20, dtype=torch.uint8, device="cuda:0")
+        time.sleep(0.5)
+        try:
+            first.to("cuda:1")  # refused
+        except RuntimeError as error:
+            raise ValueError("the model could not be split") from error
+    """
+    prefix = [GPUSIM, "--gpus", "2", "--memory", "2GiB", "--foreign", "1:2020MiB", "--"]
+    recording = record_script(tmp_path, source, prefix=prefix, status=1)
+    (oom,) = recording.findings("oom")
+    assert (oom["space"], oom["line"]) == ("gpu", recording.line("refused"))
+    assert "allocated_bytes" not in oom["evidence"]
+    assert "who shares the card" in oom["advice"]
 
 
 def test_an_oom_without_pytorchs_cache_is_put_on_the_card_in_use(tmp_path):

@@ -6,6 +6,7 @@
 #include "probe/device.h"
 
 enum {
+    MOST_CAUSES = 8,
     MOST_FRAMES = 192,
     MOST_ENTRIES = 65536
 };
@@ -83,6 +84,28 @@ static fm_object *code_of(const fm_object *entry)
     return code;
 }
 
+/* Follows `raise ... from`, and moves `*entry` to the traceback of the cause that was a refusal. */
+static fm_last_error read_causes(fm_oom_message *out, fm_object **entry, fm_object *error)
+{
+    fm_last_error kind = read_message(out, error);
+    for (int depth = 0; kind == FM_ERROR_OTHER && depth < MOST_CAUSES; depth++) {
+        /* The exception keeps both of them alive. */
+        error = fm_py.PyException_GetCause(error);
+        fm_object *traceback =
+            base_exception_of(error) ? fm_py.PyException_GetTraceback(error) : NULL;
+        fm_py.Py_DecRef(traceback);
+        fm_py.Py_DecRef(error);
+        if (!traceback || strcmp(fm_type_name(traceback->type), "traceback") != 0)
+            break;
+        fm_last_error cause = read_message(out, error);
+        if (cause == FM_ERROR_DEVICE_MEMORY || cause == FM_ERROR_HOST_MEMORY) {
+            *entry = traceback;
+            kind = cause;
+        }
+    }
+    return kind;
+}
+
 /* Prompts, notebooks and test runners also keep the last exception, and carry on. */
 static bool ended_program(const fm_object *entry)
 {
@@ -91,28 +114,45 @@ static bool ended_program(const fm_object *entry)
                     has_text(code, "co_name", "_run_module_as_main"));
 }
 
-static uint32_t stack_of(fm_object *entry)
-{
-    int count = 0, lines[MOST_FRAMES];
+typedef struct frames {
+    int count, lines[MOST_FRAMES];
     fm_object *codes[MOST_FRAMES];
-    for (const fm_object *at = entry; at && count < MOST_ENTRIES;
+} frames;
+
+/* Appends a traceback's entries above the frame `stop`, innermost first, as far as they fit. */
+static bool add_frames(frames *out, fm_object *entry, const fm_object *stop)
+{
+    int end = out->count;
+    for (const fm_object *at = entry;
+         at && end < MOST_ENTRIES && fm_object_at(at, FM_PY_TRACEBACK_FRAME) != stop;
          at = fm_object_at(at, FM_PY_TRACEBACK_NEXT))
-        count++;
-    for (int i = count; i--; entry = fm_object_at(entry, FM_PY_TRACEBACK_NEXT)) {
+        end++;
+    for (int i = end; i-- > out->count; entry = fm_object_at(entry, FM_PY_TRACEBACK_NEXT)) {
         if (i >= MOST_FRAMES)
             continue;
-        if (!(codes[i] = code_of(entry)))
-            return FM_NONE;
+        if (!(out->codes[i] = code_of(entry)))
+            return false;
         int64_t line = fm_object_take_number(attribute(entry, "tb_lineno"));
-        lines[i] = (int)FM_MAX(line, 0);
+        out->lines[i] = (int)FM_MAX(line, 0);
     }
-    return fm_agent_stack(codes, lines, FM_MIN(count, MOST_FRAMES));
+    out->count = FM_MIN(end, MOST_FRAMES);
+    return true;
+}
+
+/* A cause's traceback begins where it was caught, which may be deep in a library. */
+static uint32_t stack_of(fm_object *raised, fm_object *last)
+{
+    frames all = {0};
+    bool whole = add_frames(&all, raised, NULL) &&
+                 add_frames(&all, last, fm_object_at(raised, FM_PY_TRACEBACK_FRAME));
+    return whole ? fm_agent_stack(all.codes, all.lines, all.count) : FM_NONE;
 }
 
 /* The device that the message names, or the only one that the process can mean. `started` is false
  * where it never used the driver, so that the message must be another process's. */
 typedef struct suspect {
     bool started;
+    bool unsure; /* the driver's bare error may be from making a context on another device */
     int ordinal; /* or FM_UNKNOWN */
     fm_device_identity identity;
 } suspect;
@@ -122,6 +162,7 @@ static suspect find_device(const fm_oom_message *message)
     int count;
     uint64_t contexts = fm_device_contexts(&count);
     suspect device = {.started = count > 0, .ordinal = FM_UNKNOWN};
+    device.unsure = count > 1 && !fm_known(message->device) && !fm_known(message->tried);
     if (fm_known(message->device) && message->device < count)
         device.ordinal = message->device;
     else if (count == 1)
@@ -179,9 +220,10 @@ static bool was_refused(void)
 bool fm_fatal_record(fm_shared_desk *desk)
 {
     fm_oom_message message;
-    fm_object *entry = fm_last_traceback();
-    fm_last_error error =
-        entry ? read_message(&message, fm_py.PySys_GetObject("last_value")) : FM_ERROR_UNSEEN;
+    fm_object *entry = fm_last_traceback(), *raised = entry;
+    fm_last_error error = entry
+                              ? read_causes(&message, &raised, fm_py.PySys_GetObject("last_value"))
+                              : FM_ERROR_UNSEEN;
     /* Audit hooks see a frame being read, so an ordinary failure's is left alone. */
     if (error == FM_ERROR_UNSEEN || (error != FM_ERROR_DEVICE_MEMORY && !was_refused()) ||
         !ended_program(entry))
@@ -189,7 +231,7 @@ bool fm_fatal_record(fm_shared_desk *desk)
     FM_SHARED_STORE(desk->last_error, error);
     if (error != FM_ERROR_DEVICE_MEMORY)
         return false;
-    uint32_t stack = stack_of(entry);
+    uint32_t stack = stack_of(raised, entry);
     suspect device = find_device(&message);
     fm_visit visit;
     if (!fm_tracer_enter(&visit))
@@ -197,7 +239,8 @@ bool fm_fatal_record(fm_shared_desk *desk)
     fm_writer *writer = &visit.tracer->writer;
     uint32_t space = space_of(visit.tracer, &message, &device);
     if (space != FM_NONE)
-        fm_writer_refuse_late(writer, fm_writer_site(writer, space, stack, 0), message.tried);
+        fm_writer_refuse_late(writer, fm_writer_site(writer, space, stack, 0), message.tried,
+                              device.unsure);
     fm_tracer_leave(&visit);
     return space != FM_NONE;
 }

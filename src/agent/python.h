@@ -32,6 +32,8 @@ enum {
     X(void, Py_IncRef, (fm_object *))                                                              \
     X(void, Py_DecRef, (fm_object *))                                                              \
     X(void, PyErr_Clear, (void))                                                                   \
+    X(fm_object *, PyException_GetCause, (fm_object *))                                            \
+    X(fm_object *, PyException_GetTraceback, (fm_object *))                                        \
     X(int, PyGC_Enable, (void))                                                                    \
     X(int, PyGC_Disable, (void))                                                                   \
     X(fm_object *, Py_BuildValue, (const char *, ...))                                             \

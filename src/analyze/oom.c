@@ -1,5 +1,6 @@
 /* `oom`: an allocator refused a request. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "analyze/context.h"
 #include "analyze/shortage.h"
@@ -37,16 +38,19 @@ static void describe_request(fm_buf *out, const fm_finding *finding, const fm_ev
 #define ADVICE_FOR_SHARED_CARD                                                                     \
     "See who shares the card (nvidia-smi), or pick another with CUDA_VISIBLE_DEVICES."
 
-/* A space with no readings and no UUID stands for a card that could not be told. */
-static bool held_no_gpu_memory(const fm_session *session)
+/* Where the card cannot be told, any that the process used may be it, unless that had room. */
+static bool was_new_to_card(const fm_session *session, const fm_event *event)
 {
-    FM_EACH (space, &session->spaces) {
-        int64_t used = space->levels[FM_USED].peak;
-        if (space->kind == FM_SPACE_GPU &&
-            (used > 0 || (space->uuid && !fm_known(used)) || space->levels[FM_ALLOCATED].peak > 0))
+    bool untold = strcmp(session->spaces.items[event->space].name, FM_UNTOLD_GPU) == 0;
+    FM_EACH (share, &session->shares) {
+        const fm_space *space = &session->spaces.items[share->space];
+        bool suspect = space->kind == FM_SPACE_GPU &&
+                       fm_card_may_have_refused(space->levels[FM_EVERYONE].peak, space->limit);
+        if (share->process == event->process && (untold ? suspect : share->space == event->space))
             return false;
     }
-    return true;
+    const fm_space *space = &session->spaces.items[event->space];
+    return untold || space->levels[FM_USED].peak == 0;
 }
 
 /* Appends the cause, and returns its advice, or NULL if that is to hold less. */
@@ -104,9 +108,9 @@ static const char *explain(fm_buf *out, const fm_session *session, const fm_even
                           space->flags & FM_SPACE_CGROUP_LIMIT ? "cgroup" : "machine");
         return NULL;
     default:
-        if (!card || !shortage->late || fm_known(event->bytes) || !held_no_gpu_memory(session))
+        if (!card || !shortage->late || fm_known(event->bytes) || !was_new_to_card(session, event))
             return NULL;
-        fm_buf_text(out, " It held no GPU memory yet, so other processes probably fill the card.");
+        fm_buf_text(out, " It held nothing there yet, so other processes probably fill the card.");
         return ADVICE_FOR_SHARED_CARD;
     }
 }

@@ -16,7 +16,7 @@ int fm_format_session(fm_session **out, fm_job *job, size_t resolution)
 
 fm_label fm_format_gpu_name(int64_t index)
 {
-    fm_label name = {"gpu"};
+    fm_label name = {FM_UNTOLD_GPU};
     if (fm_known(index))
         snprintf(name.text, sizeof name.text, "gpu%" PRId64, index);
     return name;

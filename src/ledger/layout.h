@@ -50,7 +50,7 @@ typedef struct fm_shared_space {
     uint64_t peak_epoch, refusal_epoch;
     int64_t allocated_since_refusal;
     int64_t refused_bytes, refused_allocated, refused_reserved, refused_ns;
-    uint32_t refusals, refused_site;
+    uint32_t refusals, refused_site, refused_unsure;
     uint32_t active;
     int32_t ordinal;
     char uuid[64], pci[16];

@@ -175,6 +175,7 @@ static void read_space(fm_ledger *ledger, uint32_t index)
     out->refused_allocated = size_in_range(space.refused_allocated);
     out->refused_reserved = size_or_unknown(space.refused_reserved);
     out->refused_ns = FM_MAX(space.refused_ns, 0);
+    out->refused_unsure = space.refused_unsure;
     out->refused_site = space.refused_site;
     out->allocated_since_refusal = size_in_range(space.allocated_since_refusal);
     ledger->epochs[index].peak = space.peak_epoch;

@@ -88,6 +88,7 @@ typedef struct fm_ledger_space {
     uint32_t refusals; /* refused requests so far; the rest describe the last one */
     int64_t refused_bytes, refused_allocated, refused_reserved, refused_ns;
     uint32_t refused_site;
+    bool refused_unsure;             /* it may have been another of the process's devices */
     int64_t allocated_since_refusal; /* bytes allocated afterwards: a sign that it was survived */
 } fm_ledger_space;
 

@@ -252,7 +252,7 @@ void fm_writer_shift(fm_writer *writer, uint32_t site, int64_t bytes)
     end_update(writer->header);
 }
 
-static void refuse(fm_writer *writer, uint32_t site, int64_t bytes, bool late)
+static void refuse(fm_writer *writer, uint32_t site, int64_t bytes, bool late, bool unsure)
 {
     fm_shared_header *header = writer->header;
     fm_shared_space *space = &header->spaces[fm_writer_site_at(writer, site)->space];
@@ -263,6 +263,7 @@ static void refuse(fm_writer *writer, uint32_t site, int64_t bytes, bool late)
     FM_SHARED_SET(space->refused_reserved, late ? FM_UNKNOWN : space->reserved);
     FM_SHARED_SET(space->refused_ns, fm_clock_steady());
     FM_SHARED_SET(space->refused_site, site);
+    FM_SHARED_SET(space->refused_unsure, unsure);
     FM_SHARED_SET(space->allocated_since_refusal, 0);
     FM_SHARED_SET(space->refusal_epoch, ++header->epoch);
     FM_SHARED_STORE(space->refusals, space->refusals + (space->refusals < UINT32_MAX));
@@ -271,12 +272,12 @@ static void refuse(fm_writer *writer, uint32_t site, int64_t bytes, bool late)
 
 void fm_writer_refuse(fm_writer *writer, uint32_t site, uint64_t bytes)
 {
-    refuse(writer, site, (int64_t)FM_MIN(bytes, (uint64_t)FM_BYTES_MAX), false);
+    refuse(writer, site, (int64_t)FM_MIN(bytes, (uint64_t)FM_BYTES_MAX), false, false);
 }
 
-void fm_writer_refuse_late(fm_writer *writer, uint32_t site, int64_t bytes)
+void fm_writer_refuse_late(fm_writer *writer, uint32_t site, int64_t bytes, bool unsure)
 {
-    refuse(writer, site, bytes, true);
+    refuse(writer, site, bytes, true, unsure);
 }
 
 void fm_writer_end(fm_writer *writer)

@@ -49,8 +49,8 @@ void fm_writer_shift(fm_writer *writer, uint32_t site, int64_t bytes);
 /* A refused request, which freezes `at_refusal`. */
 void fm_writer_refuse(fm_writer *writer, uint32_t site, uint64_t bytes);
 /* One that is learnt of afterwards, when the pool is not as it was. `bytes` may be unknown. A space
- * with nothing else to report stays inactive. */
-void fm_writer_refuse_late(fm_writer *writer, uint32_t site, int64_t bytes);
+ * with nothing else to report stays inactive. It is `unsure` if another device may have refused. */
+void fm_writer_refuse_late(fm_writer *writer, uint32_t site, int64_t bytes, bool unsure);
 /* Freezes `at_end`, the first time. */
 void fm_writer_end(fm_writer *writer);
 

@@ -76,6 +76,15 @@ typedef struct fm_process {
     int64_t resident; /* the peak of its RSS, shared pages in full; known only with a rank */
 } fm_process;
 
+/* The name of a space that stands for a GPU whose number is unknown. */
+#define FM_UNTOLD_GPU "gpu"
+
+/* Whether a card that has had `fullest` in use may be behind a refusal of unknown size. */
+static inline bool fm_card_may_have_refused(int64_t fullest, int64_t limit)
+{
+    return !fm_known(fullest) || fullest >= limit / 2;
+}
+
 /* One process's part of one space. FM_EVERYONE stays unknown. */
 typedef struct fm_share {
     uint32_t process, space;

@@ -11,6 +11,18 @@
 /* A library may fail for want of memory in words of its own, but then at once. */
 #define UNRELATED FM_SECOND
 
+/* The drivers' last reading may be older than the pool's growth. */
+static bool may_have_refused(const fm_recording *recording, const fm_slot *state,
+                             const fm_ledger_space *pool)
+{
+    if (state->gpu < 0)
+        return true;
+    const fm_survey_gpu *gpu = &recording->view->gpus[state->gpu];
+    int64_t seen = recording->session->spaces.items[state->space].levels[FM_EVERYONE].peak;
+    return fm_card_may_have_refused(FM_MAX(FM_MAX(seen, gpu->everyone), pool->reserved_high),
+                                    gpu->limit);
+}
+
 static int record_refusal(fm_books *books, fm_recording *recording, fm_tenant *tenant,
                           uint32_t slot)
 {
@@ -25,6 +37,11 @@ static int record_refusal(fm_books *books, fm_recording *recording, fm_tenant *t
     event.count = (uint32_t)(space->refusals - state->refusals);
     event.levels[FM_ALLOCATED] = space->active ? space->refused_allocated : FM_UNKNOWN;
     event.levels[FM_RESERVED] = space->refused_reserved;
+    bool elsewhere = space->refused_unsure && !may_have_refused(recording, state, space);
+    if (elsewhere) {
+        FM_TRY(fm_session_space(&event.space, recording->session, FM_SPACE_GPU, FM_UNTOLD_GPU));
+        event.levels[FM_ALLOCATED] = FM_UNKNOWN;
+    }
     if (space->refused_site < tenant->view->site_count) {
         fm_ledger_site site;
         fm_ledger_site_get(&site, tenant->ledger, space->refused_site);
@@ -32,7 +49,7 @@ static int record_refusal(fm_books *books, fm_recording *recording, fm_tenant *t
         event.flags = site.flags & FM_LEDGER_SITE_INFERRED ? FM_EVENT_INFERRED : 0;
     }
     state->refusals = space->refusals;
-    state->measured = false;
+    state->measured = elsewhere;
 
     /* A line that is refused again and again stays one event. */
     fm_event *last =
@@ -45,7 +62,7 @@ static int record_refusal(fm_books *books, fm_recording *recording, fm_tenant *t
     } else {
         FM_TRY(fm_recording_event(&state->event, recording, event));
     }
-    return state->account == FM_NONE
+    return elsewhere || state->account == FM_NONE
                ? 0
                : fm_books_freeze(books, recording, state->account, FM_AT_OOM, tenant);
 }

@@ -95,7 +95,7 @@ static int gpu_space(uint32_t *out, fm_tenant *tenant, fm_recording *recording, 
 {
     const fm_ledger_space *device = &tenant->view->spaces[slot];
     if (!fm_known(device->ordinal))
-        return fm_session_space(out, recording->session, FM_SPACE_GPU, "gpu");
+        return fm_session_space(out, recording->session, FM_SPACE_GPU, FM_UNTOLD_GPU);
     bool guessed = false;
     int gpu = fm_survey_find_gpu(&guessed, recording->survey, tenant->pid, device->ordinal,
                                  device->uuid, device->pci);
