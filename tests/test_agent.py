@@ -258,10 +258,11 @@ def test_no_room_even_for_a_context_is_an_oom(tmp_path, cards, space):
     assert recording.space(space)["allocated_peak_bytes"] is None
 
 
-def test_a_card_with_room_is_not_blamed_for_anothers_refusal(tmp_path):
-    source = """
+@pytest.mark.parametrize("mib", [100, 1200])
+def test_a_card_with_room_is_not_blamed_for_anothers_refusal(tmp_path, mib):
+    source = f"""
         import time, torch
-        first = torch.empty(100 << 20, dtype=torch.uint8, device="cuda:0")
+        first = torch.empty({mib} << 20, dtype=torch.uint8, device="cuda:0")
         time.sleep(0.5)
         try:
             first.to("cuda:1")  # refused
@@ -273,7 +274,35 @@ def test_a_card_with_room_is_not_blamed_for_anothers_refusal(tmp_path):
     (oom,) = recording.findings("oom")
     assert (oom["space"], oom["line"]) == ("gpu", recording.line("refused"))
     assert "allocated_bytes" not in oom["evidence"]
+    assert "gpu1 was full" in oom["message"]
     assert "who shares the card" in oom["advice"]
+
+
+@pytest.mark.parametrize("cards", ["1", "2"])
+def test_a_bare_refusal_beside_empty_cards_blames_nobody(tmp_path, cards):
+    source = """
+        import time, torch
+        kept = torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
+        time.sleep(0.5)
+        torch.empty(3 << 30, dtype=torch.uint8, device="cuda")
+    """
+    prefix = [GPUSIM, "--gpus", cards, "--memory", "2GiB", "--"]
+    env = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    (oom,) = record_script(tmp_path, source, prefix=prefix, env=env, status=1).findings("oom")
+    assert "No card was seen to be full" in oom["message"]
+    assert "free_bytes" not in oom["evidence"]
+
+
+def test_a_late_refusal_has_the_allocated_bytes_of_its_message(tmp_path):
+    (oom,) = end_with(tmp_path, CUPY_SAYS).findings("oom")
+    assert oom["evidence"]["allocated_bytes"] == 900 * MIB
+
+
+def test_a_first_tensor_that_is_refused_shows_that_the_hook_works(tmp_path):
+    source = "import torch; torch.empty(3 << 30, dtype=torch.uint8, device='cuda')"
+    recording = record_script(tmp_path, source, prefix=[GPUSIM, "--memory", "2GiB", "--"], status=1)
+    assert [oom["bytes"] for oom in recording.findings("oom")] == [3072 * MIB]
+    assert not lines_unavailable(recording)
 
 
 def test_an_oom_without_pytorchs_cache_is_put_on_the_card_in_use(tmp_path):

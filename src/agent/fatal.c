@@ -239,8 +239,8 @@ bool fm_fatal_record(fm_shared_desk *desk)
     fm_writer *writer = &visit.tracer->writer;
     uint32_t space = space_of(visit.tracer, &message, &device);
     if (space != FM_NONE)
-        fm_writer_refuse_late(writer, fm_writer_site(writer, space, stack, 0), message.tried,
-                              device.unsure);
+        fm_writer_refuse_late(writer, fm_writer_site(writer, space, stack, 0),
+                              (fm_late_refusal){message.tried, message.allocated, device.unsure});
     fm_tracer_leave(&visit);
     return space != FM_NONE;
 }

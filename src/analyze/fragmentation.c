@@ -123,7 +123,8 @@ static pool_state at_refusal(const fm_session *session, const fm_event *refusal,
         if (!moved)
             pool.largest_free = FM_MAX(pool.largest_free, state->largest_free);
         /* Unwinding the step frees its temporaries before the agent can look. */
-        bool alike = state->time >= refusal->time && moved <= stranded / 4;
+        bool alike = state->time >= refusal->time && moved <= stranded / 4 &&
+                     llabs(state->stranded - stranded) <= stranded / 8;
         if (alike && (!pool.seen || (pool.changed && !moved))) {
             pool.seen = state;
             pool.changed = moved;

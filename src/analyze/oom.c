@@ -20,7 +20,7 @@ static void describe_request(fm_buf *out, const fm_finding *finding, const fm_ev
         fm_buf_printf(out, " was refused memory on %s", fm_space_title(space));
     const char *joint = " with";
     if (fm_known(event->levels[FM_ALLOCATED])) {
-        fm_buf_printf(out, " with %s%s allocated", shortage->late ? "about " : "",
+        fm_buf_printf(out, " with %s%s allocated", shortage->late ? "at least " : "",
                       fm_bytes_label(event->levels[FM_ALLOCATED]).text);
         joint = " and";
     }
@@ -38,19 +38,29 @@ static void describe_request(fm_buf *out, const fm_finding *finding, const fm_ev
 #define ADVICE_FOR_SHARED_CARD                                                                     \
     "See who shares the card (nvidia-smi), or pick another with CUDA_VISIBLE_DEVICES."
 
-/* Where the card cannot be told, any that the process used may be it, unless that had room. */
-static bool was_new_to_card(const fm_session *session, const fm_event *event)
+/* The driver's bare error, where the card that it is put on does not explain it. */
+static const char *explain_bare(fm_buf *out, const fm_session *session, const fm_event *event)
 {
-    bool untold = strcmp(session->spaces.items[event->space].name, FM_UNTOLD_GPU) == 0;
-    FM_EACH (share, &session->shares) {
-        const fm_space *space = &session->spaces.items[share->space];
-        bool suspect = space->kind == FM_SPACE_GPU &&
-                       fm_card_may_have_refused(space->levels[FM_EVERYONE].peak, space->limit);
-        if (share->process == event->process && (untold ? suspect : share->space == event->space))
-            return false;
-    }
     const fm_space *space = &session->spaces.items[event->space];
-    return untold || space->levels[FM_USED].peak == 0;
+    bool untold = strcmp(space->name, FM_UNTOLD_GPU) == 0;
+    if (!event->text) {
+        if (!untold && fm_card_may_have_refused(space->levels[FM_EVERYONE].peak, space->limit))
+            return NULL;
+        fm_buf_text(out, " No card was seen to be full: one filled in a moment, or the request was "
+                         "very large, or for pinned host memory.");
+        return "Check how much that line asks for, and where.";
+    }
+    fm_buf_printf(out, untold ? " The error names no card, but %s was full." : " %s was full.",
+                  event->text);
+    FM_EACH (card, &session->spaces) {
+        if (strcmp(card->name, event->text) != 0 || card->levels[FM_USED].peak < card->limit / 2)
+            continue;
+        fm_event there = *event;
+        there.space = (uint32_t)(card - session->spaces.items);
+        int64_t kin = fm_shortage_of(session, &there).kin;
+        return fm_advice_to_share(card, kin, kin, card->limit);
+    }
+    return ADVICE_FOR_SHARED_CARD;
 }
 
 /* Appends the cause, and returns its advice, or NULL if that is to hold less. */
@@ -108,10 +118,8 @@ static const char *explain(fm_buf *out, const fm_session *session, const fm_even
                           space->flags & FM_SPACE_CGROUP_LIMIT ? "cgroup" : "machine");
         return NULL;
     default:
-        if (!card || !shortage->late || fm_known(event->bytes) || !was_new_to_card(session, event))
-            return NULL;
-        fm_buf_text(out, " It held nothing there yet, so other processes probably fill the card.");
-        return ADVICE_FOR_SHARED_CARD;
+        return card && shortage->late && !fm_known(event->bytes) ? explain_bare(out, session, event)
+                                                                 : NULL;
     }
 }
 
@@ -177,7 +185,8 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
     } else {
         finding.advice = explain(&message, session, event, &shortage);
     }
-    if (shortage.cause <= FM_CAUSE_FULL || shortage.cause == FM_CAUSE_CAPPED)
+    bool explained = shortage.cause == FM_CAUSE_UNKNOWN && finding.advice;
+    if ((shortage.cause <= FM_CAUSE_FULL && !explained) || shortage.cause == FM_CAUSE_CAPPED)
         name_holder(&message, findings, &finding);
     if (!finding.advice || (shortage.cause == FM_CAUSE_CAPPED && leak))
         finding.advice = fm_advice_to_shrink(findings, &finding, FM_AT_OOM);

@@ -56,6 +56,10 @@ static fm_shortage measure_card(const fm_session *session, const fm_event *refus
     if (fm_known(space->layouts[FM_AT_OOM].stranded))
         out.idle = space->layouts[FM_AT_OOM].stranded;
     out.late = !session->origin && !fm_known(levels[FM_RESERVED]);
+    /* The failed step may have given its memory back before the card was read. */
+    int64_t taken = FM_MAX(levels[FM_ALLOCATED], fm_known(refusal->bytes) ? 0 : space->limit / 2);
+    if (out.late && out.free > space->limit - taken)
+        out.free = FM_UNKNOWN;
     out.hidden = excess(excess(used, kin), levels[FM_RESERVED]);
     if (out.late && !(space->flags & FM_SPACE_WHOLE_DEVICE)) {
         /* The pool's last figure is recorded a tick after the refusal. */

@@ -252,18 +252,18 @@ void fm_writer_shift(fm_writer *writer, uint32_t site, int64_t bytes)
     end_update(writer->header);
 }
 
-static void refuse(fm_writer *writer, uint32_t site, int64_t bytes, bool late, bool unsure)
+static void refuse(fm_writer *writer, uint32_t site, int64_t bytes, const fm_late_refusal *late)
 {
     fm_shared_header *header = writer->header;
     fm_shared_space *space = &header->spaces[fm_writer_site_at(writer, site)->space];
     begin_update(header);
     FM_SHARED_SET(space->active, space->active || !late);
     FM_SHARED_SET(space->refused_bytes, bytes);
-    FM_SHARED_SET(space->refused_allocated, space->allocated);
+    FM_SHARED_SET(space->refused_allocated, FM_MAX(space->allocated, late ? late->allocated : 0));
     FM_SHARED_SET(space->refused_reserved, late ? FM_UNKNOWN : space->reserved);
     FM_SHARED_SET(space->refused_ns, fm_clock_steady());
     FM_SHARED_SET(space->refused_site, site);
-    FM_SHARED_SET(space->refused_unsure, unsure);
+    FM_SHARED_SET(space->refused_unsure, late && late->unsure);
     FM_SHARED_SET(space->allocated_since_refusal, 0);
     FM_SHARED_SET(space->refusal_epoch, ++header->epoch);
     FM_SHARED_STORE(space->refusals, space->refusals + (space->refusals < UINT32_MAX));
@@ -272,12 +272,12 @@ static void refuse(fm_writer *writer, uint32_t site, int64_t bytes, bool late, b
 
 void fm_writer_refuse(fm_writer *writer, uint32_t site, uint64_t bytes)
 {
-    refuse(writer, site, (int64_t)FM_MIN(bytes, (uint64_t)FM_BYTES_MAX), false, false);
+    refuse(writer, site, (int64_t)FM_MIN(bytes, (uint64_t)FM_BYTES_MAX), NULL);
 }
 
-void fm_writer_refuse_late(fm_writer *writer, uint32_t site, int64_t bytes, bool unsure)
+void fm_writer_refuse_late(fm_writer *writer, uint32_t site, fm_late_refusal late)
 {
-    refuse(writer, site, bytes, true, unsure);
+    refuse(writer, site, late.bytes, &late);
 }
 
 void fm_writer_end(fm_writer *writer)

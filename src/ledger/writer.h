@@ -48,9 +48,13 @@ void fm_writer_report(fm_writer *writer, uint32_t space, uint32_t site, int64_t 
 void fm_writer_shift(fm_writer *writer, uint32_t site, int64_t bytes);
 /* A refused request, which freezes `at_refusal`. */
 void fm_writer_refuse(fm_writer *writer, uint32_t site, uint64_t bytes);
-/* One that is learnt of afterwards, when the pool is not as it was. `bytes` may be unknown. A space
- * with nothing else to report stays inactive. It is `unsure` if another device may have refused. */
-void fm_writer_refuse_late(fm_writer *writer, uint32_t site, int64_t bytes, bool unsure);
+/* One that is learnt of afterwards, when the pool is not as it was. A space with nothing else to
+ * report stays inactive. */
+typedef struct fm_late_refusal {
+    int64_t bytes, allocated; /* as the error gave them, or FM_UNKNOWN */
+    bool unsure;              /* another device may have refused */
+} fm_late_refusal;
+void fm_writer_refuse_late(fm_writer *writer, uint32_t site, fm_late_refusal late);
 /* Freezes `at_end`, the first time. */
 void fm_writer_end(fm_writer *writer);
 

@@ -146,7 +146,7 @@ typedef struct fm_event {
     int64_t free, cap;         /* as a refusing allocator gave them: on the device; its own limit */
     int64_t count;             /* how many like it this stands for; the rest describes the last */
     int64_t levels[FM_LEVELS]; /* then: the process's allocated and reserved, the space's others */
-    const char *text;          /* or NULL; of a kill, the killer where it is not the kernel */
+    const char *text;          /* or NULL; a killer other than the kernel; a refusal's full card */
     int64_t duration;
 } fm_event;
 

@@ -11,16 +11,43 @@
 /* A library may fail for want of memory in words of its own, but then at once. */
 #define UNRELATED FM_SECOND
 
-/* The drivers' last reading may be older than the pool's growth. */
-static bool may_have_refused(const fm_recording *recording, const fm_slot *state,
-                             const fm_ledger_space *pool)
+/* So full that even a context or a library's workspace may not fit. */
+static bool is_full(const fm_survey_gpu *gpu)
 {
-    if (state->gpu < 0)
-        return true;
-    const fm_survey_gpu *gpu = &recording->view->gpus[state->gpu];
-    int64_t seen = recording->session->spaces.items[state->space].levels[FM_EVERYONE].peak;
-    return fm_card_may_have_refused(FM_MAX(FM_MAX(seen, gpu->everyone), pool->reserved_high),
-                                    gpu->limit);
+    return fm_known(gpu->everyone) && gpu->limit - gpu->everyone < FM_MIN(FM_GIB, gpu->limit / 8) &&
+           gpu->limit > 0;
+}
+
+/* The process's own card if that is full, else the one with least room, or NULL if none is full. */
+static const fm_survey_gpu *full_card(const fm_survey_view *view, int own, bool any)
+{
+    if (own >= 0 && is_full(&view->gpus[own]))
+        return &view->gpus[own];
+    const fm_survey_gpu *found = NULL;
+    for (const fm_survey_gpu *gpu = view->gpus; any && gpu < view->gpus + view->gpu_count; gpu++)
+        if (is_full(gpu) && (!found || gpu->limit - gpu->everyone < found->limit - found->everyone))
+            found = gpu;
+    return found;
+}
+
+/* The driver's bare error gives neither a size nor a device. It stays on the card that the process
+ * used only if nothing speaks for another. */
+static int place_bare_refusal(fm_event *event, fm_recording *recording, int own,
+                              const fm_ledger_space *pool)
+{
+    fm_session *session = recording->session;
+    const fm_survey_gpu *full = full_card(recording->view, own, pool->refused_unsure);
+    FM_TRY(fm_pool_keep(&event->text, &session->pool, full ? full->name : NULL));
+    if (own < 0 || !pool->refused_unsure)
+        return 0;
+    const fm_survey_gpu *gpu = &recording->view->gpus[own];
+    /* The drivers' last reading may be older than the pool's growth. */
+    int64_t fullest = FM_MAX(session->spaces.items[event->space].levels[FM_EVERYONE].peak,
+                             FM_MAX(gpu->everyone, pool->reserved_high));
+    if (full ? full == gpu : fm_card_may_have_refused(fullest, gpu->limit))
+        return 0;
+    event->levels[FM_ALLOCATED] = FM_UNKNOWN;
+    return fm_session_space(&event->space, session, FM_SPACE_GPU, FM_UNTOLD_GPU);
 }
 
 static int record_refusal(fm_books *books, fm_recording *recording, fm_tenant *tenant,
@@ -37,11 +64,9 @@ static int record_refusal(fm_books *books, fm_recording *recording, fm_tenant *t
     event.count = (uint32_t)(space->refusals - state->refusals);
     event.levels[FM_ALLOCATED] = space->active ? space->refused_allocated : FM_UNKNOWN;
     event.levels[FM_RESERVED] = space->refused_reserved;
-    bool elsewhere = space->refused_unsure && !may_have_refused(recording, state, space);
-    if (elsewhere) {
-        FM_TRY(fm_session_space(&event.space, recording->session, FM_SPACE_GPU, FM_UNTOLD_GPU));
-        event.levels[FM_ALLOCATED] = FM_UNKNOWN;
-    }
+    if (slot >= FM_LEDGER_FIRST_GPU && !fm_known(event.bytes))
+        FM_TRY(place_bare_refusal(&event, recording, state->gpu, space));
+    bool elsewhere = event.space != state->space;
     if (space->refused_site < tenant->view->site_count) {
         fm_ledger_site site;
         fm_ledger_site_get(&site, tenant->ledger, space->refused_site);

@@ -21,6 +21,8 @@ static int explain_silent_gpu(fm_remarks *remarks, const fm_session *session)
             return 0;
         probed = true;
     }
+    FM_EACH (event, &session->events) /* only PyTorch's hook gives a refusal's pool */
+        silent &= event->kind != FM_EVENT_REFUSAL || !fm_known(event->levels[FM_RESERVED]);
     if (!probed || !silent)
         return 0;
     return add(remarks, true,

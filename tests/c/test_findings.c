@@ -138,6 +138,9 @@ static void only_a_pool_like_that_at_the_refusal_gives_its_pins(void **state)
     s->session->exit_code = 1;
     add_cache_state(s, 9, 2000);
     add_cache_state(s, 11, 500);
+    fm_cache_state *released = add_cache_state(s, 11, 1900);
+    released->stranded = released->pins[0].bytes;
+    released->pins[1].bytes = released->pins[2].bytes = 0;
     assert_null(fragmentation_beside_an_oom(s)->place.file);
     add_cache_state(s, 12, 1900);
     assert_says(fragmentation_beside_an_oom(s)->message,
