@@ -19,6 +19,7 @@ from harness import (
     main,
     measure,
     peer,
+    ratio,
 )
 
 # What Stormlog's CPU tracker exports for one sample.
@@ -71,13 +72,12 @@ def rows(options: Options) -> Iterator[Row]:
         short = write_export(Path(directory, "short.json"), count // 10)
         long = write_export(Path(directory, "long.json"), count)
         report = Command([FLOODMARK, "report", long])
-        pairs = compare(report, Command([FLOODMARK, "report", short]), 9, together=False)
-        cpu = Figure.of(whole.cpu for whole, _ in pairs)
+        pairs = compare(Command([FLOODMARK, "report", short]), report, 9, together=False)
+        cpu = Figure.of(whole.cpu for _, whole in pairs)
         memory = mib(measure(report, memory=True))
         yield Row(f"{work}: CPU", cpu, "s")
         yield Row(f"{work}: memory", Figure.of([memory]), "MiB")
-        growth = Figure.of(whole.cpu / tenth.cpu for whole, tenth in pairs)
-        yield Row(f"{work}: CPU, over that for a tenth", growth, "x", at_most=12)
+        yield Row(f"{work}: CPU, over that for a tenth", ratio(pairs), "x", at_most=12)
         if not has_peer("stormlog"):
             return
         theirs = measure(peer(PEERS / "bin" / "gpumemprof", "analyze", long), memory=True)

@@ -103,7 +103,7 @@ int64_t fm_census_find_block(fm_node *node, uintptr_t address)
     int64_t bytes = 0;
     if (block) {
         const fm_shared_site *site = fm_writer_site_at(&tracer->writer, fm_block_site(*block));
-        node->stack = site->flags & FM_LEDGER_SITE_INFERRED ? FM_NONE : site->stack;
+        node->stack = fm_block_stack(tracer, *block);
         bytes = site->flags & FM_LEDGER_SITE_SAMPLED ? 0 : fm_block_bytes(*block);
     }
     fm_tracer_leave(&visit);

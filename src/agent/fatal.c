@@ -174,16 +174,22 @@ static suspect find_device(const fm_oom_message *message)
     return device;
 }
 
+static bool has_refusals(const fm_tracer *tracer, uint32_t first_space)
+{
+    const fm_shared_header *header = tracer->writer.header;
+    for (uint32_t i = first_space; i < header->space_count; i++)
+        if (header->spaces[i].refusals)
+            return true;
+    return false;
+}
+
 /* One that has only the refusal, as when there was no room even for a context. */
 static uint32_t add_bare_space(fm_tracer *tracer, const suspect *device)
 {
-    const fm_shared_header *header = tracer->writer.header;
-    bool is_news = device->started;
-    for (uint32_t i = FM_LEDGER_FIRST_GPU; i < header->space_count; i++)
-        is_news &= !header->spaces[i].refusals;
-    uint32_t space = is_news ? fm_writer_gpu(&tracer->writer, device->ordinal,
-                                             device->identity.uuid, device->identity.pci)
-                             : FM_NONE;
+    if (!device->started || has_refusals(tracer, FM_LEDGER_FIRST_GPU))
+        return FM_NONE;
+    uint32_t space = fm_writer_gpu(&tracer->writer, device->ordinal, device->identity.uuid,
+                                   device->identity.pci);
     if (space != FM_NONE)
         tracer->devices[space] = UINT16_MAX; /* taken, but by no device that allocates */
     return space;
@@ -209,10 +215,7 @@ static bool was_refused(void)
     fm_visit visit;
     if (!fm_tracer_enter(&visit))
         return false;
-    const fm_shared_header *header = visit.tracer->writer.header;
-    bool refused = false;
-    for (uint32_t i = 0; i < header->space_count; i++)
-        refused |= header->spaces[i].refusals != 0;
+    bool refused = has_refusals(visit.tracer, 0);
     fm_tracer_leave(&visit);
     return refused;
 }

@@ -11,11 +11,7 @@ static uint32_t stack_of(fm_tracer *tracer, uint32_t space, fm_object *pair)
     int64_t bytes = fm_py.PyLong_AsLongLong(fm_object_items(pair)[1]);
     const uint64_t *block =
         fm_table_find(&tracer->gpu_blocks, fm_gpu_block_key((uintptr_t)address, space));
-    if (!block || fm_block_bytes(*block) != bytes)
-        return FM_NONE;
-    const fm_shared_site *site = fm_writer_site_at(&tracer->writer, fm_block_site(*block));
-    return site->flags & (FM_LEDGER_SITE_INFERRED | FM_LEDGER_SITE_OVERFLOW) ? FM_NONE
-                                                                             : site->stack;
+    return block && fm_block_bytes(*block) == bytes ? fm_block_stack(tracer, *block) : FM_NONE;
 }
 
 /* As in a snapshot, a segment's blocks share the blame evenly. */

@@ -18,7 +18,7 @@ const char *fm_space_title(const fm_space *space)
         return "the TPU";
     if (strcmp(space->name, "npu") == 0)
         return "the NPU";
-    return strcmp(space->name, "gpu") == 0 ? "the GPU" : space->name;
+    return strcmp(space->name, FM_UNTOLD_GPU) == 0 ? "the GPU" : space->name;
 }
 
 bool fm_space_has_sites(const fm_session *session, uint32_t space)

@@ -108,12 +108,12 @@ static int report(fm_findings *findings, const fm_session *session, uint32_t ind
 static pool_state at_refusal(const fm_session *session, const fm_event *refusal, int64_t stranded)
 {
     const fm_layout *layout = &session->spaces.items[refusal->space].layouts[FM_AT_OOM];
-    pool_state pool = {refusal->time,
-                       refusal->levels[FM_RESERVED],
-                       stranded,
-                       layout->cached,
-                       layout->largest_free,
-                       FM_AT_OOM,
+    pool_state pool = {.time = refusal->time,
+                       .reserved = refusal->levels[FM_RESERVED],
+                       .stranded = stranded,
+                       .cached = layout->cached,
+                       .largest_free = layout->largest_free,
+                       .moment = FM_AT_OOM,
                        .rank = fm_event_rank(session, refusal)};
     FM_EACH (state, &session->cache_states) {
         if (state->space != refusal->space || state->process != refusal->process ||
@@ -138,20 +138,28 @@ static pool_state at_worst(const fm_session *session, uint32_t index)
 {
     const fm_space *space = &session->spaces.items[index];
     const fm_layout *layout = &space->layouts[FM_AT_END];
-    pool_state pool = {
-        session->duration,    fm_series_at(&space->levels[FM_RESERVED].series, session->duration),
-        layout->stranded,     layout->cached,
-        layout->largest_free, FM_AT_END,
-        .rank = FM_UNKNOWN};
+    pool_state pool = {.time = session->duration,
+                       .reserved =
+                           fm_series_at(&space->levels[FM_RESERVED].series, session->duration),
+                       .stranded = layout->stranded,
+                       .cached = layout->cached,
+                       .largest_free = layout->largest_free,
+                       .moment = FM_AT_END,
+                       .rank = FM_UNKNOWN};
     FM_EACH (state, &session->cache_states) {
         if (state->space != index || state->stranded <= pool.stranded)
             continue;
         int rank =
             state->process == FM_NONE ? FM_UNKNOWN : session->processes.items[state->process].rank;
         int64_t cached = FM_MAX(state->reserved - state->allocated - state->stranded, 0);
-        pool = (pool_state){state->time, state->reserved,     state->stranded,
-                            cached,      state->largest_free, FM_MOMENTS,
-                            rank,        .seen = state};
+        pool = (pool_state){.time = state->time,
+                            .reserved = state->reserved,
+                            .stranded = state->stranded,
+                            .cached = cached,
+                            .largest_free = state->largest_free,
+                            .moment = FM_MOMENTS,
+                            .rank = rank,
+                            .seen = state};
     }
     return pool;
 }

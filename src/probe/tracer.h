@@ -85,3 +85,10 @@ static inline int64_t fm_block_bytes(uint64_t block)
 {
     return (int64_t)(block >> FM_LEDGER_SITE_BITS);
 }
+
+/* The stack that allocated it, or FM_NONE where that is only inferred or found no room. */
+static inline uint32_t fm_block_stack(const fm_tracer *tracer, uint64_t block)
+{
+    const fm_shared_site *site = fm_writer_site_at(&tracer->writer, fm_block_site(block));
+    return site->flags & FM_LEDGER_SITE_INFERRED ? FM_NONE : site->stack;
+}
