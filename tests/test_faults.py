@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import random
 import re
@@ -187,16 +188,18 @@ def test_64_writers_share_a_directory(tmp_path):
     assert listed["warnings"] == []
 
 
-# Keeps one more block every 10 ms, and prints when. It ends when stdin does.
+# Makes its argument squared of distinct stacks. Then it keeps one more block every 10 ms, and
+# prints when. It ends when stdin does.
 GROWER = """
-import os, select, time
-kept = []
+import os, select, sys, time
+kept, lines = [], int(sys.argv[1])
+exec("def leaves():\\n pass\\n" + " bytes(70_000)\\n" * lines + "leaves()\\n" * lines)
 os.write(1, b"%d\\n" % os.getpid())
 while not select.select([0], [], [], 0.01)[0]:
     kept.append(bytes(1 << 17))
     os.write(1, b"%d\\n" % time.time_ns())
 """
-GROWER_LINE, GROWER_BLOCK = 6, sys.getsizeof(bytes(1 << 17))
+GROWER_LINE, GROWER_BLOCK = 7, sys.getsizeof(bytes(1 << 17))
 
 
 def seconds_waited(pid):
@@ -208,10 +211,20 @@ def seconds_waited(pid):
     return waited / 1e9
 
 
-def seconds_lost(runs, chance):
+def seconds_lost(runs, chance, stacks=0):
     """Kills the job, the recorder or everything. Returns how much the capture lacks, of the
     timeline or of the line's blocks, and how long the recorder had just gone without a core."""
-    run = [FLOODMARK, "run", "-q", "-o", runs, sys.executable, "-Sc", GROWER]
+    run = [
+        FLOODMARK,
+        "run",
+        "-q",
+        "-o",
+        runs,
+        sys.executable,
+        "-Sc",
+        GROWER,
+        str(math.isqrt(stacks)),
+    ]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(run, **pipes, bufsize=0, start_new_session=True) as process:
         job = int(process.stdout.readline())
@@ -243,11 +256,12 @@ def test_every_capture_opens_after_a_kill(tmp_path):
 
 
 @pytest.mark.soak
-def test_1000_kills_lose_at_most_250_ms_each(tmp_path):
+@pytest.mark.parametrize(("count", "stacks"), [(1000, 0), (100, 101_000)])
+def test_kills_lose_at_most_250_ms_each(tmp_path, count, stacks):
     chance = random.Random(2)
-    kills = [seconds_lost(tmp_path / str(n), chance) for n in range(1000)]
+    kills = [seconds_lost(tmp_path / str(n), chance, stacks) for n in range(count)]
     late = sorted(kill for kill in kills if kill[0] > 0.25)
     print(f"worst loss {max(kills)[0]:.3f} s; over 250 ms, as (loss, wait for a core): {late}")
     # No recorder writes while it has no core, but that must not excuse many.
     assert [(lost, starved) for lost, starved in late if lost - starved > 0.25] == []
-    assert len(late) <= 20
+    assert len(late) <= count // 50
