@@ -72,6 +72,19 @@ def test_run_records_the_children_and_passes_on_the_status(tmp_path):
     assert "Children:    False" in execute(peer("gmprof"), "report", path).stdout
 
 
+def test_a_driver_that_stops_answering_leaves_a_stated_gap(tmp_path):
+    path, lost = tmp_path / "run.dat", tmp_path / "lost"
+    job = f"until grep -q process$ {path}; do sleep 0.1; done 2>/dev/null; touch {lost}; "
+    job += f"for _ in $(seq 600); do grep -q ^..the.GPU {path} && exit 3; sleep 0.1; done"
+    prefix = (GPUSIM, "--hang-while", lost, "--")
+    done = script("gmprof", "run", "-o", path, "sh", "-c", job, status=3, prefix=prefix)
+    assert "readings are missing" in done.stderr
+    assert "readings are missing" in script("gmprof", "report", path).stderr
+    (warning,) = report(path)["warnings"]
+    assert "readings are missing" in warning
+    assert "Maximum:" in execute(peer("gmprof"), "report", path).stdout
+
+
 def test_run_ends_as_its_job_did(tmp_path):
     options = {"prefix": SIMULATED, "cwd": tmp_path}
     script("gmprof", "run", "sh", "-c", "kill -TERM $$", status=-signal.SIGTERM, **options)

@@ -14,6 +14,7 @@ typedef struct writer {
     int fd;
     fm_buf text;
     int64_t flushed;
+    bool has_gap;
 } writer;
 
 static int begin(writer *self, const fm_session *session)
@@ -35,9 +36,13 @@ static int add_row(void *context, const fm_watch_view *view)
     const fm_session *session = view->session;
     if (self->fd < 0)
         FM_TRY(begin(self, session));
-    if (fm_known(view->now[FM_USED]))
+    if (fm_known(view->now[FM_USED])) {
         fm_gmprof_put_row(&self->text, session->start_unix_ns + session->duration,
                           view->now[FM_USED], view->whole_device);
+    } else if (!fm_known(view->now[FM_EVERYONE]) && !self->has_gap) {
+        self->has_gap = true;
+        fm_gmprof_put_gap(&self->text);
+    }
     FM_TRY(fm_buf_status(&self->text));
     int64_t now = fm_clock_steady();
     if (!view->last && now - self->flushed < FLUSH_EVERY)
@@ -45,6 +50,8 @@ static int add_row(void *context, const fm_watch_view *view)
     self->flushed = now;
     int rc = fm_file_write(self->fd, self->text.data, self->text.size, self->path);
     fm_buf_clear(&self->text);
+    if (rc == 0 && view->last && self->has_gap)
+        return fm_fail(FM_ESYSTEM, "%s was saved, but " FM_GMPROF_GAP, self->path);
     return rc;
 }
 

@@ -74,7 +74,9 @@ int fm_gmprof_next(fm_gmprof_row *out, fm_gmprof *file)
         while (line.size && line.text[line.size - 1] && strchr(GAPS, line.text[line.size - 1]))
             line.text[--line.size] = 0;
         const char *text = line.text + strspn(line.text, GAPS);
-        if (*text == '#')
+        if (fm_text_starts(text, "# " FM_GMPROF_GAP))
+            fm_input_remark(file->input, line.number, FM_GMPROF_GAP ", and the peak may be too");
+        else if (*text == '#')
             read_comment(file, text);
         if (!line.size || *text == '#' || fm_text_starts(text, "timestamp"))
             continue;

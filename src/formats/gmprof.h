@@ -6,6 +6,9 @@
 
 extern const fm_file_format fm_gmprof_format;
 
+/* A comment that only Floodmark writes, where the first rows are missing. */
+#define FM_GMPROF_GAP "the GPU driver stopped answering, so readings are missing"
+
 /* Zeroed but for `input` to begin with. */
 typedef struct fm_gmprof {
     fm_input *input;
@@ -31,3 +34,4 @@ int fm_gmprof_next(fm_gmprof_row *out, fm_gmprof *file);
 void fm_gmprof_put_header(fm_buf *out, const char *command, int pid, bool children,
                           const char *device, int64_t interval, int64_t start_unix_ns);
 void fm_gmprof_put_row(fm_buf *out, int64_t unix_ns, int64_t bytes, bool whole_device);
+void fm_gmprof_put_gap(fm_buf *out);

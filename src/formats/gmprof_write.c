@@ -31,3 +31,8 @@ void fm_gmprof_put_row(fm_buf *out, int64_t unix_ns, int64_t bytes, bool whole_d
     fm_buf_printf(out, " %.3f %s\n", (double)bytes / FM_MIB,
                   whole_device ? "device_total" : "process");
 }
+
+void fm_gmprof_put_gap(fm_buf *out)
+{
+    fm_buf_text(out, "# " FM_GMPROF_GAP "\n");
+}

@@ -30,7 +30,7 @@ struct fm_input {
     bool has_line_feeds; /* then a bare CR redraws a line, and does not count as a new one */
 
     fm_buf warnings; /* one after another, each with its NUL */
-    int64_t skipped, last_skipped;
+    int64_t skipped, last_skipped, remarks;
 
     int64_t total, progress_due;
     bool progress_shown;
@@ -235,6 +235,12 @@ void fm_input_skip(fm_input *input, int64_t line, const char *format, ...)
     va_end(arguments);
     fm_buf_printf(&input->warnings, "%s, line %" PRId64 ": %s; the line was skipped.%c",
                   input->name, line, cause, 0);
+}
+
+void fm_input_remark(fm_input *input, int64_t line, const char *text)
+{
+    if (++input->remarks <= KEPT_WARNINGS)
+        fm_buf_printf(&input->warnings, "%s, line %" PRId64 ": %s.%c", input->name, line, text, 0);
 }
 
 const char *fm_input_first_warning(const fm_input *input)

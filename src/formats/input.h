@@ -47,6 +47,9 @@ int fm_input_next_line(fm_input_line *out, fm_input *input);
  * the rest counted. */
 FM_PRINTF(3, 4) void fm_input_skip(fm_input *input, int64_t line, const char *format, ...);
 
+/* A warning about a line that was read. */
+void fm_input_remark(fm_input *input, int64_t line, const char *text);
+
 /* Moves the warnings so far to the job. The loader does so for the input that it opened. */
 int fm_input_warn(fm_job *job, fm_input *input);
 
