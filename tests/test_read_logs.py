@@ -62,6 +62,7 @@ WRAPPINGS = {
     "timed rank": lambda text: textwrap.indent(text, f"{TIME} [rank1]: "),
     "after a progress bar": lambda text: "  3%|#    | 4/120 [00:02<01:03]" + text,
     "vllm": interleaved,
+    "quoted twice": lambda text: textwrap.indent(text, "> > "),
     "padded": lambda text: "".join(f"{line:140}\n" for line in text.splitlines()),
     "after JSON events": lambda text: '{"timestamp": 1, "event_type": "step"}\n' * 3 + text,
     "after a query": lambda text: "index, memory.used\n0, 5\n" + "step 1, loss 2\n" * 9000 + text,
@@ -199,6 +200,30 @@ def test_an_end_without_a_message_says_only_what_the_log_does(text, kind, words)
 def test_a_time_limit_is_no_lack_of_memory():
     cancelled = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 09:00 DUE TO TIME LIMIT ***\n"
     assert "no out-of-memory message" in refusal(cancelled + KILLED)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Tip: if you run into CUDA out of memory, lower --batch-size",
+        "UserWarning: a large batch may cause CUDA out of memory errors",
+        "INFO Offloading the encoder to avoid CUDA out of memory",
+    ],
+)
+def test_advice_about_the_error_is_no_error(text):
+    assert "no out-of-memory message" in refusal(f"step 1\n{text}\nTraining complete\n")
+
+
+@pytest.mark.parametrize(
+    "lead", ["step 7 failed with", "May 03 10:00:01 node python[7]:", "Could not load, if at all:"]
+)
+def test_a_bare_error_in_a_sentence_is_one(lead):
+    assert oom(piped(f"{lead} CUDA out of memory\n"))["space"] == "gpu"
+
+
+def test_a_quoted_and_wrapped_message_keeps_its_figures():
+    quoted = textwrap.indent(textwrap.fill(OOM, 72), "> ")
+    assert oom(piped(quoted))["evidence"] == oom(piped(OOM))["evidence"]
 
 
 def test_another_programs_failure_is_not_put_on_the_gpu():

@@ -1,5 +1,6 @@
 /* A job's log, or a pasted error: its out-of-memory messages and the tracebacks above them. */
 #include <string.h>
+#include <strings.h>
 
 #include "base/text.h"
 #include "formats/log_escapes.h"
@@ -189,14 +190,32 @@ static int end_message(reader *state, speaker *who)
     return parsed ? fm_log_refusal(&state->log, &message, who->rank, who->stack) : 0;
 }
 
+/* Whether the clause that ends at `end` speaks of what could happen, as advice does. */
+static bool is_supposed(const char *text, const char *end)
+{
+    static const char *const cues[] = {"if",       "may",  "might", "avoid",  "avoids", "prevent",
+                                       "prevents", "risk", "cause", "causes", "case"};
+    const char *at = end;
+    while (at > text && !strchr(":.;!]", at[-1]))
+        at--;
+    for (size_t size; at < end; at += size + 1) {
+        size = strcspn(at, " ,(");
+        for (size_t i = 0; i < FM_COUNT(cues); i++)
+            if (size == strlen(cues[i]) && strncasecmp(at, cues[i], size) == 0)
+                return true;
+    }
+    return false;
+}
+
 static int follow(reader *state, speaker *who, char *text)
 {
     const char *opening = strstr(text, "Traceback (most recent call last)");
     fm_oom_message message;
     bool starts = fm_oom_message_parse(&message, text);
-    /* The bare words in quotes are code or prose about the error. */
+    /* The bare words in quotes or in advice are code or prose about the error. */
     if (starts && message.offset && !fm_known(message.tried))
-        starts = !strchr("\"'`", text[message.offset - 1]);
+        starts =
+            !strchr("\"'`", text[message.offset - 1]) && !is_supposed(text, text + message.offset);
     if (starts || opening || !text[0] || who->message_lines == MESSAGE_LINES)
         FM_TRY(end_message(state, who));
     /* An indented line in a traceback is source, such as: if "CUDA out of memory" in str(e). */
@@ -226,6 +245,8 @@ static int follow(reader *state, speaker *who, char *text)
 
 static int read_plain(reader *state, char *text)
 {
+    while (*text == '>' && (text[1] == ' ' || text[1] == '>' || !text[1])) /* quoted in a mail */
+        text += 1 + (text[1] == ' ');
     uint32_t who;
     FM_TRY(find_speaker(&who, state, take_labels(&text)));
     return follow(state, &state->speakers.items[who], text);
