@@ -67,6 +67,21 @@ def test_a_wrapped_ring_is_worked_back_from_the_end(tmp_path, seed):
     assert space["reserved_peak_bytes"] % SEGMENT == 0
 
 
+def test_a_history_that_lacks_its_start_says_so(tmp_path):
+    for kept in None, 20:
+        read(tmp_path, random_snapshot(1, kept=kept)[0])
+        text = floodmark("report", tmp_path / "snapshot").stdout
+        assert ("an earlier peak would not show" in text) == bool(kept)
+
+
+@pytest.mark.parametrize(("asked", "words"), [(5000, "That alone is more"), (1850, "was full")])
+def test_a_request_that_no_freeing_could_meet(tmp_path, asked, words):
+    refused = {"action": "oom", "size": asked * MIB, "device_free": 1800 * MIB, "frames": frames(5)}
+    held = segment(1 << 30, 100 * MIB, [(100 * MIB, 4)])
+    result = read(tmp_path, {"segments": [held], "device_traces": [[refused]]})
+    assert words in finding(result, "oom")["message"]
+
+
 def test_gzip_a_pipe_and_an_optimised_pickle_read_alike(tmp_path):
     snapshot, _ = random_snapshot(1)
     plain = read(tmp_path, snapshot)["spaces"][0]["at_peak"]

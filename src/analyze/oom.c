@@ -74,6 +74,10 @@ static const char *explain(fm_buf *out, const fm_session *session, const fm_even
         fm_buf_printf(out, " That alone is more than the %s there is.",
                       fm_bytes_label(space->limit).text);
         return "Check the shape, or work in pieces.";
+    case FM_CAUSE_BEYOND_REACH:
+        fm_buf_text(out,
+                    " That alone is more than the process's pool and the free memory together.");
+        return "Check the shape, work in pieces, or see who shares the card (nvidia-smi).";
     case FM_CAUSE_FRAGMENTED:
         fm_buf_text(out, " The cause was fragmentation.");
         return fm_advice_to_defragment(session, space);

@@ -139,6 +139,10 @@ fm_shortage fm_shortage_of(const fm_session *session, const fm_event *refusal)
     }
     if (space->limit > 0 && refusal->bytes > space->limit)
         out.cause = FM_CAUSE_OVERSIZED;
+    else if (card && !fm_known(space->limit) && !fm_known(out.cap) && fm_known(out.free) &&
+             fm_known(refusal->levels[FM_RESERVED]) &&
+             refusal->bytes - out.free > refusal->levels[FM_RESERVED])
+        out.cause = FM_CAUSE_BEYOND_REACH;
     else if (card)
         out.cause = cause_on_card(session, refusal, &out);
     else if (out.free >

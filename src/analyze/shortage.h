@@ -6,11 +6,12 @@
 typedef enum fm_cause {
     FM_CAUSE_UNKNOWN,
     FM_CAUSE_FULL,
-    FM_CAUSE_OVERSIZED,  /* the request alone is over the limit */
-    FM_CAUSE_FRAGMENTED, /* the pool had the bytes, but not in one piece */
-    FM_CAUSE_OTHERS,     /* other processes held them */
-    FM_CAUSE_HIDDEN,     /* the process held them outside its allocator */
-    FM_CAUSE_CAPPED,     /* there was room, so a limit on the process refused it */
+    FM_CAUSE_OVERSIZED,    /* the request alone is over the limit */
+    FM_CAUSE_BEYOND_REACH, /* or, with no limit known, over the pool and the free memory */
+    FM_CAUSE_FRAGMENTED,   /* the pool had the bytes, but not in one piece */
+    FM_CAUSE_OTHERS,       /* other processes held them */
+    FM_CAUSE_HIDDEN,       /* the process held them outside its allocator */
+    FM_CAUSE_CAPPED,       /* there was room, so a limit on the process refused it */
 } fm_cause;
 
 /* A space at a refused request. Any figure may be unknown. */

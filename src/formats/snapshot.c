@@ -70,6 +70,10 @@ static int explain(fm_session *session, const fm_snapshot *snapshot, const char 
             session, false,
             "This is one moment, which need not be the peak. For a timeline and "
             "every line, call torch.cuda.memory._record_memory_history() first.");
+    if (snapshot->begins_late)
+        FM_TRY(fm_session_note(
+            session, false,
+            "The history wrapped or began late, so an earlier peak would not show."));
     FM_EACH (site, &session->sites) {
         int64_t peak = session->spaces.items[site->space].levels[FM_ALLOCATED].peak;
         if (site->stack == FM_NONE && site->at[FM_AT_PEAK] > peak / 10)

@@ -59,6 +59,7 @@ typedef struct fm_snapshot {
     size_t malformed;  /* entries that were left out */
     int64_t start_us;  /* FM_UNKNOWN if the events have no times */
     size_t mismatches; /* allocations that the trace never frees, yet the end does not hold */
+    bool begins_late;  /* a pool was there before its trace's first event */
 } fm_snapshot;
 
 /* Fills a zeroed snapshot. Stacks, strings and settings go straight into the session. */

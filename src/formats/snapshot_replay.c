@@ -198,6 +198,7 @@ static int start(replay *state)
         state->reserved = shift(state->reserved, segment->size);
     for (size_t i = device->trace.count; i-- > 0;)
         state->reserved = shift(state->reserved, -reserved_change(&device->trace.items[i]));
+    state->snapshot->begins_late |= state->reserved > 0;
     FM_TRY(flush_sites(state, true));
     FM_TRY(sample(state, FM_ALLOCATED, 0));
     return sample(state, FM_RESERVED, 0);
