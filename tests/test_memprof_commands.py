@@ -23,6 +23,7 @@ from support import (
     execute,
     floodmark,
     line_of,
+    report,
     write_script,
 )
 
@@ -268,6 +269,17 @@ def test_an_allocator_that_is_never_heard_of_is_unknown_and_not_zero(tmp_path):
     done = script("tfmemprof", "track", *flags, prefix=SIMULATED, cwd=tmp_path)
     assert "64.00 MB (as the driver charges it)\nAverage Memory: unknown" in done.stderr
     assert load(tmp_path / "t.json")["peak_memory"] is None
+
+
+def test_a_diagnosis_of_a_job_without_an_allocator_reads_back(tmp_path):
+    job = ("--", "sh", "-c", "sleep 1.5 | gpusim-hold 0 900MiB")
+    prefix = (GPUSIM, "--memory", "1GiB", "--")
+    flags = ("--interval", 0.05, "--output", tmp_path / "bundle")
+    script("gpumemprof", "diagnose", *flags, *job, prefix=prefix, status=3)
+    result = report(tmp_path / "bundle")
+    (space,) = result["spaces"]
+    assert (space["used_peak_bytes"], space["allocated_peak_bytes"]) == (964 * MIB, None)
+    assert [finding["kind"] for finding in result["findings"]] == ["near_limit"]
 
 
 def test_native_history_on_a_gpu(tmp_path):

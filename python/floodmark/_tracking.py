@@ -299,8 +299,8 @@ class Tracker:
             return None
         # Whatever goes wrong here, the job must see its own exception.
         try:
-            evidence = self._gather(error)
             self._note("error", f"OOM detected ({reason})", {"oom_reason": reason})
+            evidence = self._gather(error)  # it can take seconds
             run, reading = self._current(), self._state()["last"]
             records = run.core.events(Selection(last=int(self.oom_buffer_size)))
             custom = {

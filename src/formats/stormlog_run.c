@@ -230,8 +230,8 @@ static int apply(fm_stormlog_run *run, const step *s)
     int64_t time = FM_MIN(FM_MAX(s->time - session->start_unix_ns, 0), LONGEST);
     run->late += s->time < session->start_unix_ns || time < session->duration - FM_SECOND;
     time = session->duration = FM_MAX(session->duration, time);
-    run->outages +=
-        s->kind == OUTAGE && fm_known(session->spaces.items[s->space].levels[FM_ALLOCATED].peak);
+    const fm_space *space = &session->spaces.items[s->space];
+    run->outages += s->kind == OUTAGE && fm_known(space->levels[fm_space_main_level(space)].peak);
     FM_TRY(apply_levels(session, s, time));
     if (s->kind == REFUSAL)
         return add_refusal(session, s, time);
@@ -319,7 +319,8 @@ static int add_bundle(fm_session *session, const fm_telemetry_entry *entry)
     FM_TRY(fm_pool_keep(&session->command, &session->pool, entry->command));
     if (!session->spaces.count)
         return 0;
-    fm_gauge_raise(&session->spaces.items[0].levels[FM_ALLOCATED], 0, entry->peak);
+    fm_level level = entry->peak_is_used ? FM_USED : FM_ALLOCATED;
+    fm_gauge_raise(&session->spaces.items[0].levels[level], 0, entry->peak);
     if (entry->oom_count > 0 && !session->events.count) {
         fm_event event = fm_event_blank(FM_EVENT_REFUSAL);
         event.space = event.process = 0;

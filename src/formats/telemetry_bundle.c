@@ -87,19 +87,35 @@ static int read_oom(bundle *b)
     return keep_member(&entry->oom_message, b, METADATA, "exception_message");
 }
 
-/* `model` has what all of the bundle's samples share. */
-static int pass_sample(bundle *b, const fm_telemetry_event *model, double seconds, double allocated,
-                       double reserved)
+/* The columns of a timeline. Only Floodmark writes USED, for a job that it saw from outside. */
+enum {
+    TIME,
+    ALLOCATED,
+    RESERVED,
+    USED,
+    COLUMNS
+};
+
+static int64_t size_of(double value)
+{
+    return value < 0 ? FM_UNKNOWN : (int64_t)value;
+}
+
+/* `model` has what all of the bundle's samples share. A negative size is unknown. */
+static int pass_sample(bundle *b, const fm_telemetry_event *model, const double values[COLUMNS])
 {
     fm_telemetry_row row;
-    if (!fm_source_sample(&row, seconds, allocated) || !(reserved < (double)FM_BYTES_MAX))
+    if (!fm_source_sample(&row, values[TIME], FM_MAX(values[ALLOCATED], values[USED])) ||
+        !(values[RESERVED] < (double)FM_BYTES_MAX))
         return fm_fail(FM_EINPUT, "%s holds a time or a size that is not one", b->source->path);
     fm_telemetry_event event = *model;
     event.timestamp_ns = row.event.timestamp_ns;
-    event.allocated = row.event.allocated;
-    event.reserved = reserved < 0 ? FM_UNKNOWN : (int64_t)reserved;
+    event.allocated = size_of(values[ALLOCATED]);
+    event.reserved = size_of(values[RESERVED]);
     /* On a CPU these are the resident size. */
-    event.used = event.device_id == -1 ? event.allocated : FM_UNKNOWN;
+    event.used = event.device_id == -1 ? event.allocated : size_of(values[USED]);
+    if (values[USED] >= 0) /* the zeros from before a job's context are no allocator's */
+        event.allocated = event.reserved = FM_UNKNOWN;
     row.event = event;
     FM_TRY(fm_source_event(b->source, &row));
     b->entry = b->entry == FM_NONE ? row.entry : b->entry;
@@ -108,24 +124,27 @@ static int pass_sample(bundle *b, const fm_telemetry_event *model, double second
 
 static int pass_timeline(double *latest, bundle *b, const fm_telemetry_event *model)
 {
-    static const char *const keys[] = {"timestamps", "allocated", "reserved"};
-    const fm_json_value *lists[3];
-    for (size_t k = 0; k < 3; k++) {
+    static const char *const keys[COLUMNS] = {"timestamps", "allocated", "reserved", "device_used"};
+    const fm_json_value *lists[COLUMNS];
+    for (size_t k = 0; k < COLUMNS; k++) {
         lists[k] = fm_json_member(b->roots[TIMELINE], keys[k]);
+        if (k == USED && !lists[k])
+            break;
         if (!fm_json_has(lists[k], FM_JSON_ARRAY))
             return 0;
         if (lists[k]->span != lists[0]->span)
             return fm_fail(FM_EINPUT, "%s: its lists differ in length", b->source->path);
     }
     for (size_t i = 1; i < lists[0]->span; i++) {
-        double values[3];
-        for (size_t k = 0; k < 3; k++)
-            if (!fm_json_to_real(&values[k], lists[k] + i))
+        double values[COLUMNS];
+        for (size_t k = 0; k < COLUMNS; k++)
+            if (!lists[k] || !fm_json_to_real(&values[k], lists[k] + i))
                 values[k] = -1;
-        *latest = FM_MAX(*latest, values[0]);
+        *latest = FM_MAX(*latest, values[TIME]);
         /* Stormlog's timeline starts with a zero from before the first reading. */
-        if (values[1] > 0 || (values[1] == 0 && (i > 1 || values[2] > 0)))
-            FM_TRY(pass_sample(b, model, values[0], values[1], values[2]));
+        if (values[USED] >= 0 || values[ALLOCATED] > 0 ||
+            (values[ALLOCATED] == 0 && (i > 1 || values[RESERVED] > 0)))
+            FM_TRY(pass_sample(b, model, values));
     }
     return 0;
 }
@@ -165,15 +184,18 @@ static int read_diagnosis(bundle *b)
 
     /* The summary is a last reading, unless it is the zeros that Stormlog writes on a CPU. */
     int64_t allocated = fm_json_count(summary, "allocated_bytes");
-    bool measured = allocated > 0 || (allocated == 0 && total > 0);
+    int64_t used = fm_json_count(summary, "device_used_bytes");
+    bool measured = fm_known(used) || allocated > 0 || (allocated == 0 && total > 0);
+    const double last[COLUMNS] = {latest, (double)allocated,
+                                  (double)fm_json_count(summary, "reserved_bytes"), (double)used};
     if (measured)
-        FM_TRY(pass_sample(b, &model.event, latest, (double)allocated,
-                           (double)fm_json_count(summary, "reserved_bytes")));
+        FM_TRY(pass_sample(b, &model.event, last));
     if (b->entry == FM_NONE)
         return 0;
     fm_telemetry_entry *entry = &source->catalog->entries.items[b->entry];
     entry->peak =
         measured ? FM_MIN(fm_json_count(summary, "peak_bytes"), FM_BYTES_MAX) : FM_UNKNOWN;
+    entry->peak_is_used = fm_known(used);
     entry->oom_count = FM_MIN(fm_json_count(summary, "num_ooms"), INT32_MAX);
     return keep_member(&entry->command, b, MANIFEST, "command_line");
 }

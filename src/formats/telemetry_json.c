@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "formats/telemetry_source.h"
 
 enum {
@@ -300,7 +301,14 @@ static int read_wrapper(scanner *s)
     }
     if (!found && s->source->visitor->events_key)
         return fm_fail(FM_EINPUT, "%s has no array called \"%s\"", s->source->path, events_key(s));
-    return s->source->rows || !s->sizes.count || s->faults ? 0 : pass_samples(s);
+    if (!s->sizes.count || s->faults)
+        return 0;
+    FM_TRY(s->source->rows ? 0 : pass_samples(s));
+    /* Its samples are only the last ones, and may also miss a peak between two of them. */
+    fm_telemetry_catalog *catalog = s->source->catalog;
+    if (!s->sizes_in_bytes && catalog->entries.count == 1 && catalog->stated.peak_mb > 0)
+        catalog->entries.items[0].peak = fm_number_bytes(catalog->stated.peak_mb, FM_MIB);
+    return 0;
 }
 
 /* Judges by the keys in its first bytes whether the object is an event, or holds some. */

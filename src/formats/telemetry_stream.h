@@ -17,9 +17,10 @@ typedef struct fm_telemetry_entry {
     int64_t first_ns, last_ns;    /* of its events, or FM_UNKNOWN */
     FM_VEC(const char *) sources; /* the files that hold them */
 
-    /* What only a bundle says: NULL or FM_UNKNOWN otherwise. */
+    /* What only a bundle or a track file says: NULL or FM_UNKNOWN otherwise. */
     const char *command, *oom_message, *oom_directory;
     int64_t peak, oom_count;
+    bool peak_is_used; /* the driver's figure, and not the allocator's */
 } fm_telemetry_entry;
 
 /* What a TensorFlow or JAX track file says of its whole session, beside its last events. */

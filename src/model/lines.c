@@ -117,7 +117,7 @@ int fm_lines_off_peak(fm_lines *out, const fm_session *session, uint32_t space)
     int rc = fm_lines_at(&at_peak, session, space, FM_AT_PEAK);
     size_t kept = 0;
     FM_EACH (line, out) {
-        bool shown = false;
+        bool shown = !at_peak.count; /* an OOM bundle has no lines for the peak to differ from */
         for (size_t i = 0; i < at_peak.count && at_peak.items[i].bytes >= line->bytes / 2; i++)
             shown |= at_peak.items[i].frame.file == line->frame.file &&
                      at_peak.items[i].frame.line == line->frame.line;

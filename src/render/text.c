@@ -57,8 +57,9 @@ const char *fm_session_title(const fm_session *session)
 static void describe_file(fm_buf *out, const fm_session *session, const fm_finding *worst)
 {
     fm_buf_printf(out, " (%s)", session->origin);
-    if (worst && worst->space != FM_NONE &&
-        (strcmp(worst->kind, "oom") == 0 || strcmp(worst->title, "OOM-killed") == 0)) {
+    bool ran_out = worst && worst->space != FM_NONE &&
+                   (strcmp(worst->kind, "oom") == 0 || strcmp(worst->title, "OOM-killed") == 0);
+    if (ran_out) {
         fm_buf_printf(out, ": the job ran out of memory on %s",
                       fm_space_title(&session->spaces.items[worst->space]));
     } else if (fm_known(session->signal)) {
@@ -70,7 +71,7 @@ static void describe_file(fm_buf *out, const fm_session *session, const fm_findi
     } else if (session->spaces.count) {
         fm_buf_text(out, " shows one moment");
     }
-    if (session->status == FM_RUNNING)
+    if (session->status == FM_RUNNING && !ran_out)
         fm_buf_text(out, "; still running, or killed");
     else if (session->status == FM_INTERRUPTED)
         fm_buf_text(out, "; interrupted");

@@ -112,6 +112,13 @@ class Diagnose(Activity):
             "job": {"pid": view.pid, "command": self.options.command or None},
         }
 
+    def _driver_only(self) -> bool:
+        """Whether all that is known of a job is what the driver charges it."""
+        adapter = self.adapter
+        if not isinstance(adapter, JobAdapter):
+            return False
+        return not adapter.outside and not adapter.view.peak[0]
+
     def _timeline(self) -> dict[str, Any]:
         core, step = self.tracker._current().core, nanoseconds(self.options.interval)
         points = [] if self.duration == 0 else core.series(Selection(), step)
@@ -120,6 +127,8 @@ class Diagnose(Activity):
             "allocated": [point[1] for point in points],
             "reserved": [point[2] for point in points],
         }
+        if self._driver_only():
+            timeline["device_used"] = [point[3] for point in points]
         if isinstance(self.framework, JAX):
             timeline["device_memory_available"] = backend_of(self.adapter) != "cpu"
         return timeline
@@ -143,7 +152,8 @@ class Diagnose(Activity):
         )
         flags = dict(zip(_RISKS, raised, strict=True))
         advice = [" ".join(filter(None, found[2:4])) for found in findings]
-        return {
+        charged = {"device_used_bytes": now.used} if self._driver_only() else {}
+        return charged | {
             "backend": backend_of(adapter),
             "allocated_bytes": now.allocated,
             "reserved_bytes": now.reserved,

@@ -1,6 +1,7 @@
-/* The timeline as Stormlog's JSON array of sample events. */
+/* The timeline as Stormlog's JSON array of events. */
 #include <string.h>
 
+#include "analyze/context.h"
 #include "formats/telemetry.h"
 #include "model/ranks.h"
 #include "model/rows.h"
@@ -34,13 +35,44 @@ static fm_telemetry_event identify(const fm_session *session, uint32_t index, co
     return event;
 }
 
+static void put_event(fm_export *export, size_t *written, const fm_telemetry_event *event)
+{
+    fm_buf_text(&export->text, (*written)++ ? ",\n" : "\n");
+    fm_telemetry_json(&export->text, event, FM_TELEMETRY_ITEM);
+    fm_export_drain(export, false);
+}
+
+/* `event` is the last sample before the refusal. */
+static fm_telemetry_event as_refusal(fm_telemetry_event event, const fm_session *session,
+                                     const fm_event *refusal)
+{
+    event.event_type = "error";
+    event.context = "OOM detected (refused request)";
+    event.timestamp_ns = FM_MAX(session->start_unix_ns, 0) + refusal->time;
+    if (fm_known(refusal->levels[FM_ALLOCATED]))
+        event.allocated = refusal->levels[FM_ALLOCATED];
+    if (fm_known(refusal->levels[FM_RESERVED]))
+        event.reserved = refusal->levels[FM_RESERVED];
+    event.change = fm_known(event.allocated) ? 0 : FM_CHANGE_UNKNOWN;
+    return event;
+}
+
 static void put_space(fm_export *export, size_t *written, const fm_session *session, uint32_t index,
                       const fm_ranks *ranks)
 {
     const fm_space *space = &session->spaces.items[index];
     fm_telemetry_event event = identify(session, index, ranks);
     fm_rows rows = {.session = session, .space = index};
-    for (fm_row row; fm_rows_next(&row, &rows);) {
+    const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, index);
+    for (fm_row row;;) {
+        bool more = fm_rows_next(&row, &rows);
+        if (refusal && (!more || row.time > refusal->time)) {
+            fm_telemetry_event error = as_refusal(event, session, refusal);
+            put_event(export, written, &error);
+            refusal = NULL;
+        }
+        if (!more)
+            break;
         int64_t before = event.allocated, everyone = row.levels[FM_EVERYONE];
         event.timestamp_ns = FM_MAX(session->start_unix_ns, 0) + row.time;
         event.allocated = row.levels[FM_ALLOCATED];
@@ -52,9 +84,7 @@ static void put_space(fm_export *export, size_t *written, const fm_session *sess
         event.total = event.used <= space->limit ? space->limit : FM_UNKNOWN;
         event.free =
             fm_known(everyone) && everyone <= event.total ? event.total - everyone : FM_UNKNOWN;
-        fm_buf_text(&export->text, (*written)++ ? ",\n" : "\n");
-        fm_telemetry_json(&export->text, &event, FM_TELEMETRY_ITEM);
-        fm_export_drain(export, false);
+        put_event(export, written, &event);
     }
 }
 
