@@ -138,6 +138,32 @@ def test_monitor_files_have_their_frameworks_units(tmp_path):
     assert peaks(report_on(tmp_path, json.dumps({**file, "alerts": 0}))) == [("device", 3)]
 
 
+def test_a_track_files_own_peak_outlasts_its_samples(tmp_path):
+    file = {"peak_memory": 9.5, "memory_usage": [1, 3, 2], "timestamps": [10, 11, 12], "alerts": []}
+    assert peaks(report_on(tmp_path, json.dumps(file))) == [("device", 9.5 * MIB)]
+
+
+def test_growth_that_a_refusal_ended_is_a_leak_however_long_the_file_goes_on(tmp_path):
+    rows = [record(tick, (1 + min(tick, 30)) * 64 * MIB) for tick in range(90)]
+    rows[30] |= {"event_type": "error", "context": "OOM detected (x)"}
+    found = report_on(tmp_path, as_jsonl(rows))
+    assert [finding["kind"] for finding in found["findings"]] == ["oom", "leak"]
+    exported = floodmark("export", tmp_path / "export", "-f", "stormlog").stdout
+    assert report_on(tmp_path, exported, "again")["findings"] == found["findings"]
+
+
+def test_an_outage_of_the_driver_alone_is_a_gap(tmp_path):
+    unknown = {"schema_version": 4} | {
+        f"allocator_{x}_bytes": None for x in ("allocated", "reserved")
+    }
+    blind = {"collector_health_status": "unhealthy"}
+    rows = [
+        record(**unknown),
+        record(1, event_type="collector_degraded", metadata=blind, **unknown),
+    ]
+    assert "has a gap" in report_on(tmp_path, as_jsonl(rows))["warnings"][0]
+
+
 def test_rank_files_are_joined_by_job(tmp_path):
     for job, start in (("old", 0), ("new", 100)):
         for rank in range(2):

@@ -314,6 +314,28 @@ def test_a_leak_shows_in_any_format():
     assert [finding["kind"] for finding in result["findings"]] == ["leak"]
 
 
+RAMP, IDLE = [20_000 + 85 * i for i in range(720)], [4] * 12
+
+
+@pytest.mark.parametrize(
+    ("sizes", "leaks"),
+    [
+        (IDLE + RAMP + 120 * IDLE, True),
+        (IDLE + RAMP + IDLE + RAMP, True),
+        (IDLE + [81_500] * 900 + IDLE + RAMP[:400], True),
+        (IDLE + [30_000] * 720 + 40 * IDLE + [60_000] * 300 + IDLE, False),
+        (RAMP[:100] * 8, False),
+    ],
+    ids=["then idle", "restarted", "after a larger job", "two flat jobs", "sawtooth"],
+)
+def test_each_job_in_a_cards_log_is_judged_over_its_own_life(sizes, leaks):
+    rows = (f"{1760000000 + 5 * i}, {size}\n" for i, size in enumerate(sizes))
+    found = piped("timestamp, memory.used\n" + "".join(rows))["findings"]
+    rates = [each["evidence"]["bytes_per_second"] for each in found if each["kind"] == "leak"]
+    assert rates == pytest.approx([17 * MIB] * leaks, rel=0.02)
+    assert not leaks or sizes[12] > 80_000 or len(found) == 1
+
+
 def test_a_message_may_be_wrapped_at_any_column():
     message = (
         "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 12.50 GiB. GPU 3 has a "

@@ -291,14 +291,15 @@ static int judge_work(fm_inquiry q)
 
 static int judge_stages(fm_inquiry q)
 {
-    if (is_found(&q) || !fm_space_has_sites(q.session, q.index))
+    if (is_found(&q))
         return 0;
     fm_work stages[FM_STAGES];
     size_t count = fm_stages_of(stages, q.session, q.index, q.work.to);
     bool too_short = q.findings->too_short;
-    q.stopped = true;
+    int64_t end = q.work.to;
     for (size_t i = 0; i < count && !is_found(&q); i++) {
         q.work = stages[i];
+        q.stopped = q.work.to < end || fm_space_has_sites(q.session, q.index);
         FM_TRY(judge_work(q));
     }
     q.findings->too_short = too_short; /* a brief stage does not make the job short */

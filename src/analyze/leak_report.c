@@ -109,7 +109,7 @@ int fm_leak_report(const fm_inquiry *q, const fm_grower *grower, const fm_holder
         fm_place_describe(&message, &q->doubler);
         fm_buf_text(&message, ".");
     }
-    if (fm_known(left))
+    if (left > 0)
         fm_buf_printf(&message,
                       q->stopped || trend->released
                           ? " When it stopped, the limit was about %s away."

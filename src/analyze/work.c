@@ -4,6 +4,10 @@
 
 #include "analyze/context.h"
 
+/* A card that runs no job holds at most a desktop, and any job adds a context to that. */
+#define MOST_IDLE FM_GIB
+#define LEAST_CONTEXT (128 * FM_MIB)
+
 /* When the largest pile of imports had all but reached the size that it has in a stretch. */
 static int64_t imports_end(const fm_session *session, int64_t from, int64_t to)
 {
@@ -112,9 +116,61 @@ static fm_work work_of_stage(const fm_session *session, uint32_t space, const fm
     return work;
 }
 
+/* The stretch around a point for which a card stayed above `idle`. */
+static fm_work busy_around(const fm_series *series, size_t at, int64_t idle)
+{
+    const fm_point *points = series->points.items;
+    size_t first = at, last = at;
+    while (first > 0 && points[first - 1].low > idle)
+        first--;
+    while (last + 1 < series->points.count && points[last + 1].low > idle)
+        last++;
+    int64_t start = points[first].time;
+    return (fm_work){.start = start, .from = start, .to = points[last].time, .idle = FM_UNKNOWN};
+}
+
+/* A log of a whole card may span many jobs. Those that reach the peak and come last are judged. */
+static size_t jobs_on_card(fm_work *out, const fm_space *space)
+{
+    const fm_series *series = &space->levels[FM_USED].series;
+    const fm_point *points = series->points.items;
+    int64_t least = INT64_MAX;
+    size_t top = 0, last = 0;
+    for (size_t i = 0; i < series->points.count; i++)
+        least = fm_known(points[i].low) ? FM_MIN(least, points[i].low) : least;
+    if (least > FM_MIN(MOST_IDLE, space->levels[FM_USED].peak / 8))
+        return 0;
+    int64_t idle = least + LEAST_CONTEXT;
+    for (size_t i = 0; i < series->points.count; i++) {
+        top = points[i].high > points[top].high ? i : top;
+        last = points[i].low > idle ? i : last;
+    }
+    out[0] = busy_around(series, top, idle);
+    out[1] = busy_around(series, last, idle);
+    return out[1].start > out[0].to ? 2 : 1;
+}
+
+static size_t stages_of_level(fm_work *out, const fm_session *session, uint32_t index,
+                              int64_t whole)
+{
+    const fm_space *space = &session->spaces.items[index];
+    if ((space->flags & FM_SPACE_WHOLE_DEVICE) && fm_space_own_level(space) == FM_USED)
+        return jobs_on_card(out, space);
+    /* Another tool's file does not say whether the job died of a refusal, and may go on after it.
+     */
+    const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, index);
+    if (!refusal || refusal->time <= 0 || refusal->time >= whole ||
+        !fm_space_ran_out(session, index))
+        return 0;
+    *out = (fm_work){.to = refusal->time, .idle = FM_UNKNOWN, .exact = true, .ran_out = true};
+    return 1;
+}
+
 size_t fm_stages_of(fm_work out[FM_STAGES], const fm_session *session, uint32_t space,
                     int64_t whole)
 {
+    if (!fm_space_has_sites(session, space))
+        return stages_of_level(out, session, space, whole);
     int64_t least = largest_share(session, space) / 4;
     int64_t longest = 0, total = 0;
     FM_EACH (share, &session->shares) {
