@@ -330,6 +330,27 @@ def test_pytorch_and_numpy(tmp_path):
     assert found(recording)["caches"][-1] == [*counters, 500 * MIB]
 
 
+def test_nested_calls_that_share_a_name_are_no_growing_graph(tmp_path):
+    source = """
+        import torch
+        from growing import grow
+
+        def inner(x):
+            x = x * 2
+            grow(lambda: kept.append(bytes(1 << 20)))
+
+        def outer(x):
+            x = x * 2
+            inner(x)
+
+        kept = []
+        outer(torch.ones(1 << 18, requires_grad=True))
+    """
+    seen = found(record_script(tmp_path, source))["holders"]
+    assert "kept" in {holder["name"] for holder in seen}
+    assert not [holder["name"] for holder in seen if holder["graph"]]
+
+
 @pytest.mark.parametrize("version", VERSIONS)
 def test_survives_whatever_the_standard_library_makes(tmp_path, version):
     source = """

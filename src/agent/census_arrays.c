@@ -3,7 +3,7 @@
 
 enum {
     MOST_STEPS = 16384, /* of one autograd graph */
-    REMEMBERED_GRAPHS = 16,
+    REMEMBERED_GRAPHS = 32,
     HELD_ONCE = 2,            /* references: a view's, and the census's own */
     LEAST_VIEWED = 64 * 1024, /* a smaller block's excess may be the allocator's rounding */
 };
@@ -66,6 +66,26 @@ static bool find_tensor_space(fm_node *node, fm_object *base)
     return true;
 }
 
+/* The items from a strided tensor's first to its last, which its block must at least have. */
+static int64_t reach_of(const fm_node *node, fm_object *base)
+{
+    fm_object *sizes = fm_object_ask(node->object, base, "size");
+    fm_object *strides = fm_object_ask(node->object, base, "stride");
+    bool paired = fm_object_is(sizes, FM_PY_TUPLE) && fm_object_is(strides, FM_PY_TUPLE) &&
+                  fm_object_size(sizes) == fm_object_size(strides);
+    double reach = paired;
+    for (int64_t i = 0; paired && i < fm_object_size(sizes); i++) {
+        fm_object *size = fm_object_items(sizes)[i], *stride = fm_object_items(strides)[i];
+        if (fm_object_is(size, FM_PY_INT) && fm_object_is(stride, FM_PY_INT))
+            reach += ((double)fm_py.PyLong_AsLongLong(size) - 1) *
+                     (double)fm_py.PyLong_AsLongLong(stride);
+    }
+    fm_py.PyErr_Clear();
+    fm_py.Py_DecRef(sizes);
+    fm_py.Py_DecRef(strides);
+    return (int64_t)FM_MIN(FM_MAX(reach, 0), (double)FM_GIB * FM_KIB);
+}
+
 static void size_tensor(fm_census *census, fm_node *node, fm_object *base)
 {
     /* Even the getters of one with __torch_dispatch__ may call it. */
@@ -83,6 +103,8 @@ static void size_tensor(fm_census *census, fm_node *node, fm_object *base)
     if (!is_new_block(census, node, (uintptr_t)address))
         return;
     int64_t block = fm_census_find_block(node, (uintptr_t)address);
+    if (!block && ask_number(node, base, "is_contiguous") == 0) /* a slice of a worker's batch */
+        block = reach_of(node, base) * ask_size(node, base, "element_size");
     /* A view keeps its whole block, which the items that were not sampled may well share. */
     node->bytes += FM_MAX(block, scaled(node, block ? FM_MIN(block, own) : own));
     node->hidden += block >= LEAST_VIEWED ? FM_MAX(block, -node->hidden) : -node->hidden;
@@ -150,6 +172,7 @@ void fm_census_size_arrays(fm_census *census)
 
 typedef struct graph {
     uint64_t name;
+    int64_t census; /* its deadline, which tells it from the others */
     int64_t steps;
     int64_t newest, oldest; /* sequence numbers, which rise with each operation of a thread */
 } graph;
@@ -193,7 +216,9 @@ static graph follow(fm_census *census, fm_object *steps)
     return found;
 }
 
-/* Every loss has a graph. What leaks is one that still contains the graph of the last census. */
+/* Every loss has a graph. What leaks is one that still contains its graph of an earlier census.
+ * Within one census, nested calls of forward() each have an `x`, and the inner contains the outer.
+ */
 int64_t fm_census_graph_growth(fm_census *census, const fm_node *tensor, const char *name)
 {
     static graph earlier[REMEMBERED_GRAPHS];
@@ -207,11 +232,12 @@ int64_t fm_census_graph_growth(fm_census *census, const fm_node *tensor, const c
     leave_torch_guard(guard);
 
     now.name = fm_table_text_key(name, strlen(name));
-    graph *before = earlier;
-    while (before < earlier + REMEMBERED_GRAPHS && before->name != now.name)
-        before++;
-    bool known = before < earlier + REMEMBERED_GRAPHS;
-    bool grew = known && now.newest > before->newest && now.oldest <= before->newest;
-    *(known ? before : &earlier[remembered++ % REMEMBERED_GRAPHS]) = now;
+    now.census = census->deadline;
+    int64_t newest = INT64_MIN; /* of that name, in earlier censuses */
+    for (const graph *before = earlier; before < earlier + REMEMBERED_GRAPHS; before++)
+        if (before->name == now.name && before->census != now.census)
+            newest = FM_MAX(newest, before->newest);
+    bool grew = now.newest > newest && now.oldest <= newest && newest > INT64_MIN;
+    earlier[remembered++ % REMEMBERED_GRAPHS] = now;
     return grew ? now.steps : 0;
 }
