@@ -179,14 +179,102 @@ for batch in torch.utils.data.DataLoader(Images(), batch_size={size}, num_worker
 """
 
 
-@pytest.fixture
-def small_shm():
-    """A prefix that gives a command a private /dev/shm of 64 MiB, as Docker does."""
-    mount = 'mount -t tmpfs -o size=64m shm /dev/shm && exec "$@"'
+def private_shm(size):
+    """A prefix that gives a command a /dev/shm of its own."""
+    mount = f'mount -t tmpfs -o size={size} shm /dev/shm && exec "$@"'
     prefix = ("unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh")
     if not shutil.which("unshare") or execute(*prefix, "true").returncode:
         pytest.skip("no private mounts here")
     return prefix
+
+
+@pytest.fixture
+def small_shm():
+    return private_shm("64m")  # as in Docker
+
+
+KEPT_BATCHES = """
+import time, torch
+
+torch.set_num_threads(1)
+images = torch.ones(1, 1 << 16).expand(800, -1)
+kept = []
+for batch in torch.utils.data.DataLoader(images, batch_size=4, num_workers=1):
+    kept.append({item})
+    time.sleep(0.02)
+"""
+
+
+@pytest.mark.parametrize(
+    ("item", "leaks"),
+    [
+        ("batch", True),
+        pytest.param("batch[:, 0]", True, marks=pytest.mark.soak),
+        pytest.param("batch[:, 0].clone()", False, marks=pytest.mark.soak),
+    ],
+)
+def test_batches_that_are_kept_leak_in_shm(tmp_path, item, leaks):
+    run = record_script(tmp_path, KEPT_BATCHES.format(item=item), prefix=private_shm("1g"))
+    found = [(each["kind"], each["space"], each["holder"]) for each in alarms(run)]
+    assert found == [("leak", "shm", "kept")] * leaks
+
+
+UNSEEN = """
+import time, torch
+
+with open("data", "wb") as file:
+    file.truncate(200 << 20)
+mapped = list(torch.from_file("data", shared=True, size=50 << 20).split(1 << 18))
+kept = []
+for part in mapped:
+    scratch = bytes(1 << 17)
+    {step}
+    time.sleep(0.02)
+"""
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(
+    ("step", "leaks"),
+    [("kept.append(torch.ones(1 << 18).pin_memory())", True), ("part.fill_(1)", False)],
+)
+def test_pinned_tensors_leak_but_a_mapped_file_does_not(tmp_path, step, leaks):
+    source = UNSEEN.format(step=step).replace('"data"', repr(str(tmp_path / "data")))
+    run = record_script(tmp_path, source, prefix=(GPUSIM, "--"))
+    assert [(each["kind"], each["holder"]) for each in alarms(run)] == [("leak", "kept")] * leaks
+
+
+BOUNDED = {
+    "longer and longer requests": """
+        import time, numpy
+
+        for length in 100, 140, 220:
+            cache = numpy.ones((0, 1 << 16))
+            for _ in range(length):
+                cache = numpy.concatenate([cache, numpy.ones((1, 1 << 16))])
+                time.sleep(0.005)
+            del cache
+    """,
+    "layers unfrozen in stages": """
+        import time, torch
+
+        layers = torch.nn.Sequential(*(torch.nn.Linear(2048, 2048) for _ in range(8)))
+        optimizer = torch.optim.Adam(layers.cuda().requires_grad_(False).parameters())
+        for layer in reversed(layers):
+            layer.requires_grad_(True)
+            for _ in range(50):
+                layers(torch.zeros(64, 2048, device="cuda")).sum().backward()
+                optimizer.step()
+                optimizer.zero_grad()
+                time.sleep(0.01)
+    """,
+}
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("name", BOUNDED)
+def test_growth_with_a_bound_of_its_own_is_no_leak(tmp_path, name):
+    assert not alarms(record_script(tmp_path, BOUNDED[name], prefix=(GPUSIM, "--")))
 
 
 def test_a_full_shm_explains_a_bus_error(tmp_path, small_shm):

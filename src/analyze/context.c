@@ -14,6 +14,8 @@ const char *fm_space_title(const fm_space *space)
 {
     if (space->kind == FM_SPACE_HOST)
         return "the host";
+    if (space->kind == FM_SPACE_SHM)
+        return "/dev/shm";
     if (strcmp(space->name, "tpu") == 0)
         return "the TPU";
     if (strcmp(space->name, "npu") == 0)

@@ -78,7 +78,8 @@ static int judge_recopied(fm_trend *out, const fm_site *site, int64_t from, fm_t
     fm_series squares = {0};
     int rc = 0;
     for (const fm_point *part = parts; part < parts + PARTS && rc == 0; part++) {
-        size = fmax(size, (double)part->high / 2);
+        bool emptied = (double)part->low < size / 2;
+        size = emptied ? (double)FM_MAX(part->low, 0) : fmax(size, (double)part->high / 2);
         int64_t square = (int64_t)(size * size / top);
         rc = fm_series_add(&squares, 0, part->time, square, square);
     }
@@ -92,6 +93,27 @@ static int judge_recopied(fm_trend *out, const fm_site *site, int64_t from, fm_t
     trend.rate = (double)trend.growth * FM_SECOND / (double)(trend.to - trend.from);
     *out = trend;
     return rc;
+}
+
+/* Whether a line twice filled up by degrees and was emptied, as each request's cache is. A longer
+ * request makes a taller tooth, and no leak. */
+static bool fills_and_empties(const fm_series *lows, const fm_trend *trend)
+{
+    int teeth = 0;
+    int64_t begun = lows->points.items[0].time, top = 0;
+    FM_EACH (point, &lows->points) {
+        if (point->last > top / 4) {
+            top = FM_MAX(top, point->last);
+            continue;
+        }
+        int64_t length = point->time - begun, middle = fm_series_at(lows, begun + length / 2);
+        teeth += point->time < trend->to && top >= trend->growth / 4 &&
+                 length >= (trend->to - trend->from) / 16 && middle > top / 4 &&
+                 middle < top / 8 * 7;
+        begun = point->time;
+        top = 0;
+    }
+    return teeth >= 2;
 }
 
 static int judge(fm_grower *out, const member *first, size_t count, fm_trend_rules rules)
@@ -127,10 +149,13 @@ static int judge(fm_grower *out, const member *first, size_t count, fm_trend_rul
         rc = fm_series_add(&series, 0, from + step * width, value, value);
     }
     out->trend = fm_trend_of(&series, rules);
-    fm_series_free(&series);
     if (rc == 0 && out->trend.verdict == FM_TREND_NONE && largest->high > most / 2 &&
         largest->high >= 2 * rules.least_bytes && rules.one_line)
-        return judge_recopied(&out->trend, largest, from, rules);
+        rc = judge_recopied(&out->trend, largest, from, rules);
+    if (out->trend.verdict == FM_TREND_GROWING && !rules.cut_short &&
+        fills_and_empties(&series, &out->trend))
+        out->trend.verdict = FM_TREND_NONE;
+    fm_series_free(&series);
     return rc;
 }
 

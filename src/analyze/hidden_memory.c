@@ -178,6 +178,8 @@ static int judge_host(const card *c)
     const fm_gauge *used = &c->space->levels[FM_USED];
     if (!fm_space_has_sites(c->session, c->index) ||
         fm_findings_about(c->findings, "leak", c->session, c->index) ||
+        fm_findings_about(c->findings, "leak", c->session,
+                          fm_space_of_kind(c->session, FM_SPACE_SHM)) ||
         fm_findings_about(c->findings, "copy_on_write", c->session, c->index))
         return 0;
     fm_trend_rules rules = fm_trend_rules_for(c->work.from, c->work.to, used->peak);

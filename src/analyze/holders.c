@@ -76,6 +76,12 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
     return best;
 }
 
+bool fm_holder_grew(const fm_session *session, const fm_holder *holder)
+{
+    const fm_holder *first = history_of(session, holder, holder->time).first;
+    return first && first->items < holder->items && first->bytes < holder->bytes;
+}
+
 static size_t name_length(const char *text)
 {
     size_t length = 0;

@@ -8,6 +8,9 @@
 const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const fm_frame *place,
                                 int64_t bytes, int64_t since, int64_t time);
 
+/* Whether a collection has gained items and bytes since a census first saw it. */
+bool fm_holder_grew(const fm_session *session, const fm_holder *holder);
+
 /* Whether the `bytes` of arenas charged to `place` are likely to be the items of a holder with
  * FM_HOLDER_FILLED. An arena goes to whichever line needs one next, often for a temporary. */
 bool fm_holder_is_fed_by(const fm_session *session, const fm_holder *holder, const fm_frame *place,

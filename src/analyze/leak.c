@@ -1,9 +1,12 @@
 /* `leak`: memory that keeps growing for as long as the job works. */
+#include <string.h>
+
 #include "analyze/doubling.h"
 #include "analyze/holders.h"
 #include "analyze/keepers.h"
 #include "analyze/leak_report.h"
 #include "analyze/roles.h"
+#include "base/text.h"
 
 enum {
     MOST_LEAKS = 3 /* in one space */
@@ -14,6 +17,7 @@ enum {
 #define START_UP_BYTES (2 * FM_GIB)
 #define BARE_PROCESS (128 * FM_MIB)
 #define EVEN 0.08
+#define LEAST_UNSEEN (64 * FM_MIB) /* which earns two censuses */
 /* A full garbage collection is so rare that this much of Matplotlib's may wait for one. */
 #define UNCOLLECTED (256 * FM_MIB)
 
@@ -106,6 +110,14 @@ static fm_grower with_neighbours(const fm_inquiry *q, const fm_grower *growers, 
     return whole;
 }
 
+/* Layers that are unfrozen in stages get their state in stages, and it stops with the last. */
+static bool is_optimizer_state(const fm_inquiry *q, const fm_grower *grower)
+{
+    const fm_holder *holder = q->work.ran_out ? NULL : holder_of(q, grower);
+    return holder && fm_text_ends(holder->name, ".state") &&
+           fm_role_of(&q->session->stacks, holder->stack) == FM_ROLE_OPTIMIZER;
+}
+
 static int report_lines(const fm_inquiry *q, fm_growers *growers)
 {
     size_t kept = 0;
@@ -113,7 +125,7 @@ static int report_lines(const fm_inquiry *q, fm_growers *growers)
     FM_EACH (grower, growers) {
         q->findings->too_short |= grower->trend.verdict == FM_TREND_TOO_SHORT;
         if (grower->trend.verdict != FM_TREND_GROWING || !is_leak(q, &grower->trend) ||
-            is_set_up(q, grower))
+            is_set_up(q, grower) || is_optimizer_state(q, grower))
             continue;
         /* One forward pass can climb to an OOM as briefly, but it has no list of results. */
         if ((grower->trend.to - grower->trend.from < q->least_time && q->work.ran_out &&
@@ -187,7 +199,7 @@ static bool is_no_warm_up(const fm_inquiry *q, const fm_grower *grower, ending w
         return holder && (holder->flags & FM_HOLDER_GRAPH);
     }
     int64_t length = trend->to - trend->from, after = q->work.to - trend->to;
-    if (is_set_up(q, grower) || awaits_collection(q, grower))
+    if (is_set_up(q, grower) || awaits_collection(q, grower) || is_optimizer_state(q, grower))
         return false;
     if (why == TRAINING_ENDED)
         return after <= 2 * length;
@@ -256,6 +268,38 @@ static int judge_doubling(fm_inquiry q, fm_trend_rules rules)
                : 0;
 }
 
+/* No line allocates a worker's batch in /dev/shm or a pinned tensor. A mapped file that is being
+ * read raises the level too, so a collection must have grown with it. */
+static int judge_unseen(fm_inquiry q, fm_trend_rules rules)
+{
+    uint32_t host = q.index, spaces[] = {fm_space_of_kind(q.session, FM_SPACE_SHM), host};
+    if (q.space->kind != FM_SPACE_HOST || is_found(&q))
+        return 0;
+    const fm_series *allocated = &q.space->levels[FM_ALLOCATED].series;
+    rules.from = q.work.from;
+    rules.least_bytes = FM_MAX(rules.least_bytes, LEAST_UNSEEN);
+    for (size_t i = spaces[0] == FM_NONE; i < FM_COUNT(spaces); i++) {
+        q.index = spaces[i];
+        q.space = &q.session->spaces.items[q.index];
+        fm_grower grower = grower_of_level(&q.space->levels[FM_USED].series, rules);
+        const fm_trend *trend = &grower.trend;
+        if (is_found(&q))
+            break;
+        if (trend->verdict != FM_TREND_GROWING ||
+            fm_trend_rise(allocated, trend->from, trend->to) > trend->growth / 2)
+            continue;
+        const fm_holder *holder =
+            fm_holder_find(q.session, host, NULL, trend->growth, trend->from, q.session->duration);
+        if (!holder || (holder->stack != FM_NONE && !(holder->flags & FM_HOLDER_FILLED)))
+            continue;
+        /* A loop that only takes batches allocates so little that it may answer just one census. */
+        if (q.index == host ? fm_holder_grew(q.session, holder)
+                            : holder->description && strstr(holder->description, "tensors"))
+            return fm_leak_report(&q, &grower, holder, trend->rate);
+    }
+    return 0;
+}
+
 static int judge_level(const fm_inquiry *q, fm_trend_rules rules)
 {
     const fm_series *series = &q->space->levels[fm_space_own_level(q->space)].series;
@@ -285,6 +329,7 @@ static int judge_work(fm_inquiry q)
         return judge_level(&q, rules);
     FM_TRY(judge_lines(&q, rules));
     FM_TRY(judge_doubling(q, rules));
+    FM_TRY(judge_unseen(q, rules));
     q.stopped = true;
     return judge_stopped_growth(&q, rules);
 }
@@ -316,14 +361,17 @@ int fm_find_leak(fm_findings *findings, const fm_session *session)
                     .session = session,
                     .first_forward = fm_first_forward(session),
                     .last_training = fm_last_training(session)};
-    for (q.index = 0; q.index < session->spaces.count; q.index++) {
-        q.space = &session->spaces.items[q.index];
-        if (q.space->kind == FM_SPACE_SHM ||
-            !q.space->levels[fm_space_own_level(q.space)].series.points.count)
-            continue;
-        q.work = fm_work_of(session, q.index);
-        FM_TRY(judge_work(q));
-        FM_TRY(judge_stages(q));
+    /* The leak in a space that ran out is told first. */
+    for (int ran_out = 1; ran_out >= 0; ran_out--) {
+        for (q.index = 0; q.index < session->spaces.count; q.index++) {
+            q.space = &session->spaces.items[q.index];
+            if (q.space->kind == FM_SPACE_SHM || fm_space_ran_out(session, q.index) != ran_out ||
+                !q.space->levels[fm_space_own_level(q.space)].series.points.count)
+                continue;
+            q.work = fm_work_of(session, q.index);
+            FM_TRY(judge_work(q));
+            FM_TRY(judge_stages(q));
+        }
     }
     findings->too_short &= findings->list.count == before;
     return 0;

@@ -16,6 +16,11 @@ static int64_t time_to_limit(const fm_inquiry *q, const fm_trend *trend, double 
         int64_t pool = fm_series_at(&q->space->levels[FM_RESERVED].series, trend->to);
         fill -= fm_known(held.high) ? FM_MAX(pool - held.high, 0) : 0;
     }
+    if (q->session->world_size > 1) { /* other ranks' recorders may share the space, and the leak */
+        fm_trend all = fm_trend_of(&q->space->levels[FM_EVERYONE].series,
+                                   fm_trend_rules_for(trend->from, trend->to, trend->growth));
+        rate = all.verdict == FM_TREND_GROWING ? FM_MAX(rate, all.rate) : rate;
+    }
     double time = (double)FM_MAX(q->space->limit - fill, 0) / rate * FM_SECOND;
     return time < (double)FM_BYTES_MAX ? (int64_t)time : FM_UNKNOWN;
 }
@@ -26,18 +31,22 @@ static void describe_subject(fm_buf *out, const fm_inquiry *q, const fm_finding 
     bool host = q->space->kind == FM_SPACE_HOST;
     if (finding->place.file)
         fm_place_describe(out, &finding->place);
-    else if (fm_space_own_level(q->space) >= FM_USED && (q->space->flags & FM_SPACE_WHOLE_DEVICE))
+    else if (q->space->kind == FM_SPACE_GPU && fm_space_own_level(q->space) >= FM_USED &&
+             (q->space->flags & FM_SPACE_WHOLE_DEVICE))
         fm_buf_printf(out, "Memory of all jobs on %s", q->space->name);
     else
         fm_buf_printf(out, "Memory on %s", fm_space_title(q->space));
     fm_buf_text(out, grower->estimated ? " grows about " : " grows ");
     fm_buf_text(out, fm_rate_label(grower->trend.rate).text);
-    if (finding->place.file && !host)
-        fm_buf_printf(out, " on %s", q->space->name);
+    if (finding->place.file && (!host || fm_space_of_kind(q->session, FM_SPACE_GPU) != FM_NONE))
+        fm_buf_printf(out, " on %s", fm_space_title(q->space));
 }
 
 static const char *advise(const fm_inquiry *q, const fm_finding *finding, const fm_holder *holder)
 {
+    if (q->space->kind == FM_SPACE_SHM)
+        return "A worker's batch stays in /dev/shm while it is kept: drop it, or keep a .clone() "
+               "of a part.";
     fm_keeper keeper = fm_keeper_of(q->session, q->index, &finding->place, finding->from);
     if (keeper.advice && (!holder || holder == keeper.holder))
         return keeper.advice;
@@ -51,6 +60,9 @@ static const char *advise(const fm_inquiry *q, const fm_finding *finding, const 
         return "Look for a list, dict or cache that gains an item at each step.";
     if (fm_space_has_sites(q->session, q->index))
         return "Look for what keeps its blocks from step to step.";
+    if (!q->session->origin && q->space->kind == FM_SPACE_HOST)
+        return "A line needs the probe, which floodmark run loads into any program that is not "
+               "static.";
     return "Record the job with floodmark run to see the line and what keeps it.";
 }
 

@@ -10,12 +10,15 @@
 #define LULL (2 * FM_SECOND)
 #define LEAST_RISE (64 * FM_KIB)
 #define LEAST_GROWTH (4 * FM_MIB)
+#define LEAST_UNSEEN (32 * FM_MIB)
 #define POOLS_EVERY (250 * FM_MILLISECOND)
 #define SILENCE FM_SECOND /* how long a card may be in use before PyTorch first reports it */
 enum {
     RISES = 2,           /* that make growth sustained */
     EAGER_CENSUSES = 24, /* after which a lull no longer shortens the gap */
     GROWTH_CENSUSES = 48,
+    UNSEEN_RISES = 8, /* a library that starts up is quicker */
+    UNSEEN_CENSUSES = 12,
     REFUSAL_CENSUSES = 4,
     LIMIT_CENSUSES = 2, /* for each space: at 90%, and at 97% */
 };
@@ -102,6 +105,31 @@ static uint32_t on_growth(fm_tenant *tenant, const fm_recording *recording)
     return FM_ERRAND_CENSUS;
 }
 
+/* Workers' batches in /dev/shm and pinned tensors have no lines, but a census can size them. */
+static uint32_t on_unseen_growth(fm_tenant *tenant, const fm_member *member,
+                                 const fm_recording *recording)
+{
+    fm_errands *errands = &tenant->errands;
+    fm_rise *rise = &errands->unseen;
+    if (!member || member->forked || !fm_known(member->used) || !tenant->slot_count)
+        return 0;
+    int64_t level = FM_MAX(member->used - tenant->view->spaces[FM_LEDGER_HOST].allocated, 0);
+    if (recording->view->process_count > 1)
+        level += FM_MAX(recording->view->host.shm_used, 0);
+    int64_t imported = tenant->slots[FM_LEDGER_HOST].rise.imported;
+    if (llabs(imported - rise->imported) > FM_MIB)
+        *rise = (fm_rise){.imported = imported, .record = level, .mark = level};
+    follow_floor(rise, level, recording->now);
+    errands->growing |= errands->unseen_censuses && recording->now - rise->last < LULL / 4;
+    int64_t growth = rise->record - rise->mark;
+    if (rise->count < UNSEEN_RISES || growth < FM_MAX(errands->next_unseen, LEAST_UNSEEN) ||
+        errands->unseen_censuses == UNSEEN_CENSUSES)
+        return 0;
+    errands->unseen_censuses++;
+    errands->next_unseen = 2 * growth;
+    return FM_ERRAND_CENSUS;
+}
+
 static uint32_t on_danger(fm_tenant *tenant, const fm_recording *recording, uint32_t slot)
 {
     static const int percents[LIMIT_CENSUSES] = {90, 97};
@@ -164,7 +192,8 @@ static bool may_have_pools(fm_tenant *tenant, const fm_recording *recording)
     return errands->heard_until < recording->now;
 }
 
-void fm_errands_ask(fm_books *books, const fm_recording *recording, uint32_t extra)
+void fm_errands_ask(fm_books *books, const fm_roster *roster, const fm_recording *recording,
+                    uint32_t extra)
 {
     FM_EACH (entry, &books->tenants) {
         fm_tenant *tenant = *entry;
@@ -172,6 +201,7 @@ void fm_errands_ask(fm_books *books, const fm_recording *recording, uint32_t ext
         if (tenant->gone || tenant->ended || !tenant->view->process.python_version)
             continue;
         uint32_t errands = extra | on_growth(tenant, recording);
+        errands |= on_unseen_growth(tenant, fm_roster_find(roster, tenant->pid), recording);
         for (uint32_t slot = 0; slot < tenant->slot_count; slot++)
             errands |= slot == FM_LEDGER_MAPPED ? 0 : on_danger(tenant, recording, slot);
         bool pools = may_have_pools(tenant, recording);

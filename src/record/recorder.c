@@ -177,7 +177,7 @@ static int tick(fm_recorder *recorder, bool last)
     FM_TRY(fm_phasing_update(&recorder->phasing, &recorder->books, recording));
     FM_TRY(fm_errands_collect(&recorder->books, recording));
     if (recorder->agent && recorder->port)
-        fm_errands_ask(&recorder->books, recording,
+        fm_errands_ask(&recorder->books, &recorder->roster, recording,
                        fm_ledger_port_was_asked(recorder->port) ? FM_ERRAND_FREE_CACHES : 0);
     FM_TRY(fm_books_close(&recorder->books, recording));
     if (!session->command && session->processes.count) { /* attached: the survey knows it */

@@ -23,6 +23,9 @@ typedef struct fm_errands {
     int64_t gap, next_census, next_pools;
     int64_t heard_until; /* since then it may have pools that no hook hears */
     bool growing, has_framework;
+    fm_rise unseen; /* memory that no hook sees; its `mark` is where it began to rise */
+    int unseen_censuses;
+    int64_t next_unseen; /* the growth that earns the next of them */
     uint32_t names_read, settings_sequence, settings_set;
     uint64_t holders_seen, holders_read, states_read;
     FM_VEC(uint32_t) cell_frames; /* the session's frames whose text is yet to be asked for */
