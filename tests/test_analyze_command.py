@@ -4,6 +4,7 @@ import gzip
 import json
 
 import pytest
+from telemetry_support import as_jsonl, record
 
 from floodmark import MemoryAnalyzer, load_telemetry_events
 from scripts import figure, load, script
@@ -138,3 +139,10 @@ def test_the_input_is_never_overwritten(tmp_path):
     ):
         assert "is the input" in script(*command, path, status=2).stderr
     assert path.read_bytes() == before
+
+
+def test_a_session_may_be_named_by_the_start_of_its_id(tmp_path):
+    path = tmp_path / "events.jsonl"
+    path.write_text(as_jsonl([record(session_id="abc1"), record(9, session_id="abd2")]))
+    assert "selected: abc1" in script("gpumemprof", "analyze", path, "--session-id", "abc").stdout
+    script("gpumemprof", "analyze", path, "--session-id", "ab", status=5)

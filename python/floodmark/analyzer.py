@@ -170,6 +170,9 @@ class MemoryAnalyzer(EventAnalyzer):
             about.update(sessions=summaries, stated=found["stated"])
         known = [summary.session_id for summary in summaries]
         if session_id is not None and session_id not in known:
+            alike = [each for each in known if session_id and each.startswith(session_id)]
+            if len(alike) == 1:  # listings shorten ids
+                return self._report_files(*paths, session_id=alike[0], about=about)
             raise ValueError(f"Requested session_id not found in {where}: {session_id}")
         if not known and found["warnings"]:
             raise ValueError(f"{where} holds no event that can be read. {found['warnings'][0]}")
