@@ -54,6 +54,16 @@ def test_the_job_outlives_a_disk_that_takes_nothing(tmp_path):
     assert "File too large" in done.stderr
 
 
+def test_a_file_size_limit_that_leaves_no_ledger_is_named_once(tmp_path):
+    def prepare():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    job = "import time; kept = b'x' * (200 << 20); time.sleep(2)"
+    floodmark("run", "-o", tmp_path, sys.executable, "-c", job, preexec_fn=prepare)
+    (warning,) = report(tmp_path)["warnings"]
+    assert "ulimit -f" in warning
+
+
 def test_recording_resumes_when_the_disk_clears(tmp_path):
     with listener(tmp_path) as (process, _):
         recorder = recorder_of(process.pid)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "ledger/desk.h"
 #include "os/presence.h"
 #include "record/errands.h"
@@ -288,10 +289,15 @@ static int conclude(fm_recorder *recorder, fm_outcome outcome)
     recorder->levels.failed = outcome.exit_code > 0;
     FM_TRY(receive_ledgers(recorder));
     FM_TRY(tick(recorder, true));
-    if (recorder->port && !recorder->first_probed)
-        FM_TRY(fm_session_note(session, true, "No lines for %.*s: " FM_NO_PROBE_REASON,
-                               (int)strcspn(session->command, " "), session->command));
-    return 0;
+    if (!recorder->port || recorder->first_probed)
+        return 0;
+    char lead[PATH_MAX];
+    snprintf(lead, sizeof lead, "No lines for %.*s: ", (int)strcspn(session->command, " "),
+             session->command);
+    FM_EACH (note, &session->notes) /* a closer look has given the reason already */
+        if (fm_text_starts(note->text, lead))
+            return 0;
+    return fm_session_note(session, true, "%s" FM_NO_PROBE_REASON, lead);
 }
 
 int fm_recorder_finish(fm_recorder *recorder, fm_outcome outcome)

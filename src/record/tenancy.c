@@ -216,7 +216,7 @@ static const char *why_no_lines(int pid)
         return "another `floodmark run` inside the job has them.";
     case FM_PRELOAD_IDLE:
         return "its probe did not report. It may run as another user, in another network "
-               "namespace, or without " FM_LEDGER_SOCKET_VARIABLE ".";
+               "namespace, under a low ulimit -f, or without " FM_LEDGER_SOCKET_VARIABLE ".";
     default:
         return FM_NO_PROBE_REASON;
     }
