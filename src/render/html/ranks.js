@@ -58,7 +58,12 @@ class RanksView {
         "div.row",
         {},
         el("h2", {}, plural(this.rows.length, "rank")),
-        el("span.dim", {}, "Each rank's main process"),
+        el(
+          "span.dim",
+          {},
+          "Each rank's main process",
+          map.name === "Host" ? ". Its peak has all shared pages; its strip, only its share." : "",
+        ),
         el(
           "div.tools",
           {},
