@@ -152,6 +152,17 @@ def test_growth_that_a_refusal_ended_is_a_leak_however_long_the_file_goes_on(tmp
     assert report_on(tmp_path, exported, "again")["findings"] == found["findings"]
 
 
+def test_ranks_that_fill_one_card_reach_its_limit_together(tmp_path):
+    def seconds_left(ranks):
+        for rank in range(ranks):
+            identity = {"session_id": f"s{rank}", "job_id": "job", "rank": rank, "world_size": 2}
+            rows = [record(tick, tick * 4 * MIB, **identity) for tick in range(100)]
+            (tmp_path / str(rank)).write_text(as_jsonl(rows))
+        return report(tmp_path)["findings"][0]["evidence"]["until_limit_seconds"]
+
+    assert seconds_left(1) == pytest.approx(2 * seconds_left(2), rel=0.1)
+
+
 def test_an_outage_of_the_driver_alone_is_a_gap(tmp_path):
     unknown = {"schema_version": 4} | {
         f"allocator_{x}_bytes": None for x in ("allocated", "reserved")

@@ -126,6 +126,12 @@ def test_a_leak_is_found_without_the_probe(tmp_path):
     assert (leak["kind"], leak["space"], leak["line"]) == ("leak", "host", None)
 
 
+def test_memory_that_a_kill_takes_was_no_spike(tmp_path):
+    source = "import os, time; time.sleep(1); kept = b'x' * (300 << 20); os.kill(os.getpid(), 9)"
+    run = record_script(tmp_path, source, status=-signal.SIGKILL)
+    assert [finding["kind"] for finding in run.report["findings"]] == ["killed"]
+
+
 def test_a_short_job_is_not_judged(tmp_path):
     run = Recording(tmp_path, "sh", "-c", "true")
     assert not run.report["findings"]
@@ -248,7 +254,7 @@ BOUNDED = {
     "longer and longer requests": """
         import time, numpy
 
-        for length in 100, 140, 220:
+        for length in 100, 220:
             cache = numpy.ones((0, 1 << 16))
             for _ in range(length):
                 cache = numpy.concatenate([cache, numpy.ones((1, 1 << 16))])

@@ -95,11 +95,10 @@ static int judge_recopied(fm_trend *out, const fm_site *site, int64_t from, fm_t
     return rc;
 }
 
-/* Whether a line twice filled up by degrees and was emptied, as each request's cache is. A longer
- * request makes a taller tooth, and no leak. */
+/* Whether a line has filled up by degrees and been emptied before, as each request's cache is. A
+ * longer request makes a taller tooth, and no leak. */
 static bool fills_and_empties(const fm_series *lows, const fm_trend *trend)
 {
-    int teeth = 0;
     int64_t begun = lows->points.items[0].time, top = 0;
     FM_EACH (point, &lows->points) {
         if (point->last > top / 4) {
@@ -107,13 +106,13 @@ static bool fills_and_empties(const fm_series *lows, const fm_trend *trend)
             continue;
         }
         int64_t length = point->time - begun, middle = fm_series_at(lows, begun + length / 2);
-        teeth += point->time < trend->to && top >= trend->growth / 4 &&
-                 length >= (trend->to - trend->from) / 16 && middle > top / 4 &&
-                 middle < top / 8 * 7;
+        if (point->time < trend->to && top >= trend->growth / 4 &&
+            length >= (trend->to - trend->from) / 16 && middle > top / 4 && middle < top / 8 * 7)
+            return true;
         begun = point->time;
         top = 0;
     }
-    return teeth >= 2;
+    return false;
 }
 
 static int judge(fm_grower *out, const member *first, size_t count, fm_trend_rules rules)

@@ -16,11 +16,12 @@ static int64_t time_to_limit(const fm_inquiry *q, const fm_trend *trend, double 
         int64_t pool = fm_series_at(&q->space->levels[FM_RESERVED].series, trend->to);
         fill -= fm_known(held.high) ? FM_MAX(pool - held.high, 0) : 0;
     }
-    if (q->session->world_size > 1) { /* other ranks' recorders may share the space, and the leak */
-        fm_trend all = fm_trend_of(&q->space->levels[FM_EVERYONE].series,
-                                   fm_trend_rules_for(trend->from, trend->to, trend->growth));
-        rate = all.verdict == FM_TREND_GROWING ? FM_MAX(rate, all.rate) : rate;
-    }
+    /* The job's other tasks may fill the same space, unless each has a cgroup of its own. */
+    int64_t length = (trend->to - trend->from) / 4 * 3;
+    int64_t gain = fm_kin_at(&q->findings->kin, q->session, q->index, trend->from + length) -
+                   fm_kin_at(&q->findings->kin, q->session, q->index, trend->from);
+    if (gain > 0 && !(q->space->flags & (FM_SPACE_CGROUP_LIMIT | FM_SPACE_WHOLE_DEVICE)))
+        rate += (double)gain * FM_SECOND / (double)length;
     double time = (double)FM_MAX(q->space->limit - fill, 0) / rate * FM_SECOND;
     return time < (double)FM_BYTES_MAX ? (int64_t)time : FM_UNKNOWN;
 }

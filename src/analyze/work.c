@@ -1,5 +1,6 @@
 #include "analyze/work.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "analyze/context.h"
@@ -74,6 +75,8 @@ fm_work fm_work_of(const fm_session *session, uint32_t space)
         work.to = FM_MIN(work.to, process->done);
         work.idle = process->slept;
         work.exact = true;
+    } else if (process && session->signal == SIGKILL) {
+        work.to = FM_MIN(work.to, fm_program_end(session, process));
     }
     const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, space);
     if (refusal && fm_known(refusal->time) &&
