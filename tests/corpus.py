@@ -32,7 +32,8 @@ class Case:
             *["healthy"] * healthy,
             prefix=self.prefix,
             script=self.script,
-            env={"OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"},
+            # TensorFlow has a pool only with oneDNN, which it turns on for some processors.
+            env={"OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu", "TF_ENABLE_ONEDNN_OPTS": "1"},
         )
         assert run.done.returncode == (0 if healthy else self.status), run.done.stderr
         return run
