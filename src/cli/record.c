@@ -38,7 +38,7 @@ static void summarise(const fm_result *result)
     if (!quiet && fm_report_open(&report, &from) == 0)
         fm_report_write(stderr, report, NULL);
     else if (!quiet && !problem)
-        problem = fm_error_message();
+        fprintf(stderr, "floodmark: no summary: %s\n", fm_error_message());
     if (problem)
         fprintf(stderr, "floodmark: the recording is incomplete: %s\n", problem);
     fm_report_free(report);
