@@ -244,6 +244,12 @@ def test_times_of_day_run_on_past_midnight():
     assert essence(result) == ([("gpu0", 7 * MIB, None)], [3], [], [])
 
 
+def test_a_spreadsheets_minutes_and_seconds_run_on_past_the_hour():
+    result = piped("timestamp,memory.used\n59:58.5,5\n20:00.0,6\n45:00.0,6\n00:01.5,7\n")
+    assert result["sessions"][0]["duration_seconds"] == 3603
+    assert "under half an hour apart" in result["warnings"][0]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -126,19 +126,33 @@ static const char *read_worded(int64_t out[2], bool *zoned, const char *text)
     return fm_known(start) ? text : NULL;
 }
 
-/* It must have seconds: "06:10.8" is what a spreadsheet leaves of a time, without the hour. */
+/* "06:10.8" is what a spreadsheet leaves of a time with milliseconds: minutes and seconds. */
+static const char *read_hourless(int64_t *out, const char *text)
+{
+    int minute = 0, second = 0, tenth = 0;
+    const char *mark = field(&second, after(field(&minute, text), ":"));
+    text = field(&tenth, after(mark, ".,"));
+    *out = ((minute * 60 + second) * 10 + tenth) * (FM_SECOND / 10);
+    return text && text == mark + 2 && minute < 60 && second < 60 ? text : NULL;
+}
+
 static const char *read_time_of_day(int64_t out[2], fm_dates *dates, const char *text)
 {
     int64_t time;
     int ignored;
-    if (!after(field(&ignored, after(field(&ignored, text), ":")), ":") ||
-        !(text = read_clock(&time, text)) || dates->latest > 10000 * DAY)
+    bool hourless = !after(field(&ignored, after(field(&ignored, text), ":")), ":");
+    if (dates->begun ? hourless != dates->hourless : hourless && !dates->may_be_hourless)
         return NULL;
-    time += dates->latest / DAY * DAY;
-    time += time < dates->latest - DAY / 2 ? DAY : 0;
-    time -= dates->begun && time > dates->latest + DAY - 60 * FM_SECOND && time >= DAY ? DAY : 0;
+    text = hourless ? read_hourless(&time, text) : read_clock(&time, text);
+    if (!text || dates->latest > 10000 * DAY)
+        return NULL;
+    int64_t turn = hourless ? DAY / 24 : DAY;
+    time += dates->latest / turn * turn;
+    time += time < dates->latest - turn / 2 ? turn : 0;
+    time -= dates->begun && time > dates->latest + turn - 60 * FM_SECOND && time >= turn ? turn : 0;
     out[0] = out[1] = dates->latest = time;
     dates->dayless = true;
+    dates->hourless = hourless;
     return text;
 }
 

@@ -6,9 +6,10 @@
 /* A zeroed one has read nothing. */
 typedef struct fm_dates {
     bool begun, zoned;
-    bool dayless;     /* the column has only times of day */
-    int64_t latest;   /* of those, from the first midnight */
-    int64_t unit;     /* of a bare number, in nanoseconds; 0 for dates */
+    bool dayless;                   /* the column has only times of day */
+    bool may_be_hourless, hourless; /* or, if the caller allows it, only minutes and seconds */
+    int64_t latest;                 /* of those, from the first midnight */
+    int64_t unit;                   /* of a bare number, in nanoseconds; 0 for dates */
     int64_t first[2]; /* taking "01/02/2024" month first and day first, each as if in UTC */
 } fm_dates;
 

@@ -100,6 +100,7 @@ static int64_t read_time(reader *state)
         text = joined;
     }
     int64_t time;
+    state->dates.may_be_hourless = true;
     const char *rest = fm_dates_read(&time, &state->dates, text);
     return rest && !*rest && llabs(time) < FURTHEST ? time : INT64_MIN;
 }
@@ -292,6 +293,11 @@ static int settle(reader *state)
         timed += it->time != INT64_MIN;
     if (timed * 2 > state->held.count) {
         state->session->start_unix_ns = fm_dates_start(&state->dates);
+        if (state->dates.hourless)
+            FM_TRY(fm_session_note(state->session, true,
+                                   "%s has only minutes and seconds, as a spreadsheet saves them, "
+                                   "so its rows are assumed to be under half an hour apart.",
+                                   name));
     } else {
         state->session->timeline = FM_TIMELINE_ORDER;
         FM_TRY(fm_session_note(state->session, true,
