@@ -72,6 +72,14 @@ def test_run_records_the_children_and_passes_on_the_status(tmp_path):
     assert "Children:    False" in execute(peer("gmprof"), "report", path).stdout
 
 
+def test_run_counts_every_instance_of_a_mig_card(tmp_path):
+    path = tmp_path / "run.dat"
+    wait = f"for _ in $(seq 600); do grep -q '320[.]000' {path} && break; sleep 0.1; done"
+    job = f"({wait}) 2>/dev/null | CUDA_VISIBLE_DEVICES=MIG-a002 gpusim-hold 0 256MiB"
+    script("gmprof", "run", "-o", path, "sh", "-c", job, prefix=(GPUSIM, "--mig", "4", "--"))
+    assert max(sizes(path)) == 256 + 64
+
+
 def test_a_driver_that_stops_answering_leaves_a_stated_gap(tmp_path):
     path, lost = tmp_path / "run.dat", tmp_path / "lost"
     job = f"until grep -q process$ {path}; do sleep 0.1; done 2>/dev/null; touch {lost}; "

@@ -9,6 +9,11 @@ typedef struct watch {
     int gpu; /* in the survey, or -1 for the host */
 } watch;
 
+static long card_number(const fm_survey_gpu *gpu)
+{
+    return strtol(gpu->name + sizeof "gpu" - 1, NULL, 10);
+}
+
 static int find_gpu(const fm_watch_options *options, const fm_recording *recording)
 {
     int number = FM_MAX(options->device, 0);
@@ -18,7 +23,7 @@ static int find_gpu(const fm_watch_options *options, const fm_recording *recordi
                                   "");
     /* Of a MIG card's instances, the first. */
     for (size_t i = 0; i < recording->view->gpu_count; i++)
-        if (strtol(recording->view->gpus[i].name + sizeof "gpu" - 1, NULL, 10) == number)
+        if (card_number(&recording->view->gpus[i]) == number)
             return (int)i;
     return -1;
 }
@@ -69,6 +74,14 @@ static void read_gpu(fm_watch_view *out, const fm_recording *recording, size_t i
     out->peak[FM_USED] = FM_MAX(out->peak[FM_USED], gpu->used);
 }
 
+/* A MIG card's later instances, which count with its first. */
+static void add_instances(fm_watch_view *out, const fm_survey_view *survey, size_t first)
+{
+    for (size_t i = first + 1; i < survey->gpu_count; i++)
+        if (card_number(&survey->gpus[i]) == card_number(&survey->gpus[first]))
+            out->now[FM_USED] = fm_add_known(out->now[FM_USED], survey->gpus[i].used);
+}
+
 static int observe(void *context, const fm_recording *recording, bool last)
 {
     watch *self = context;
@@ -91,6 +104,8 @@ static int observe(void *context, const fm_recording *recording, bool last)
         read_space(&view, recording->host);
     else
         read_gpu(&view, recording, (size_t)self->gpu);
+    if (self->gpu >= 0 && options->by_index)
+        add_instances(&view, survey, (size_t)self->gpu);
     return options->see(options->self, &view);
 }
 
