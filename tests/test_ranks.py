@@ -115,6 +115,14 @@ def test_a_restarted_rank_is_one_rank(tmp_path):
     assert [(entry["rank"], entry["restarts"]) for entry in run.report["ranks"]] == [(0, 1), (1, 1)]
 
 
+def test_a_retry_that_stays_small_replaces_the_attempt_that_leaked(tmp_path):
+    source = "import os, time; x = b'x' * (int(os.environ['SIZE']) << 20); time.sleep(0.5)"
+    worker = f"RANK=0 {sys.executable} {write_script(tmp_path, source)}"
+    attempts = f"SIZE=400 {worker}; sleep 0.3; SIZE=20 {worker}; true"
+    (rank,) = Recording(tmp_path, "sh", "-c", attempts, env={"WORLD_SIZE": "1"}).report["ranks"]
+    assert (rank["restarts"], rank["peak_bytes"] < 100 << 20) == (1, True)
+
+
 def test_a_rank_that_leaks_from_its_first_step_is_first(tmp_path):
     source = """
         import os, time

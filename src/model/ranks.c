@@ -175,7 +175,12 @@ static int gather_session(fm_ranks *out, const fm_session *session, size_t index
         const fm_process *earlier = &session->processes.items[known->process];
         int64_t weight = all.items[i].weight, before = all.items[known->process].weight;
         bool follows = fm_known(earlier->end) && earlier->end <= session->processes.items[i].start;
-        if (weight / 4 > before || (follows && weight >= before / 4)) {
+        /* A retry may stay far smaller than the attempt that leaked. */
+        const char *command = session->processes.items[i].command;
+        bool again = command && earlier->command && strcmp(command, earlier->command) == 0 &&
+                     session->processes.items[i].parent_pid == earlier->parent_pid &&
+                     !session->processes.items[i].forked;
+        if (weight / 4 > before || (follows && (again || weight >= before / 4))) {
             known->restarts += weight / 4 <= before;
             /* An attempt that failed before it reached its card says nothing about the card. */
             if (all.items[i].on_gpu || !all.items[known->process].on_gpu)
