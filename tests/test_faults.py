@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from running import listener, recorder_of
-from support import FLOODMARK, GPUSIM, MIB, floodmark, report, wait_for
+from support import FLOODMARK, GPUSIM, MIB, PACKAGE_ENV, floodmark, record_script, report, wait_for
 
 BLOCK_MARK = b"\xf1\x0d\xb7"
 
@@ -187,6 +187,35 @@ def test_a_failing_driver_is_stated_and_the_host_still_recorded(tmp_path, flag, 
         "host",
         "gpu0",
     }
+
+
+LOSES_CARD = """
+import sys, time, torch, floodmark
+
+def wait_until(tracker, holds):
+    for _ in range(1200):
+        if holds(tracker.get_events("sample")[-1:]):
+            return
+        time.sleep(0.05)
+    sys.exit("the tracker never saw it")
+
+small = torch.empty(300 << 20, dtype=torch.uint8, device="cuda")
+with floodmark.MemoryTracker(sampling_interval=0.05) as tracker:
+    wait_until(tracker, lambda last: last and last[0].device_used)
+    time.sleep(1)
+    open(sys.argv[1], "w").close()
+    wait_until(tracker, lambda last: last[0].metadata["collector_health_status"] == "degraded")
+    time.sleep(1)
+    large = torch.empty(500 << 20, dtype=torch.uint8, device="cuda")
+"""
+
+
+def test_a_lost_card_degrades_a_tracker_and_passes_no_gate(tmp_path):
+    prefix = GPUSIM, "--lose-on", tmp_path / "lost", "--"
+    run = record_script(tmp_path, LOSES_CARD, tmp_path / "lost", prefix=prefix, env=PACKAGE_ENV)
+    done = floodmark("check", "--max-peak", "gpu0=500MiB", run.runs)
+    assert done.returncode == 4
+    assert "over 500.0 MiB" in done.stdout
 
 
 def test_64_writers_share_a_directory(tmp_path):

@@ -42,6 +42,15 @@ static void name_top_line(fm_buf *out, const fm_session *session, uint32_t space
     FM_RELEASE(&lines);
 }
 
+/* A card charges at least the pool, which is still known when its driver is not. */
+static fm_level gated_level(const fm_space *space)
+{
+    fm_level level = fm_space_main_level(space);
+    bool unseen =
+        space->kind == FM_SPACE_GPU && space->levels[FM_RESERVED].peak > space->levels[level].peak;
+    return unseen ? FM_RESERVED : level;
+}
+
 int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int64_t bytes)
 {
     const fm_session *fullest = NULL;
@@ -50,7 +59,7 @@ int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int6
     FM_EACH (session, &job->sessions) {
         for (uint32_t i = 0; i < (*session)->spaces.count; i++) {
             const fm_space *each = &(*session)->spaces.items[i];
-            int64_t own = each->levels[fm_space_main_level(each)].peak;
+            int64_t own = each->levels[gated_level(each)].peak;
             if (own > peak && strcmp(space, each->kind == FM_SPACE_GPU && !strcmp(space, "gpu")
                                                 ? "gpu"
                                                 : each->name) == 0) {
@@ -67,7 +76,7 @@ int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int6
     }
     const fm_space *found = &fullest->spaces.items[index];
     fm_buf_printf(&message, "%s peaked at %s %s, ", found->name, fm_bytes_label(peak).text,
-                  level_names[fm_space_main_level(found)]);
+                  level_names[gated_level(found)]);
     if (peak > bytes)
         fm_buf_printf(&message, "%s over", fm_bytes_label(peak - bytes).text);
     fm_buf_printf(&message, "%s %s.", peak > bytes ? "" : "within", fm_bytes_label(bytes).text);
@@ -119,6 +128,12 @@ int fm_gate_no_critical(fm_gates *gates, const fm_findings *findings)
     return forbid(gates, "no_critical", findings, NULL, "Nothing critical was found.");
 }
 
+static bool misses_peak(const fm_space_change *change, int side)
+{
+    const fm_session *session = change->sessions[side];
+    return session && gated_level(&session->spaces.items[change->spaces[side]]) == FM_RESERVED;
+}
+
 static int compare_space(fm_gates *gates, const fm_diff *diff, const fm_space_change *change,
                          double tolerance)
 {
@@ -128,6 +143,9 @@ static int compare_space(fm_gates *gates, const fm_diff *diff, const fm_space_ch
     for (int level = FM_ALLOCATED; level <= FM_USED; level += FM_USED - FM_ALLOCATED) {
         int64_t before = fm_change_peak(change, FM_BEFORE, level);
         int64_t after = fm_change_peak(change, FM_AFTER, level);
+        if (level == FM_USED && worst >= 0 &&
+            (misses_peak(change, FM_BEFORE) || misses_peak(change, FM_AFTER)))
+            break;
         double over = (double)(after - before) - FM_MAX((double)before * tolerance, (double)NOISE);
         if (fm_known(before) && fm_known(after) && (worst < 0 || over > FM_MAX(excess, 0))) {
             worst = level;

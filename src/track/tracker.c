@@ -31,6 +31,7 @@ struct fm_tracker {
     fm_monitor state; /* guards the rest, briefly; woken by an alert */
     fm_meter meter;
     fm_charge_figures figures;
+    bool driver_answered; /* at some time */
     fm_reading supplied;
     int64_t supplied_peak, supplied_high;
     bool running;
@@ -178,6 +179,7 @@ FM_HOT static void lock_and_observe(fm_tracker *tracker, bool afresh)
     lock(tracker);
     pthread_mutex_unlock(&tracker->charge_lock);
     tracker->figures = figures;
+    tracker->driver_answered |= fm_known(figures.used);
     observe(tracker, true);
 }
 
@@ -307,19 +309,24 @@ static void take_supply(fm_tracker *tracker, const fm_supply *supply)
         tracker->supplied_peak = supply->peak;
 
     fm_health_status status = failed || supply->error ? FM_DEGRADED : FM_HEALTHY;
-    const char *missing = supply->missing;
+    const char *missing = supply->missing, *error = supply->error;
     if (!tracker->meter.read && failed) {
         status = FM_UNHEALTHY;
         missing = CORE_FIELDS;
     } else if (failed) {
         missing = "allocator_active_bytes allocator_inactive_bytes";
+    } else if (!error && tracker->driver_answered && !fm_known(tracker->figures.used) &&
+               !fm_known(tracker->figures.free)) {
+        status = FM_DEGRADED;
+        error = "the GPU driver stopped answering";
+        missing = "device_used_bytes device_free_bytes";
     }
     if (tracker->meter.read && journal->health.status == FM_UNHEALTHY)
         return;
     /* The event for a change of health carries this reading. */
     if (status != journal->health.status)
         observe(tracker, false);
-    fm_journal_health(journal, status, supply->error, missing);
+    fm_journal_health(journal, status, error, missing);
 }
 
 void fm_tracker_supply(fm_tracker *tracker, const fm_supply *supply, bool is_tick)
