@@ -266,6 +266,28 @@ def test_an_oom_kill_needs_the_kernels_counter(tmp_path, cgroup):
     assert run.space()["limit_bytes"] == cgroup.limit
 
 
+NEIGHBOUR = """
+import os, sys, time
+time.sleep(0.3)
+with open(sys.argv[1], "r+") as events:
+    events.write("oom_kill 1\\n")
+time.sleep(float(sys.argv[2]))
+hoard = b"x" * (50 << 20)  # hoard
+os.kill(os.getpid(), int(sys.argv[3]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("wait", "number"), [(0, 0), pytest.param(10, signal.SIGKILL, marks=pytest.mark.soak)]
+)
+def test_a_neighbours_oom_kill_is_not_the_jobs(tmp_path, cgroup, wait, number):
+    arguments = cgroup.events, wait, int(number)
+    run = record_script(tmp_path, NEIGHBOUR, *arguments, status=-number, env=cgroup.env)
+    assert not run.space()["at_oom"]
+    found = [(each["evidence"]["oom_killed"], each["line"]) for each in run.findings("killed")]
+    assert found == ([(0, run.line("hoard"))] if number else [])
+
+
 @pytest.mark.parametrize("caught", [False, True])
 def test_a_refused_host_request_is_an_oom(tmp_path, caught):
     run = record_script(

@@ -97,11 +97,17 @@ bool fm_refusal_was_caught(const fm_session *session, const fm_event *refusal)
            (fm_session_succeeded(session) && !ended_the_work(session, refusal));
 }
 
+bool fm_kill_struck_job(const fm_session *session, const fm_event *kill)
+{
+    return kill->process != FM_NONE || session->duration - kill->time <= FM_DYING;
+}
+
 bool fm_space_ran_out(const fm_session *session, uint32_t space)
 {
     const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, space);
+    const fm_event *kill = fm_event_latest(session, FM_EVENT_OOM_KILL, space);
     return (refusal && !fm_refusal_was_caught(session, refusal)) ||
-           (fm_event_latest(session, FM_EVENT_OOM_KILL, space) && fm_session_failed(session));
+           (kill && fm_kill_struck_job(session, kill) && fm_session_failed(session));
 }
 
 const char *fm_setting_of(const fm_session *session, const char *name)

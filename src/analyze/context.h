@@ -41,3 +41,6 @@ bool fm_allocator_has(const fm_session *session, const char *option);
 
 /* Whether both are the same numbered line. */
 bool fm_place_same(const fm_frame *a, const fm_frame *b);
+
+/* False for an OOM kill that the job outlived whole, which was of a neighbour in its cgroup. */
+bool fm_kill_struck_job(const fm_session *session, const fm_event *kill);

@@ -112,9 +112,10 @@ int fm_find_killed(fm_findings *findings, const fm_session *session)
     bool signalled = session->signal == SIGKILL;
     const fm_event *kill = latest(session, FM_EVENT_OOM_KILL, !signalled);
     /* A counter that rose for another of the job's processes does not explain this one's death. */
-    bool ours = kill && (kill->process == FM_NONE ||
-                         session->processes.items[kill->process].pid == session->pid ||
-                         session->duration - kill->time <= FM_SECOND);
+    bool ours =
+        kill && fm_kill_struck_job(session, kill) &&
+        (kill->process == FM_NONE || session->processes.items[kill->process].pid == session->pid ||
+         session->duration - kill->time <= FM_SECOND);
     if (signalled && ours && recent(session, kill))
         return oom_killed(findings, finding, kill, true);
     if (kill && kill->process != FM_NONE)

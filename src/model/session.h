@@ -136,6 +136,8 @@ enum {
 };
 
 #define FM_SURVIVAL (5 * FM_SECOND) /* how long is long, for FM_EVENT_SURVIVED */
+/* The kernel counts an OOM kill before the victim has finished dying. */
+#define FM_DYING (5 * FM_SECOND)
 
 typedef struct fm_event {
     fm_event_kind kind;

@@ -2,8 +2,6 @@
 
 #include "ledger/annex.h"
 
-/* The kernel counts a kill before the victim has finished dying. */
-#define DYING (5 * FM_SECOND)
 /* A small process that ends this soon after a large one was only its helper. */
 #define AFTERMATH (5 * FM_SECOND)
 /* Even dying of a MemoryError allocates on the host. */
@@ -180,7 +178,7 @@ static const fm_member *vanished_member(const fm_roster *roster)
     return largest;
 }
 
-static int record_kill(fm_incidents *incidents, fm_books *books, fm_recording *recording)
+static int record_kill(fm_incidents *incidents, fm_recording *recording)
 {
     const fm_survey_host *host = &recording->view->host;
     fm_event event = fm_event_blank(FM_EVENT_OOM_KILL);
@@ -190,9 +188,6 @@ static int record_kill(fm_incidents *incidents, fm_books *books, fm_recording *r
     incidents->oom_kills = host->oom_kills;
     FM_TRY(fm_recording_event(&incidents->kill, recording, event));
     incidents->kill++;
-    for (uint32_t i = 0; i < books->accounts.count; i++)
-        if (books->accounts.items[i].space == recording->host)
-            FM_TRY(fm_books_freeze(books, recording, i, FM_AT_OOM, NULL));
     return 0;
 }
 
@@ -236,12 +231,22 @@ static int killed_children(fm_incidents *incidents, fm_books *books, fm_recordin
     return 0;
 }
 
-/* A process that goes just after the kernel's counter rose is that kill's victim. */
-static int name_victim(uint32_t event, const fm_member *member, fm_recording *recording)
+/* A process that goes just after the kernel's counter rose is that kill's victim. Without one, the
+ * kill was of a neighbour in the cgroup. `member` is NULL for one that the survey never saw. */
+static int name_victim(uint32_t event, const fm_member *member, fm_books *books,
+                       fm_recording *recording)
 {
     fm_event *kill = &recording->session->events.items[event];
-    if (kill->kind != FM_EVENT_OOM_KILL || kill->process != FM_NONE ||
-        recording->now - kill->time > DYING)
+    bool struck = member;
+    FM_EACH (tenant, &books->tenants)
+        struck |= (*tenant)->gone && !(*tenant)->replaced && !(*tenant)->view->process.ended;
+    if (!struck || kill->kind != FM_EVENT_OOM_KILL || kill->process != FM_NONE ||
+        recording->now - kill->time > FM_DYING)
+        return 0;
+    for (uint32_t i = 0; i < books->accounts.count; i++)
+        if (books->accounts.items[i].space == recording->host)
+            FM_TRY(fm_books_freeze(books, recording, i, FM_AT_OOM, NULL));
+    if (!member || member->process == FM_NONE)
         return 0;
     kill->process = member->process;
     kill->bytes = member->used;
@@ -252,13 +257,12 @@ static int deaths(fm_incidents *incidents, fm_books *books, const fm_roster *ros
                   fm_recording *recording)
 {
     if (recording->view->host.oom_kills > incidents->oom_kills)
-        FM_TRY(record_kill(incidents, books, recording));
+        FM_TRY(record_kill(incidents, recording));
     const fm_member *member = vanished_member(roster);
+    if (incidents->kill)
+        FM_TRY(name_victim(incidents->kill - 1, member, books, recording));
     if (!member || member->process == FM_NONE)
         return 0;
-
-    if (incidents->kill)
-        FM_TRY(name_victim(incidents->kill - 1, member, recording));
     /* Forked workers end with _exit as a rule, and without a ledger every end looks abrupt. */
     if (!member->probed || recording->session->processes.items[member->process].forked)
         return 0;
