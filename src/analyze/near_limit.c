@@ -69,6 +69,8 @@ static int report(fm_findings *findings, const fm_session *session, uint32_t ind
     finding.advice = fm_advice_to_share(space, others, kin, fill);
     int64_t hidden = finding.advice ? 0 : mostly_hidden(space, time);
     if (hidden) {
+        if (llabs(space->levels[FM_USED].peak_time - time) <= NEARBY)
+            finding.time = space->levels[FM_USED].peak_time;
         fm_finding_cite(&finding, "hidden_bytes", hidden);
         fm_buf_printf(&message, " The job held %s outside its allocator.",
                       fm_bytes_label(hidden).text);

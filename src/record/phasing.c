@@ -100,6 +100,8 @@ static int take_peaks(fm_phasing *phasing, const fm_books *books, fm_recording *
     int64_t opened = now->tally.open > 0 && !tenant->gone ? now->tally.opened_ns : INT64_MAX;
     bool open = opened <= recording->origin + recording->now;
     bool throughout = opened <= recording->origin + recording->session->duration;
+    /* A driver's reading may be a tick old, so a phase that lasts longer waits for the next. */
+    bool brief = known->entries && known->time / known->entries < 2 * recording->session->interval;
     FM_TRY(FM_EXTEND(&known->high, 2 * (size_t)tenant->slot_count));
     for (uint32_t slot = 0; slot < tenant->slot_count; slot++) {
         const fm_slot *state = &tenant->slots[slot];
@@ -121,7 +123,7 @@ static int take_peaks(fm_phasing *phasing, const fm_books *books, fm_recording *
             *before = FM_MAX(*before, highs[level] + 1);
             FM_TRY(raise_peak(phasing, recording, known->phase, account->space, level, peak));
         }
-        if (open)
+        if (open && (throughout || brief || slot == FM_LEDGER_HOST))
             FM_TRY(raise_peak(phasing, recording, known->phase, account->space, FM_USED,
                               used_now(recording, state, slot, throughout, highs[FM_RESERVED])));
     }
