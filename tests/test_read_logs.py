@@ -215,7 +215,13 @@ def test_advice_about_the_error_is_no_error(text):
 
 
 @pytest.mark.parametrize(
-    "lead", ["step 7 failed with", "May 03 10:00:01 node python[7]:", "Could not load, if at all:"]
+    "lead",
+    [
+        "step 7 failed with",
+        "May 03 10:00:01 node python[7]:",
+        "Could not load, if at all:",
+        "May 12 test case 3 failed, root cause was",
+    ],
 )
 def test_a_bare_error_in_a_sentence_is_one(lead):
     assert oom(piped(f"{lead} CUDA out of memory\n"))["space"] == "gpu"

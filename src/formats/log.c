@@ -1,6 +1,5 @@
 /* A job's log, or a pasted error: its out-of-memory messages and the tracebacks above them. */
 #include <string.h>
-#include <strings.h>
 
 #include "base/text.h"
 #include "formats/log_escapes.h"
@@ -193,15 +192,13 @@ static int end_message(reader *state, speaker *who)
 /* Whether the clause that ends at `end` speaks of what could happen, as advice does. */
 static bool is_supposed(const char *text, const char *end)
 {
-    static const char *const cues[] = {"if",       "may",  "might", "avoid",  "avoids", "prevent",
-                                       "prevents", "risk", "cause", "causes", "case"};
-    const char *at = end;
-    while (at > text && !strchr(":.;!]", at[-1]))
+    static const char *const cues[] = {"if ",          "If ",        "may ",     "might ",
+                                       "avoid ",       "prevent ",   "risk of ", "can cause ",
+                                       "could cause ", "in case of "};
+    for (const char *at = end; at > text && !strchr(":.;!]", at[-1]);) {
         at--;
-    for (size_t size; at < end; at += size + 1) {
-        size = strcspn(at, " ,(");
-        for (size_t i = 0; i < FM_COUNT(cues); i++)
-            if (size == strlen(cues[i]) && strncasecmp(at, cues[i], size) == 0)
+        for (size_t i = 0; i < FM_COUNT(cues) && (at == text || strchr(" ,(", at[-1])); i++)
+            if (fm_text_starts(at, cues[i]))
                 return true;
     }
     return false;
