@@ -74,7 +74,7 @@ def test_a_history_that_lacks_its_start_says_so(tmp_path):
         assert ("an earlier peak would not show" in text) == bool(kept)
 
 
-@pytest.mark.parametrize(("asked", "words"), [(5000, "That alone is more"), (1850, "was full")])
+@pytest.mark.parametrize(("asked", "words"), [(5000, "That alone is more"), (1850, "did not fit")])
 def test_a_request_that_no_freeing_could_meet(tmp_path, asked, words):
     refused = {"action": "oom", "size": asked * MIB, "device_free": 1800 * MIB, "frames": frames(5)}
     held = segment(1 << 30, 100 * MIB, [(100 * MIB, 4)])

@@ -114,7 +114,9 @@ static const char *explain(fm_buf *out, const fm_session *session, const fm_even
                           100 * (double)event->bytes / (double)space->limit);
             return "Check the shape, shrink the batch, or work in pieces.";
         }
-        if (card)
+        if (card && shortage->free > FM_MAX(space->limit, event->levels[FM_RESERVED]) / 4)
+            fm_buf_text(out, " It did not fit in what was left.");
+        else if (card)
             fm_buf_text(out, fm_known(shortage->idle) ? " The card was full, not fragmented."
                                                       : " The card was full.");
         else
