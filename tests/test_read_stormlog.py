@@ -153,14 +153,16 @@ def test_growth_that_a_refusal_ended_is_a_leak_however_long_the_file_goes_on(tmp
 
 
 def test_ranks_that_fill_one_card_reach_its_limit_together(tmp_path):
-    def seconds_left(ranks):
-        for rank in range(ranks):
+    def seconds_left(*sizes):
+        for rank, size in enumerate((lambda tick: tick * 4 * MIB, *sizes)):
             identity = {"session_id": f"s{rank}", "job_id": "job", "rank": rank, "world_size": 2}
-            rows = [record(tick, tick * 4 * MIB, **identity) for tick in range(100)]
+            rows = [record(tick, size(tick), **identity) for tick in range(100)]
             (tmp_path / str(rank)).write_text(as_jsonl(rows))
         return report(tmp_path)["findings"][0]["evidence"]["until_limit_seconds"]
 
-    assert seconds_left(1) == pytest.approx(2 * seconds_left(2), rel=0.1)
+    alone = seconds_left()
+    assert seconds_left(lambda tick: tick * 4 * MIB) == pytest.approx(alone / 2, rel=0.1)
+    assert seconds_left(lambda tick: 900 * MIB * (tick > 40)) == pytest.approx(alone, rel=0.2)
 
 
 def test_an_outage_of_the_driver_alone_is_a_gap(tmp_path):

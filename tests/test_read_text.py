@@ -331,8 +331,9 @@ RAMP, IDLE = [20_000 + 85 * i for i in range(720)], [4] * 12
         (IDLE + [81_500] * 900 + IDLE + RAMP[:400], True),
         (IDLE + [30_000] * 720 + 40 * IDLE + [60_000] * 300 + IDLE, False),
         (RAMP[:100] * 8, False),
+        (IDLE + [60_000] * 720 + IDLE + RAMP[:480:20] + 20 * IDLE, False),
     ],
-    ids=["then idle", "restarted", "after a larger job", "two flat jobs", "sawtooth"],
+    ids=["then idle", "restarted", "after a larger job", "two flat jobs", "sawtooth", "a load"],
 )
 def test_each_job_in_a_cards_log_is_judged_over_its_own_life(sizes, leaks):
     rows = (f"{1760000000 + 5 * i}, {size}\n" for i, size in enumerate(sizes))

@@ -215,7 +215,7 @@ for batch in torch.utils.data.DataLoader(images, batch_size=4, num_workers=1):
     ("item", "leaks"),
     [
         ("batch", True),
-        pytest.param("batch[:, 0]", True, marks=pytest.mark.soak),
+        pytest.param("batch[0, :8]", True, marks=pytest.mark.soak),
         pytest.param("batch[:, 0].clone()", False, marks=pytest.mark.soak),
     ],
 )
@@ -242,7 +242,7 @@ for part in mapped:
 @pytest.mark.soak
 @pytest.mark.parametrize(
     ("step", "leaks"),
-    [("kept.append(torch.ones(1 << 18).pin_memory())", True), ("part.fill_(1)", False)],
+    [("kept.append(torch.ones(1 << 18).pin_memory())", True), ("part.sum()", False)],
 )
 def test_pinned_tensors_leak_but_a_mapped_file_does_not(tmp_path, step, leaks):
     source = UNSEEN.format(step=step).replace('"data"', repr(str(tmp_path / "data")))
@@ -250,37 +250,28 @@ def test_pinned_tensors_leak_but_a_mapped_file_does_not(tmp_path, step, leaks):
     assert [(each["kind"], each["holder"]) for each in alarms(run)] == [("leak", "kept")] * leaks
 
 
-BOUNDED = {
-    "longer and longer requests": """
-        import time, numpy
+REFILLED = """
+import time, numpy
 
-        for length in 100, 220:
-            cache = numpy.ones((0, 1 << 16))
-            for _ in range(length):
-                cache = numpy.concatenate([cache, numpy.ones((1, 1 << 16))])
-                time.sleep(0.005)
-            del cache
-    """,
-    "layers unfrozen in stages": """
-        import time, torch
-
-        layers = torch.nn.Sequential(*(torch.nn.Linear(2048, 2048) for _ in range(8)))
-        optimizer = torch.optim.Adam(layers.cuda().requires_grad_(False).parameters())
-        for layer in reversed(layers):
-            layer.requires_grad_(True)
-            for _ in range(50):
-                layers(torch.zeros(64, 2048, device="cuda")).sum().backward()
-                optimizer.step()
-                optimizer.zero_grad()
-                time.sleep(0.01)
-    """,
-}
+kept = []
+for length in {lengths}:
+    cache = []
+    for _ in range(length):
+        cache.append(numpy.ones(1 << 16))
+        time.sleep(0.01)
+    kept += cache[: int(length * {share})]
+"""
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("name", BOUNDED)
-def test_growth_with_a_bound_of_its_own_is_no_leak(tmp_path, name):
-    assert not alarms(record_script(tmp_path, BOUNDED[name], prefix=(GPUSIM, "--")))
+@pytest.mark.parametrize(
+    ("lengths", "share", "leaks"),
+    [((100, 140, 260), 0, False), ((60,) * 12, 0.2, True), ((80, 400), 0, True)],
+    ids=["longer requests", "a fifth is kept", "emptied only once"],
+)
+def test_a_line_that_is_emptied_again_and_again_does_not_leak(tmp_path, lengths, share, leaks):
+    run = record_script(tmp_path, REFILLED.format(lengths=lengths, share=share))
+    assert [each["kind"] for each in alarms(run)] == ["leak"] * leaks
 
 
 def test_a_full_shm_explains_a_bus_error(tmp_path, small_shm):

@@ -66,24 +66,14 @@ static bool find_tensor_space(fm_node *node, fm_object *base)
     return true;
 }
 
-/* The items from a strided tensor's first to its last, which its block must at least have. */
-static int64_t reach_of(const fm_node *node, fm_object *base)
+/* The size of the tensor that a view is of, or 0. */
+static int64_t size_of_base(const fm_node *node, fm_object *type)
 {
-    fm_object *sizes = fm_object_ask(node->object, base, "size");
-    fm_object *strides = fm_object_ask(node->object, base, "stride");
-    bool paired = fm_object_is(sizes, FM_PY_TUPLE) && fm_object_is(strides, FM_PY_TUPLE) &&
-                  fm_object_size(sizes) == fm_object_size(strides);
-    double reach = paired;
-    for (int64_t i = 0; paired && i < fm_object_size(sizes); i++) {
-        fm_object *size = fm_object_items(sizes)[i], *stride = fm_object_items(strides)[i];
-        if (fm_object_is(size, FM_PY_INT) && fm_object_is(stride, FM_PY_INT))
-            reach += ((double)fm_py.PyLong_AsLongLong(size) - 1) *
-                     (double)fm_py.PyLong_AsLongLong(stride);
-    }
-    fm_py.PyErr_Clear();
-    fm_py.Py_DecRef(sizes);
-    fm_py.Py_DecRef(strides);
-    return (int64_t)FM_MIN(FM_MAX(reach, 0), (double)FM_GIB * FM_KIB);
+    fm_object *viewed = fm_object_ask(node->object, type, "_base");
+    bool plain = viewed && viewed->type == node->object->type;
+    int64_t size = plain ? fm_object_take_number(fm_object_ask(viewed, type, "nbytes")) : 0;
+    fm_py.Py_DecRef(viewed);
+    return FM_MAX(size, 0);
 }
 
 static void size_tensor(fm_census *census, fm_node *node, fm_object *base)
@@ -103,8 +93,8 @@ static void size_tensor(fm_census *census, fm_node *node, fm_object *base)
     if (!is_new_block(census, node, (uintptr_t)address))
         return;
     int64_t block = fm_census_find_block(node, (uintptr_t)address);
-    if (!block && ask_number(node, base, "is_contiguous") == 0) /* a slice of a worker's batch */
-        block = reach_of(node, base) * ask_size(node, base, "element_size");
+    if (!block) /* no hook saw it made, as with a worker's batch */
+        block = size_of_base(node, base);
     /* A view keeps its whole block, which the items that were not sampled may well share. */
     node->bytes += FM_MAX(block, scaled(node, block ? FM_MIN(block, own) : own));
     node->hidden += block >= LEAST_VIEWED ? FM_MAX(block, -node->hidden) : -node->hidden;

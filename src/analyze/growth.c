@@ -95,24 +95,28 @@ static int judge_recopied(fm_trend *out, const fm_site *site, int64_t from, fm_t
     return rc;
 }
 
-/* Whether a line has filled up by degrees and been emptied before, as each request's cache is. A
- * longer request makes a taller tooth, and no leak. */
+/* Whether a line twice filled up by degrees and was emptied, as each request's cache is. A longer
+ * request makes a taller tooth, and no leak, as long as nothing is left of the earlier ones. */
 static bool fills_and_empties(const fm_series *lows, const fm_trend *trend)
 {
-    int64_t begun = lows->points.items[0].time, top = 0;
+    int teeth = 0;
+    int64_t begun = lows->points.items[0].time, top = 0, left = 0;
     FM_EACH (point, &lows->points) {
+        if (point->time >= trend->to)
+            break;
         if (point->last > top / 4) {
             top = FM_MAX(top, point->last);
             continue;
         }
         int64_t length = point->time - begun, middle = fm_series_at(lows, begun + length / 2);
-        if (point->time < trend->to && top >= trend->growth / 4 &&
-            length >= (trend->to - trend->from) / 16 && middle > top / 4 && middle < top / 8 * 7)
-            return true;
+        teeth += top >= trend->growth / 4 && length >= (trend->to - trend->from) / 16 &&
+                 middle > top / 4 && middle < top / 8 * 7;
+        left = point->last;
         begun = point->time;
         top = 0;
     }
-    return false;
+    return teeth >= 2 && left <= trend->growth / 16 &&
+           trend->to - begun <= 4 * (begun - lows->points.items[0].time);
 }
 
 static int judge(fm_grower *out, const member *first, size_t count, fm_trend_rules rules)

@@ -110,6 +110,11 @@ static int report_split(const card *c)
     int64_t from = FM_MAX(FM_MIN(time, c->work.to - c->work.to / 8), 0);
     int64_t gap = fm_trend_usual(&c->gap, from, c->work.to, 0.5),
             others = fm_others_at(space, time);
+    /* The job's other tasks are no strangers, though their recorders may see them a little later.
+     */
+    int64_t kin = FM_MAX(fm_kin_at(&c->findings->kin, c->session, c->index, time),
+                         fm_kin_at(&c->findings->kin, c->session, c->index, time + FM_SECOND / 4));
+    others = others > 0 ? FM_MAX(others - kin, 0) : others;
     int64_t pool = fm_series_at(&space->levels[FM_RESERVED].series, time);
     int64_t size = FM_MAX(space->limit, gap + pool);
     bool hidden = gap >= FM_MAX(FM_MIN(size / 5, 2 * FM_GIB), FM_MAX(size / 10, 256 * FM_MIB));
@@ -200,6 +205,11 @@ static int judge_host(const card *c)
     finding.advice = "That is normal for a mapped file. Else try MALLOC_ARENA_MAX=2.";
     if (fm_setting_of(c->session, "MALLOC_ARENA_MAX"))
         finding.advice = "That is normal for a mapped file. Else try jemalloc.";
+    uint32_t shm = fm_space_of_kind(c->session, FM_SPACE_SHM);
+    if (shm != FM_NONE && fm_trend_rise(&c->session->spaces.items[shm].levels[FM_USED].series,
+                                        trend.from, trend.to) > trend.growth / 4)
+        finding.advice =
+            "/dev/shm grew too: look for what keeps workers' batches, or slices of them.";
     fm_finding_cite(&finding, "bytes_per_second", fm_trend_rate(&trend));
     fm_buf message = {0};
     fm_buf_printf(&message, "Resident memory grew by %s in %s, but the job's allocations did not.",

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyze/context.h"
+#include "base/text.h"
 
 /* What the censuses up to `until` saw of the same holder and stack. */
 typedef struct history {
@@ -155,6 +156,9 @@ const char *fm_holder_advice(const fm_holder *holder, int64_t bytes)
         return "Keep .item() or .detach(), so that the graph can go.";
     if (holder->flags & FM_HOLDER_VIEWS)
         return "A slice keeps its whole array: store a .copy() of it, or a tensor's .clone().";
+    if (strstr(what, "dicts") && fm_text_ends(holder->name, ".state"))
+        return "Delete the state of each parameter that is replaced. Unfreezing layers also adds "
+               "some.";
     if (container_is(what, "lru_cache"))
         return "Give the cache a maxsize, or keys that repeat.";
     if (strstr(what, "Error object") || strstr(what, "Exception object"))

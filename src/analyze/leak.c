@@ -6,7 +6,6 @@
 #include "analyze/keepers.h"
 #include "analyze/leak_report.h"
 #include "analyze/roles.h"
-#include "base/text.h"
 
 enum {
     MOST_LEAKS = 3 /* in one space */
@@ -110,14 +109,6 @@ static fm_grower with_neighbours(const fm_inquiry *q, const fm_grower *growers, 
     return whole;
 }
 
-/* Layers that are unfrozen in stages get their state in stages, and it stops with the last. */
-static bool is_optimizer_state(const fm_inquiry *q, const fm_grower *grower)
-{
-    const fm_holder *holder = q->work.ran_out ? NULL : holder_of(q, grower);
-    return holder && fm_text_ends(holder->name, ".state") &&
-           fm_role_of(&q->session->stacks, holder->stack) == FM_ROLE_OPTIMIZER;
-}
-
 static int report_lines(const fm_inquiry *q, fm_growers *growers)
 {
     size_t kept = 0;
@@ -125,7 +116,7 @@ static int report_lines(const fm_inquiry *q, fm_growers *growers)
     FM_EACH (grower, growers) {
         q->findings->too_short |= grower->trend.verdict == FM_TREND_TOO_SHORT;
         if (grower->trend.verdict != FM_TREND_GROWING || !is_leak(q, &grower->trend) ||
-            is_set_up(q, grower) || is_optimizer_state(q, grower))
+            is_set_up(q, grower))
             continue;
         /* One forward pass can climb to an OOM as briefly, but it has no list of results. */
         if ((grower->trend.to - grower->trend.from < q->least_time && q->work.ran_out &&
@@ -199,7 +190,7 @@ static bool is_no_warm_up(const fm_inquiry *q, const fm_grower *grower, ending w
         return holder && (holder->flags & FM_HOLDER_GRAPH);
     }
     int64_t length = trend->to - trend->from, after = q->work.to - trend->to;
-    if (is_set_up(q, grower) || awaits_collection(q, grower) || is_optimizer_state(q, grower))
+    if (is_set_up(q, grower) || awaits_collection(q, grower))
         return false;
     if (why == TRAINING_ENDED)
         return after <= 2 * length;
@@ -269,7 +260,7 @@ static int judge_doubling(fm_inquiry q, fm_trend_rules rules)
 }
 
 /* No line allocates a worker's batch in /dev/shm or a pinned tensor. A mapped file that is being
- * read raises the level too, so a collection must have grown with it. */
+ * read raises the job's level too, but not the machine's, which leaves out what it can drop. */
 static int judge_unseen(fm_inquiry q, fm_trend_rules rules)
 {
     uint32_t host = q.index, spaces[] = {fm_space_of_kind(q.session, FM_SPACE_SHM), host};
@@ -286,7 +277,8 @@ static int judge_unseen(fm_inquiry q, fm_trend_rules rules)
         if (is_found(&q))
             break;
         if (trend->verdict != FM_TREND_GROWING ||
-            fm_trend_rise(allocated, trend->from, trend->to) > trend->growth / 2)
+            fm_trend_rise(allocated, trend->from, trend->to) > trend->growth / 2 ||
+            is_set_up(&q, &grower) || !agrees(&q, FM_EVERYONE, trend))
             continue;
         const fm_holder *holder =
             fm_holder_find(q.session, host, NULL, trend->growth, trend->from, q.session->duration);

@@ -3,6 +3,19 @@
 #include "analyze/holders.h"
 #include "analyze/keepers.h"
 
+/* How fast the job's other tasks filled the same space all along. One step of theirs is no rate. */
+static double rate_of_kin(const fm_inquiry *q, const fm_trend *trend)
+{
+    int64_t part = (trend->to - trend->from) / 4, least = INT64_MAX;
+    if (!part || (q->space->flags & (FM_SPACE_CGROUP_LIMIT | FM_SPACE_WHOLE_DEVICE)))
+        return 0;
+    /* In the last quarter they may be ending. */
+    for (int64_t time = trend->from; time < trend->from + 3 * part; time += part)
+        least = FM_MIN(least, fm_kin_at(&q->findings->kin, q->session, q->index, time + part) -
+                                  fm_kin_at(&q->findings->kin, q->session, q->index, time));
+    return (double)FM_MAX(least, 0) * FM_SECOND / (double)part;
+}
+
 /* How long the room that was left would have lasted, or FM_UNKNOWN. */
 static int64_t time_to_limit(const fm_inquiry *q, const fm_trend *trend, double rate)
 {
@@ -16,12 +29,7 @@ static int64_t time_to_limit(const fm_inquiry *q, const fm_trend *trend, double 
         int64_t pool = fm_series_at(&q->space->levels[FM_RESERVED].series, trend->to);
         fill -= fm_known(held.high) ? FM_MAX(pool - held.high, 0) : 0;
     }
-    /* The job's other tasks may fill the same space, unless each has a cgroup of its own. */
-    int64_t length = (trend->to - trend->from) / 4 * 3;
-    int64_t gain = fm_kin_at(&q->findings->kin, q->session, q->index, trend->from + length) -
-                   fm_kin_at(&q->findings->kin, q->session, q->index, trend->from);
-    if (gain > 0 && !(q->space->flags & (FM_SPACE_CGROUP_LIMIT | FM_SPACE_WHOLE_DEVICE)))
-        rate += (double)gain * FM_SECOND / (double)length;
+    rate += rate_of_kin(q, trend);
     double time = (double)FM_MAX(q->space->limit - fill, 0) / rate * FM_SECOND;
     return time < (double)FM_BYTES_MAX ? (int64_t)time : FM_UNKNOWN;
 }

@@ -8,6 +8,8 @@
 /* A card that runs no job holds at most a desktop, and any job adds a context to that. */
 #define MOST_IDLE FM_GIB
 #define LEAST_CONTEXT (128 * FM_MIB)
+/* A shorter job may have done little but load its model. */
+#define LONGEST_LOAD (600 * FM_SECOND)
 
 /* When the largest pile of imports had all but reached the size that it has in a stretch. */
 static int64_t imports_end(const fm_session *session, int64_t from, int64_t to)
@@ -148,9 +150,12 @@ static size_t jobs_on_card(fm_work *out, const fm_space *space)
         top = points[i].high > points[top].high ? i : top;
         last = points[i].low > idle ? i : last;
     }
-    out[0] = busy_around(series, top, idle);
-    out[1] = busy_around(series, last, idle);
-    return out[1].start > out[0].to ? 2 : 1;
+    fm_work jobs[] = {busy_around(series, top, idle), busy_around(series, last, idle)};
+    size_t count = 0;
+    for (size_t i = 0; i < (jobs[1].start > jobs[0].to ? 2U : 1U); i++)
+        if (jobs[i].to - jobs[i].start >= LONGEST_LOAD)
+            out[count++] = jobs[i];
+    return count;
 }
 
 static size_t stages_of_level(fm_work *out, const fm_session *session, uint32_t index,
