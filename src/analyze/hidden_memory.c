@@ -110,8 +110,7 @@ static int report_split(const card *c)
     int64_t from = FM_MAX(FM_MIN(time, c->work.to - c->work.to / 8), 0);
     int64_t gap = fm_trend_usual(&c->gap, from, c->work.to, 0.5),
             others = fm_others_at(space, time);
-    /* The job's other tasks are no strangers, though their recorders may see them a little later.
-     */
+    /* The job's other tasks are no strangers, though their recorders may see them later. */
     int64_t kin = FM_MAX(fm_kin_at(&c->findings->kin, c->session, c->index, time),
                          fm_kin_at(&c->findings->kin, c->session, c->index, time + FM_SECOND / 4));
     others = others > 0 ? FM_MAX(others - kin, 0) : others;

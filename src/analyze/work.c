@@ -164,8 +164,7 @@ static size_t stages_of_level(fm_work *out, const fm_session *session, uint32_t 
     const fm_space *space = &session->spaces.items[index];
     if ((space->flags & FM_SPACE_WHOLE_DEVICE) && fm_space_own_level(space) == FM_USED)
         return jobs_on_card(out, space);
-    /* Another tool's file does not say whether the job died of a refusal, and may go on after it.
-     */
+    /* Another tool's file does not say whether a refusal was fatal, and may go on after it. */
     const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, index);
     if (!refusal || refusal->time <= 0 || refusal->time >= whole ||
         !fm_space_ran_out(session, index))

@@ -23,8 +23,8 @@ enum {
 
 /* The first few large programs that are only a part of the job: a script's steps, a sweep's runs,
  * or ranks before and after a restart. Ending one frees its memory, so over the whole job their
- * growth looks like a flat sawtooth. A space without lines has
- * the stretches between a whole card's idle times, or that before a refusal. `whole` is where the
- * whole job's work ends. Returns how many there are. */
+ * growth looks like a flat sawtooth. A space without lines has the stretches between a whole card's
+ * idle times, or the one before a refusal. `whole` is where the whole job's work ends.
+ * Returns how many there are. */
 size_t fm_stages_of(fm_work out[FM_STAGES], const fm_session *session, uint32_t space,
                     int64_t whole);
