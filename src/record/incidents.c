@@ -237,11 +237,13 @@ static int name_victim(uint32_t event, const fm_member *member, fm_books *books,
                        fm_recording *recording)
 {
     fm_event *kill = &recording->session->events.items[event];
+    if (kill->kind != FM_EVENT_OOM_KILL || kill->process != FM_NONE ||
+        recording->now - kill->time > FM_DYING)
+        return 0;
     bool struck = member;
     FM_EACH (tenant, &books->tenants)
         struck |= (*tenant)->gone && !(*tenant)->replaced && !(*tenant)->view->process.ended;
-    if (!struck || kill->kind != FM_EVENT_OOM_KILL || kill->process != FM_NONE ||
-        recording->now - kill->time > FM_DYING)
+    if (!struck)
         return 0;
     for (uint32_t i = 0; i < books->accounts.count; i++)
         if (books->accounts.items[i].space == recording->host)
