@@ -296,6 +296,7 @@ def test_pytorch_and_numpy(tmp_path):
                 parts.extend([*numpy.ones((2, 1 << 16)), *torch.ones(8, 1 << 15)])
                 odd.append(torch.empty(1 << 30, device="meta"))
             grow(step, censuses=3)
+            torch.cuda.empty_cache()  # Else `small` may fit a block that a long queue left.
             whole = torch.empty(600 << 20, dtype=torch.uint8, device="cuda")
             del whole
             small = torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
