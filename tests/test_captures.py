@@ -4,11 +4,12 @@ Each is of one job: it takes 1 GiB on a simulated GPU, keeps 2 MiB in each of 60
 and asks for 1 PiB on line 9.
 """
 
+import gzip
 import re
 
 import pytest
 
-from support import GIB, MIB, ROOT, report
+from support import GIB, MIB, ROOT, floodmark, report
 
 CURRENT = int(
     re.search(r"FM_CAPTURE_VERSION (\d+)", (ROOT / "src/formats/blocks.h").read_text())[1]
@@ -30,3 +31,30 @@ def test_it_opens_whole(version):
     oom, leak = (next(f for f in result["findings"] if f["kind"] == k) for k in ("oom", "leak"))
     assert (oom["line"], oom["bytes"] >> 50, oom["rank"]) == (9, 1, 0)
     assert (leak["line"], leak["holder"], leak["phase"]) == (7, "outputs", "step")
+
+
+LATER = bytes.fromhex("89464c4f4f440d0ae70300001497ab4e")  # the header of version 999
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("folder", [False, True])
+def test_a_later_version_is_refused_and_not_called_empty(tmp_path, pack, folder):
+    segment = min((ROOT / "tests" / "captures").rglob("*.fmk"))
+    path = tmp_path / segment.name
+    path.write_bytes(pack(LATER + segment.read_bytes()[len(LATER) :]))
+    done = floodmark("report", tmp_path if folder else path)
+    assert (done.returncode, done.stdout) == (5, "")
+    assert f"{path} has capture format 999" in done.stderr
+
+
+def test_a_run_whose_capture_cannot_be_read_keeps_its_status(tmp_path):
+    (tmp_path / "header").write_bytes(LATER)
+    job = """
+        segment="$FLOODMARK_SESSION/00000001.fmk"
+        until [ -s "$segment" ]; do sleep 0.01; done
+        cat header 1<> "$segment"
+        exit 3
+    """
+    done = floodmark("run", "sh", "-c", job, cwd=tmp_path)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, line.startswith("floodmark: no summary: ")) == (3, True)

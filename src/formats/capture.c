@@ -82,8 +82,12 @@ int fm_reading_decode(fm_reading *state, const char *path, size_t skipped)
 
 static int read_segment(fm_reading *state, const char *path)
 {
-    FM_TRY(fm_file_read(&state->content, path, FM_SEGMENT_LIMIT));
-    return fm_reading_decode(state, path, 0);
+    int rc = fm_file_read(&state->content, path, FM_SEGMENT_LIMIT);
+    rc = rc < 0 ? rc : fm_reading_decode(state, path, 0);
+    /* One that has gone was pruned meanwhile, and an empty one is about to be written. */
+    if (rc == FM_EINPUT && fm_path_size(path) > 0 && !state->harms++)
+        fm_buf_text(&state->damage, fm_error_message());
+    return rc;
 }
 
 /* Returns 1 if the segment's summary was read in its place. Whatever is amiss, the segment tells.
@@ -145,12 +149,7 @@ static int read_directory(fm_reading *state, const char *directory)
         if (rc == 0 && fm_path_size(path) < brief)
             rc = read_summary(state, path);
         rc = rc ? FM_MIN(rc, 0) : read_segment(state, path);
-        if (rc == FM_EINPUT) {
-            /* One that has gone was pruned meanwhile, and an empty one is about to be written. */
-            if (fm_path_size(path) > 0 && !state->harms++)
-                fm_buf_text(&state->damage, fm_error_message());
-            rc = 0;
-        }
+        rc = rc == FM_EINPUT ? 0 : rc;
         if (state->depth == FM_DEPTH_IDENTITY && state->decoder.session->id[0])
             break;
     }

@@ -369,7 +369,7 @@ static int add_blank(search *state)
     session->status = FM_INTERRUPTED;
     FM_TRY(fill_in(session, &format, state->blank, 0));
     return fm_session_note(session, true,
-                           "The recording stopped before its first reading was saved.");
+                           "The recording stopped, or its file was cut, before its first reading.");
 }
 
 int fm_load(fm_job *out, const fm_load_options *options)
