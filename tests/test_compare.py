@@ -121,6 +121,15 @@ def test_a_failed_jobs_peak_passes_with_a_caveat(runs, tmp_path):
         ] * 2
 
 
+@pytest.mark.parametrize(("size", "code"), [(900, 0), (1200, 4)])
+def test_a_baseline_that_lost_its_card_is_compared_by_its_allocator(tmp_path, size, code):
+    lost = {"schema_version": 4, "device_used_bytes": None}
+    (tmp_path / "a.jsonl").write_text(as_jsonl([record(0), record(1, 900 * MIB, **lost)]))
+    (tmp_path / "b.jsonl").write_text(as_jsonl([record(0), record(1, size * MIB)]))
+    done = floodmark("check", "--baseline", "a.jsonl", "b.jsonl", cwd=tmp_path)
+    assert (done.returncode, "allocated" in done.stdout) == (code, True), done.stdout
+
+
 def test_check_warns_of_a_missing_rank(tmp_path):
     (tmp_path / "events.jsonl").write_text(as_jsonl([record(world_size=2)]))
     result = json.loads(floodmark("check", "--json", tmp_path / "events.jsonl").stdout)

@@ -383,8 +383,11 @@ def test_a_thousand_ranks_fit_and_each_can_be_opened(view, tmp_path):
     page = view("report", generate(tmp_path, 0.002, 128, 8))
     assert text(page, ".ranks h2") == "1,024 ranks"
     assert page.locator(".ranks").bounding_box()["height"] < 600
+    assert "shared pages" not in text(page, ".ranks")
     page.get_by_label("Rank 1000,").click()
     assert text(page, ".space h2") == "node125 gpu0"
+    page.locator('.ranks [data-key="Host"]').click()
+    assert "Its peak has all shared pages" in text(page, ".ranks")
 
 
 def test_two_runs_side_by_side(view, run, tmp_path):

@@ -229,11 +229,19 @@ def test_an_oom_bundle_gives_the_refused_request(tmp_path):
     error = {"event_type": "error", "context": "OOM detected (x)"}
     events = [{"timestamp": 5.0, "memory_allocated": 900 * MIB, "device_id": 1, **error}]
     message = "CUDA out of memory. Tried to allocate 512.00 MiB"
-    parts = {"manifest": {}, "events": events, "metadata": {"exception_message": message}}
+    session = {"session_id": "one", "started_at_ns": 10**9, "status": "running"}
+    parts = {
+        "manifest": {"session": session},
+        "events": events,
+        "metadata": {"exception_message": message},
+    }
     for name, content in parts.items():
         (tmp_path / f"{name}.json").write_text(json.dumps(content))
     (finding,) = report(tmp_path)["findings"]
     assert (finding["kind"], finding["space"], finding["bytes"]) == ("oom", "gpu1", 512 * MIB)
+    heading = floodmark("report", tmp_path).stdout.split("\n\n")[0]
+    assert "ran out of memory" in heading
+    assert "still running" not in heading
 
 
 def test_the_highest_ranks_overflow_nothing(tmp_path):

@@ -53,6 +53,20 @@ static void a_cache_that_fills_the_card_is_neither_tight_nor_fragmented(void **s
     assert_says(only(*state, "near_limit", FM_WARNING)->message, "98% of 9.8 GiB");
 }
 
+static void a_card_filled_outside_the_pool_is_fullest_when_the_driver_says(void **state)
+{
+    add_space(*state, FM_SPACE_GPU, 10000);
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        read_at(*state, FM_ALLOCATED, tick, tick == 100 ? 1010 : 1000);
+        read_at(*state, FM_RESERVED, tick, 1100);
+        read_at(*state, FM_USED, tick, tick == 105 ? 9800 : 9700);
+    }
+    analyze(*state);
+    const scene *s = *state;
+    const fm_finding *near = fm_findings_about(&s->findings, "near_limit", s->session, s->space);
+    assert_int_equal(near ? near->time : FM_UNKNOWN, 105 * TENTH);
+}
+
 static void a_small_job_on_a_full_machine_is_not_warned(void **state)
 {
     add_space(*state, FM_SPACE_HOST, 10000);
@@ -167,6 +181,26 @@ static void a_hidden_spike_is_not_drift(void **state)
     for (int64_t tick = 0; tick <= TICKS; tick++)
         read_at(*state, FM_USED, tick, tick / 5 == 30 ? 4500 : 2500);
     assert_int_equal(only(*state, "hidden_memory", FM_INFO)->bytes, 2000 * FM_MIB);
+}
+
+static void the_jobs_other_task_on_a_card_is_no_stranger(void **state)
+{
+    scene *s = *state;
+    for (int task = 0; task < 2; task++) {
+        if (task)
+            add_session(s);
+        s->session->host = "node";
+        s->session->job_id = "7";
+        s->session->start_unix_ns = 1700000000 * FM_SECOND;
+        add_space(s, FM_SPACE_GPU, 10000);
+        add_ramp(s, FM_RESERVED, 2000, 0);
+        add_ramp(s, FM_USED, 2400, 0);
+        add_ramp(s, FM_EVERYONE, 4800, 0);
+    }
+    assert_int_equal(analyze(s), 0);
+    s->session->job_id = "8";
+    assert_int_not_equal(analyze(s), 0);
+    assert_says(s->findings.list.items->message, "other processes held 2.3 GiB");
 }
 
 static void a_driver_that_is_read_late_hides_nothing(void **state)
@@ -317,12 +351,14 @@ int main(void)
         scene_test(only_the_kernels_counter_makes_an_oom_kill),
         scene_test(a_leak_outweighs_a_little_fragmentation),
         scene_test(a_cache_that_fills_the_card_is_neither_tight_nor_fragmented),
+        scene_test(a_card_filled_outside_the_pool_is_fullest_when_the_driver_says),
         scene_test(a_small_job_on_a_full_machine_is_not_warned),
         scene_test(stranded_blocks_name_their_pin_and_respect_the_settings),
         scene_test(listed_pins_are_summed_by_line_and_never_overstated),
         scene_test(only_a_pool_like_that_at_the_refusal_gives_its_pins),
         scene_test(hidden_drift_is_a_warning),
         scene_test(a_hidden_spike_is_not_drift),
+        scene_test(the_jobs_other_task_on_a_card_is_no_stranger),
         scene_test(a_driver_that_is_read_late_hides_nothing),
         scene_test(nor_a_pool_that_is_polled_late),
         scene_test(nor_one_that_mostly_says_less_than_the_pool),

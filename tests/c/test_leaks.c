@@ -11,6 +11,33 @@ static void a_level_alone_gives_the_rate_and_the_time_left(void **state)
     assert_true(strstr(leak->message, "60 s away") || strstr(leak->message, "59 s away"));
 }
 
+static void a_run_without_lines_is_not_told_to_use_run(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_HOST, 10000);
+    add_ramp(s, FM_USED, 1000, 10);
+    assert_says(only(s, "leak", FM_WARNING)->advice, "A line needs the probe");
+    s->session->origin = "mprof";
+    assert_says(only(s, "leak", FM_WARNING)->advice, "Record the job with floodmark run");
+}
+
+static void the_leak_in_the_space_that_ran_out_comes_first(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_HOST, 100000);
+    add_ramp(s, FM_USED, 1000, 20);
+    add_space(s, FM_SPACE_GPU, 4050);
+    add_ramp(s, FM_ALLOCATED, 1000, 10);
+    fm_event refusal = fm_event_blank(FM_EVENT_REFUSAL);
+    refusal.space = s->space;
+    refusal.time = TICKS * TENTH;
+    assert_ok(FM_PUSH(&s->session->events, refusal));
+    s->session->exit_code = 1;
+    assert_int_equal(analyze(s), 3);
+    assert_string_equal(s->findings.list.items[1].kind, "leak");
+    assert_int_equal(s->findings.list.items[1].space, s->space);
+}
+
 static void imports_never_leak(void **state)
 {
     add_space(*state, FM_SPACE_HOST, 10000);
@@ -428,6 +455,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scene_test(a_level_alone_gives_the_rate_and_the_time_left),
+        scene_test(a_run_without_lines_is_not_told_to_use_run),
+        scene_test(the_leak_in_the_space_that_ran_out_comes_first),
         scene_test(imports_never_leak),
         scene_test(an_inferred_site_gives_no_line_but_its_holder_may),
         scene_test(the_holder_is_what_grows_and_not_what_is_large),
