@@ -3,7 +3,10 @@
 import sys
 from dataclasses import dataclass
 
-from support import GPUSIM, ROOT, Recording, line_of
+from support import GPUSIM, PACKAGE_ENV, ROOT, Recording, line_of
+
+# For other scripts that import `twins`.
+TWINS_ENV = {"PYTHONPATH": f"{PACKAGE_ENV['PYTHONPATH']}:{ROOT / 'tests' / 'jobs'}"}
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from corpus import TWINS_ENV
 from support import FLOODMARK, GPUSIM, MIB, Recording, execute, line_of, report, write_script
 
 # All settle; then the rank named by the argument grows, and the others follow two seconds later.
@@ -125,17 +126,17 @@ def test_a_retry_that_stays_small_replaces_the_attempt_that_leaked(tmp_path):
 
 def test_a_rank_that_leaks_from_its_first_step_is_first(tmp_path):
     source = """
-        import os, time
+        import os
+        from twins import lasting_steps
         kept = []
-        for _ in range(120):
+        for _ in lasting_steps(120, 2.4):
             block = b"x" * (2 << 20)  # rise
             if os.environ["RANK"] == "1":
                 kept.append(block)
-            time.sleep(0.02)
     """
     script = write_script(tmp_path, source)
     job = f"for RANK in 0 1 2; do RANK=$RANK {sys.executable} {script} & done; wait"
-    run = Recording(tmp_path, "sh", "-c", job, script=script, env={"WORLD_SIZE": "3"})
+    run = Recording(tmp_path, "sh", "-c", job, script=script, env={**TWINS_ENV, "WORLD_SIZE": "3"})
     for kind in "leak", "first_rank":
         assert [(f["rank"], f["line"]) for f in run.findings(kind)] == [(1, run.line("rise"))]
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from corpus import CASES, alarms
-from support import GPUSIM, MIB, PACKAGE_ENV, Recording, execute, record_script
+from corpus import CASES, TWINS_ENV, alarms
+from support import GPUSIM, MIB, Recording, execute, record_script
 
 
 @pytest.mark.parametrize(
@@ -30,64 +30,65 @@ def test_the_fault_is_found_and_the_twin_is_spared(case, tmp_path_factory):
 
 
 LEAK = """
-import time
 import floodmark
+from twins import lasting_steps
 
 with floodmark.phase("load"):
     untouched = [bytes(8 << 20)]
 kept = []
 with floodmark.phase("train"):
-    for step in range(150):
+    for step in lasting_steps(150):
         with floodmark.phase("forward" if step % 2 else "backward"):
             kept.append(b"x" * (1 << 20))  # kept
             untouched.append(bytes(40 << 20) if step % 5 == 0 and {untouched} else None)
-            time.sleep(0.02)
+print(len(kept))
 """
 
 
 def test_a_leak_has_its_size_rate_and_phase(tmp_path):
-    run = record_script(tmp_path, LEAK.format(untouched=False), env=PACKAGE_ENV)
+    run = record_script(tmp_path, LEAK.format(untouched=False), env=TWINS_ENV)
     (leak,) = alarms(run)
     assert (leak["kind"], leak["line"], leak["phase"]) == ("leak", run.line("kept"), "train")
-    assert 75 * MIB <= leak["bytes"] <= 151 * MIB
+    kept = int(run.done.stdout) * MIB
+    assert kept / 2 <= leak["bytes"] <= kept + MIB
     rate = leak["bytes"] / (leak["to_seconds"] - leak["from_seconds"])
     assert leak["evidence"]["bytes_per_second"] == pytest.approx(rate, rel=0.5)
     assert leak["evidence"]["until_limit_seconds"] > 0
 
 
 def test_pages_that_are_never_touched_do_not_leak(tmp_path):
-    run = record_script(tmp_path, LEAK.format(untouched=True), env=PACKAGE_ENV)
+    run = record_script(tmp_path, LEAK.format(untouched=True), env=TWINS_ENV)
     assert [finding["line"] for finding in alarms(run)] == [run.line("kept")]
 
 
 SMALL_OBJECTS = """
-import time
+from twins import lasting_steps
 
 events = {empty}
-for i in range(150_000):
-    fields = len([f"{{i}}-{{j}}" for j in range(12)])
-    {store}(f"{{i}}-a", f"{{i}}-b", f"{{i}}-c", f"{{i}}-d", f"{{i}}-e"),  # kept
-    if i % 2000 == 0:
-        time.sleep(0.025)
+for step in lasting_steps(75, 1.875):
+    for i in range(step * 2000, (step + 1) * 2000):
+        fields = len([f"{{i}}-{{j}}" for j in range(12)])
+        {store}(f"{{i}}-a", f"{{i}}-b", f"{{i}}-c", f"{{i}}-d", f"{{i}}-e"),  # kept
 """
 
 
 @pytest.mark.parametrize(("empty", "store"), [("[]", "events += "), ("{}", "events[i] = ")])
 def test_small_objects_are_not_blamed_on_a_neighbours_temporaries(tmp_path, empty, store):
-    run = record_script(tmp_path, SMALL_OBJECTS.format(empty=empty, store=store))
+    run = record_script(tmp_path, SMALL_OBJECTS.format(empty=empty, store=store), env=TWINS_ENV)
     (leak,) = alarms(run)
     assert (leak["line"], leak["holder"]) == (run.line("kept"), "events")
 
 
 TWO_LINES = """
-import time
+from twins import lasting_steps
 
 events = []
-for i in range(300_000):
-    event = str(i) * 20  # made
-    events.append(event)  # filled
-    if {test} or i % 4000 == 0:
-        time.sleep(0.025)
+for step in lasting_steps(75, 1.875):
+    for i in range(step * 4000, (step + 1) * 4000):
+        event = str(i) * 20  # made
+        events.append(event)  # filled
+        if {test}:
+            break
 """
 
 
@@ -99,7 +100,7 @@ for i in range(300_000):
     ],
 )
 def test_the_arenas_line_is_blamed_only_if_it_makes_the_items(tmp_path, test, line):
-    run = record_script(tmp_path, TWO_LINES.format(test=test))
+    run = record_script(tmp_path, TWO_LINES.format(test=test), env=TWINS_ENV)
     (leak,) = alarms(run)
     assert leak["line"] == run.line(line)
 
@@ -200,14 +201,15 @@ def small_shm():
 
 
 KEPT_BATCHES = """
-import time, torch
+import torch
+from twins import lasting_steps
 
 torch.set_num_threads(1)
-images = torch.ones(1, 1 << 16).expand(800, -1)
+images = torch.ones(1, 1 << 16).expand(3200, -1)
+loader = torch.utils.data.DataLoader(images, batch_size=4, num_workers=1)
 kept = []
-for batch in torch.utils.data.DataLoader(images, batch_size=4, num_workers=1):
+for _, batch in zip(lasting_steps(200, 4), loader):
     kept.append({item})
-    time.sleep(0.02)
 """
 
 
@@ -220,7 +222,8 @@ for batch in torch.utils.data.DataLoader(images, batch_size=4, num_workers=1):
     ],
 )
 def test_batches_that_are_kept_leak_in_shm(tmp_path, item, leaks):
-    run = record_script(tmp_path, KEPT_BATCHES.format(item=item), prefix=private_shm("1g"))
+    source = KEPT_BATCHES.format(item=item)
+    run = record_script(tmp_path, source, prefix=private_shm("1g"), env=TWINS_ENV)
     found = [(each["kind"], each["space"], each["holder"]) for each in alarms(run)]
     assert found == [("leak", "shm", "kept")] * leaks
 
@@ -297,22 +300,23 @@ def test_batches_that_fit_are_not_blamed_for_a_failure(tmp_path, small_shm):
 
 STOPS = """
 import time
+from twins import lasting_steps
 
 cache = {{}}
-for i in range(130):
+for i in lasting_steps(130, 2.6):
     cache[i] = b"x" * (1 << 20)  # kept
-    time.sleep(0.02)
 {then}
 """
 
 
 def test_a_last_sleep_is_no_plateau_but_work_with_a_full_cache_is(tmp_path_factory):
     def record(then):
-        return record_script(tmp_path_factory.mktemp("stops"), STOPS.format(then=then))
+        source = STOPS.format(then=then)
+        return record_script(tmp_path_factory.mktemp("stops"), source, env=TWINS_ENV)
 
     with ThreadPoolExecutor(2) as pool:
         slept, worked = pool.map(
-            record, ["time.sleep(1.1)", "for i in range(130): cache[i], time.sleep(0.01)"]
+            record, ["time.sleep(1.1)", "for i in cache: cache[i], time.sleep(0.01)"]
         )
     assert [(f["line"], f["holder"]) for f in alarms(slept)] == [(slept.line("kept"), "cache")]
     assert not alarms(worked)

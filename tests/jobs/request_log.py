@@ -2,7 +2,7 @@
 
 import collections
 
-from twins import FAULTY, steps
+from twins import FAULTY, lasting_steps
 
 
 class Server:
@@ -15,5 +15,5 @@ class Server:
 
 
 server = Server()
-for number in steps(300):
+for number in lasting_steps(300):
     server.handle(number)

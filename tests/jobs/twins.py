@@ -11,3 +11,19 @@ def steps(count, seconds=3.0):
     for step in range(count):
         yield step
         time.sleep(seconds / count)
+
+
+def lasting_steps(count, seconds=3.0):
+    """Like `steps`, but a stall of the machine adds steps that last twice as long as it did.
+
+    A stall is a plateau in the recording, and one that fills the end of a short job hides a leak.
+    """
+    pause, step, most = seconds / count, 0, 4 * count
+    while step < min(count, most):
+        began = time.monotonic()
+        yield step
+        time.sleep(pause)
+        late = time.monotonic() - began - pause
+        if late > 0.4:
+            count += round(2 * late / pause)
+        step += 1
