@@ -121,9 +121,23 @@ def test_a_spike_is_not_blamed_on_the_pieces_that_were_joined(tmp_path):
     assert spike["to_seconds"] < run.report["sessions"][0]["duration_seconds"] - 0.5
 
 
+# Without lines, a young process's growth counts only if it is even. So this goes by the clock, and
+# until its longest stall is a small part of its life.
+EVEN_LEAK = """
+import time
+
+kept, began, age, life = [], time.monotonic(), 0, 3
+while age < life:
+    time.sleep(0.01)
+    before, age = age, time.monotonic() - began
+    life = max(life, min(16 * (age - before), 45))
+    while len(kept) < 100 * age:
+        kept.append(b"x" * 400_000)
+"""
+
+
 def test_a_leak_is_found_without_the_probe(tmp_path):
-    script = next(case.script for case in CASES if case.name == "request_log")
-    (leak,) = alarms(Recording(tmp_path, sys.executable, script, flags=["--no-probe"]))
+    (leak,) = alarms(record_script(tmp_path, EVEN_LEAK, flags=["--no-probe"]))
     assert (leak["kind"], leak["space"], leak["line"]) == ("leak", "host", None)
 
 
