@@ -316,9 +316,17 @@ STOPS = """
 import time
 from twins import lasting_steps
 
+def grow(count):
+    for _ in lasting_steps(count, count / 50):
+        cache[len(cache)] = b"x" * (1 << 20)  # kept
+
+def oversleeps(seconds):
+    began = time.monotonic()
+    time.sleep(seconds)
+    return time.monotonic() - began > seconds + 0.25
+
 cache = {{}}
-for i in lasting_steps(130, 2.6):
-    cache[i] = b"x" * (1 << 20)  # kept
+grow(130)
 {then}
 """
 
@@ -328,10 +336,10 @@ def test_a_last_sleep_is_no_plateau_but_work_with_a_full_cache_is(tmp_path_facto
         source = STOPS.format(then=then)
         return record_script(tmp_path_factory.mktemp("stops"), source, env=TWINS_ENV)
 
+    # A sleep that a stall has stretched is a plateau, so the job must not end with one.
+    ends = ["while oversleeps(1.1): grow(260)", "for i in cache: cache[i], time.sleep(0.01)"]
     with ThreadPoolExecutor(2) as pool:
-        slept, worked = pool.map(
-            record, ["time.sleep(1.1)", "for i in cache: cache[i], time.sleep(0.01)"]
-        )
+        slept, worked = pool.map(record, ends)
     assert [(f["line"], f["holder"]) for f in alarms(slept)] == [(slept.line("kept"), "cache")]
     assert not alarms(worked)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from twins import FAULTY, steps
+from twins import FAULTY, lasting_steps, steps
 
 buffer, hard_examples = [], []
-for _ in range(9):
+for _ in lasting_steps(9, 4.5, sleep=lambda _: None):  # an epoch's own steps do the waiting
     for _ in steps(30, 0.5):
         buffer.append(np.ones(200_000))  # fault
     hard_examples += buffer[:8] if FAULTY else []

@@ -13,7 +13,7 @@ def steps(count, seconds=3.0):
         time.sleep(seconds / count)
 
 
-def lasting_steps(count, seconds=3.0):
+def lasting_steps(count, seconds=3.0, sleep=time.sleep):
     """Like `steps`, but a stall of the machine adds steps that last twice as long as it did.
 
     A stall is a plateau in the recording, and one that fills the end of a short job hides a leak.
@@ -22,7 +22,7 @@ def lasting_steps(count, seconds=3.0):
     while step < min(count, most):
         began = time.monotonic()
         yield step
-        time.sleep(pause)
+        sleep(pause)
         late = time.monotonic() - began - pause
         if late > 0.4:
             count += round(2 * late / pause)
