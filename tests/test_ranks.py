@@ -13,17 +13,24 @@ from corpus import TWINS_ENV
 from support import FLOODMARK, GPUSIM, MIB, Recording, execute, line_of, report, write_script
 
 # All settle; then the rank named by the argument grows, and the others follow two seconds later.
+# They wait in slices, of which a stall can swallow only one, and note when they rose.
 STEPS = """
-import multiprocessing, time
+import multiprocessing, pathlib, time
+def wait(seconds):
+    for _ in range(round(seconds * 10)):
+        time.sleep(0.1)
 def train(rank, first, barrier):
     model = b"m" * (100 << 20)
     worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=(1,))
     worker.start()
     barrier()
-    time.sleep(2 if rank == first else 4)
+    wait(2 if rank == first else 4)
+    before = time.monotonic()
     if first >= 0:
         kept = b"k" * ((300 if rank == first else 150) << 20)  # rise
-    time.sleep(2.5 if rank == first else 0.5)
+    wait(0.2)
+    pathlib.Path(f"rose{rank}").write_text(f"{before} {time.monotonic()}")
+    wait(2.3 if rank == first else 0.3)
     barrier()
 """
 
@@ -56,7 +63,10 @@ def assert_rose_first(result, script, rank, size):
     (finding,) = kinds(result, "first_rank")
     assert (finding["rank"], finding["line"]) == (rank, line_of(script, "rise"))
     assert round(finding["bytes"] / MIB / 10) == 30
-    assert 1 < finding["evidence"]["lead_seconds"] < 3
+    rose = [[*map(float, script.with_name(f"rose{n}").read_text().split())] for n in range(size)]
+    before, after = rose.pop(rank)
+    least, most = min(r[0] for r in rose) - after, min(r[1] for r in rose) - before
+    assert least - 0.3 < finding["evidence"]["lead_seconds"] < most + 0.3
     assert [entry["rank"] for entry in result["ranks"] if entry["tightest"]] == [rank]
     assert all(entry["headroom_bytes"] > 0 for entry in result["ranks"])
     assert result["warnings"] == []
