@@ -218,13 +218,16 @@ def test_a_shell_between_does_not_hide_the_kill(tmp_path):
 KILLED_WORKER = """
 import multiprocessing, os, signal, sys, time
 def work():
+    for _ in range(10):  # to be seen alive; its lines are named only if it dies soon after the peak
+        time.sleep(0.05)
     hoard = b"x" * (120 << 20)  # hoard
-    time.sleep(0.5)
+    os.write(ready[1], b"x")
     time.sleep(600) if sys.argv[1] == "parent" else os.kill(os.getpid(), signal.SIGKILL)
+ready = os.pipe()
 worker = multiprocessing.get_context("fork").Process(target=work)
 worker.start()
 if sys.argv[1] == "parent":
-    time.sleep(0.5)
+    os.read(ready[0], 1)
     worker.kill()
 worker.join()
 print(worker.pid, worker.exitcode)
