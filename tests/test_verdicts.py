@@ -156,13 +156,16 @@ def test_a_short_job_is_not_judged(tmp_path):
 
 SPIKE = """
 import time
-time.sleep(0.3)
+def wait(seconds):  # in slices, so that readings are taken meanwhile even if the machine stalls
+    for _ in range(round(seconds / 0.02)):
+        time.sleep(0.02)
+wait(0.3)
 before = time.monotonic()
 block = b"x" * (100 << 20)  # spike
 del block
 lasted = time.monotonic() - before
 print(lasted)
-time.sleep(0.3 + lasted)
+wait(0.3 + lasted)
 """
 
 
