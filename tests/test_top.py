@@ -100,6 +100,11 @@ def statuses(directory):
     return [session["status"] for session in listed["sessions"]]
 
 
+def ignores(pid, number):
+    mask = re.search(r"SigIgn:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1]
+    return int(mask, 16) >> (number - 1) & 1
+
+
 def start_stepper(terminal):
     script = write_script(terminal.directory, STEPPER)
     terminal.top("--", sys.executable, "job.py")
@@ -137,7 +142,7 @@ def test_a_command_is_followed_from_start_to_end(terminal):
     assert "loaded" not in terminal.wait(row("96.0 MiB"), "Lines now")
     (terminal.directory / "grow").touch()
     screen = terminal.wait(
-        re.compile(rf"160\.0 MiB .*job\.py:{line_of(script, 'second')} +second =")
+        re.compile(rf"160\.0 MiB .*job\.py:{line_of(script, 'second')} +second ="), "first ="
     )
     assert screen.index("second =") < screen.index("first =")
 
@@ -269,7 +274,8 @@ def test_every_screen_fits_every_size(terminal, recording):
         terminal.wait("Too small")
         terminal.tmux("resize-window", "-x", columns, "-y", rows)
         terminal.press(*"1345672")
-        lines = terminal.wait("Lines at the peak", "200.0 MiB").splitlines()
+        # A large frame takes several writes, and its last row comes last.
+        lines = terminal.wait("Lines at the peak", "200.0 MiB", "q quit").splitlines()
         assert len(lines) == rows
         assert lines[-1].rstrip().endswith("q quit")
         assert len(lines[-1].rstrip()) == columns - 1
@@ -305,6 +311,8 @@ def test_a_signal_restores_the_terminal(terminal, recording, name):
 def test_it_can_be_suspended(terminal, recording):
     terminal.top(recording.runs)
     terminal.wait("q quit")
+    # ncurses ignores Ctrl+Z until it has finished a frame, which may show before then.
+    wait_for(lambda: not ignores(terminal.foreground(), signal.SIGTSTP))
     terminal.press("C-z")
     terminal.wait("Stopped")
     terminal.assert_restored()
