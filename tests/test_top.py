@@ -43,7 +43,7 @@ STEPPER = """
                 sys.exit(9)
             time.sleep(0.02)
 
-    print("\\x1b[2J\\x1b]0;title\\x07\\x1b[31mred\\x1b[0m 10%\\rloaded", os.getpid())
+    print("\\x1b[2J\\x1b]0;title\\x07\\x1b[31mred\\x1b[0m 10%\\rloaded", os.getpid(), flush=True)
     first = b"x" * (96 << 20)  # first
     reach("grow")
     second = b"x" * (160 << 20)  # second
