@@ -335,14 +335,14 @@ grow(130)
 
 
 def test_a_last_sleep_is_no_plateau_but_work_with_a_full_cache_is(tmp_path_factory):
-    def record(then):
-        source = STOPS.format(then=then)
-        return record_script(tmp_path_factory.mktemp("stops"), source, env=TWINS_ENV)
+    def record(directory, then):
+        return record_script(directory, STOPS.format(then=then), env=TWINS_ENV)
 
+    directories = [tmp_path_factory.mktemp("stops") for _ in range(2)]
     # A sleep that a stall has stretched is a plateau, so the job must not end with one.
     ends = ["while oversleeps(1.1): grow(260)", "for i in cache: cache[i], time.sleep(0.01)"]
     with ThreadPoolExecutor(2) as pool:
-        slept, worked = pool.map(record, ends)
+        slept, worked = pool.map(record, directories, ends)
     assert [(f["line"], f["holder"]) for f in alarms(slept)] == [(slept.line("kept"), "cache")]
     assert not alarms(worked)
 
