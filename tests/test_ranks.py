@@ -206,7 +206,8 @@ def test_a_stray_context_and_a_collective_on_the_simulator(tmp_path):
         # As NCCL does, take a buffer from the runtime and not from PyTorch's allocator.
         runtime, buffer = ctypes.CDLL(None), ctypes.c_void_p()
         assert runtime.cudaMalloc(ctypes.byref(buffer), ctypes.c_size_t(500 << 20)) == 0
-        time.sleep(0.6)
+        for _ in range(12):  # a stall could swallow one long sleep, and with it every reading
+            time.sleep(0.05)
         runtime.cudaFree(buffer)
         time.sleep(2)
         dist.destroy_process_group()
