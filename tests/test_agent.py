@@ -156,14 +156,19 @@ def test_polling_meets_neither_a_fork_nor_a_profiler_nor_the_exit(tmp_path, vers
 
 def test_pytorchs_counters_stand_in_when_the_hook_hears_nothing(tmp_path):
     source = """
-        import time, torch
+        import os, subprocess, sys, time, torch
         kept = torch.empty(50 << 20, dtype=torch.uint8, device="cuda")
         torch.empty(200 << 20, dtype=torch.uint8, device="cuda")
         print(torch.cuda.max_memory_allocated())
-        time.sleep(1.5)
+        # The recorder asks for the counters once it has seen the card in use.
+        command = sys.argv[1], "report", os.environ["FLOODMARK_SESSION"]
+        deadline = time.monotonic() + 60
+        while b"gpu0" not in subprocess.run(command, capture_output=True, env={}).stdout:
+            assert time.monotonic() < deadline, "the card was never seen"
+            time.sleep(0.02)
     """
     env = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
-    recording = record_script(tmp_path, source, prefix=[GPUSIM, "--"], env=env)
+    recording = record_script(tmp_path, source, FLOODMARK, prefix=[GPUSIM, "--"], env=env)
     assert recording.space("gpu0")["allocated_peak_bytes"] == int(recording.done.stdout) > 0
     assert lines_unavailable(recording)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from agents import found, holders, install_grow
-from support import GPUSIM, MIB, python, record_script
+from support import FLOODMARK, GPUSIM, MIB, python, record_script
 
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 
@@ -199,7 +199,7 @@ def test_the_job_cannot_tell(tmp_path, version):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_after_a_refusal_the_traceback_tells(tmp_path, version):
     source = """
-        import resource, time
+        import os, resource, subprocess, sys, time
 
         def load():
             batches = []
@@ -207,11 +207,16 @@ def test_after_a_refusal_the_traceback_tells(tmp_path, version):
                 batches.append(bytes(20 << 20))  # batch
             bytes(1 << 30)
 
-        time.sleep(0.1)
+        # The agent does nothing until the recorder has taken the process in.
+        command = sys.argv[1], "report", os.environ["FLOODMARK_SESSION"]
+        deadline = time.monotonic() + 60
+        while b" allocated" not in subprocess.run(command, capture_output=True, env={}).stdout:
+            assert time.monotonic() < deadline, "the recorder never came"
+            time.sleep(0.02)
         resource.setrlimit(resource.RLIMIT_AS, (400 << 20, 400 << 20))
         load()
     """
-    recording = record_script(tmp_path, source, interpreter=python(version), status=1)
+    recording = record_script(tmp_path, source, FLOODMARK, interpreter=python(version), status=1)
     holder = holders(recording)["batches"]
     assert holder["line"] == recording.line("batch")
     assert holder["bytes"] == pytest.approx(holder["items"] * 20 * MIB, rel=0.01)
