@@ -1,12 +1,26 @@
 """What the collectors see of real jobs, through `floodmark run`."""
 
+import contextlib
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from support import GIB, GPUSIM, MIB, Recording, record_script
+from support import (
+    FLOODMARK,
+    GIB,
+    GPUSIM,
+    MIB,
+    Recording,
+    floodmark,
+    record_script,
+    report,
+    wait_for,
+    write_script,
+)
 
 LOADER = """
 import json, multiprocessing, os, time
@@ -69,16 +83,39 @@ def test_the_limit_is_the_cgroups(tmp_path):
     assert recording.space()["limit_bytes"] == 300 * MIB
 
 
+@contextlib.contextmanager
+def recorded(runs, *command, prefix=()):
+    """A job that has had its first reading. Its stdin is closed at the end of the block."""
+    run = [*prefix, FLOODMARK, "run", "-o", runs, "--", *command]
+    with subprocess.Popen(run, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as job:
+        wait_for(lambda: floodmark("report", runs).returncode == 0 and report(runs)["spaces"])
+        yield job
+        job.communicate()
+    assert job.returncode == 0
+
+
+def wait_for_flushes(runs, count):
+    """Unlike a sleep, this is not used up while the recorder is held back."""
+    ends = set()
+    wait_for(lambda: ends.add(report(runs)["sessions"][0]["duration_seconds"]) or len(ends) > count)
+
+
 def test_shared_memory_is_a_space(tmp_path):
     size = os.statvfs("/dev/shm")
     source = """
-        import tempfile, time
-        time.sleep(0.5)
+        import sys, tempfile
+        input()
         with tempfile.TemporaryFile(dir="/dev/shm") as file:
             file.write(bytes(16 << 20))
-            time.sleep(1)
+            print(flush=True)
+            sys.stdin.read()
     """
-    space = record_script(tmp_path, source).space("shm")
+    runs = tmp_path / "runs"
+    with recorded(runs, sys.executable, write_script(tmp_path, source)) as job:
+        job.stdin.write(b"\n")
+        job.stdout.readline()
+        wait_for_flushes(runs, 5)
+    (space,) = (space for space in report(runs)["spaces"] if space["name"] == "shm")
     assert space["limit_bytes"] == size.f_blocks * size.f_frsize
     assert space["used_peak_bytes"] >= 16 * MIB
 
@@ -94,9 +131,13 @@ def test_shared_memory_is_a_space(tmp_path):
 )
 def test_only_the_jobs_card_is_reported_with_its_basis(tmp_path, flags, basis, strangers):
     machine = f"--gpus 3 --foreign 0:3G --foreign 1:2G {flags}".split()
-    job = "sleep 1; sleep 1.5 | gpusim-hold 1 1G"
-    recording = Recording(tmp_path, "sh", "-c", job, prefix=[GPUSIM, *machine, "--"])
-    (gpu,) = (space for space in recording.report["spaces"] if space["name"].startswith("gpu"))
+    runs, command = tmp_path / "runs", ("sh", "-c", "read go; gpusim-hold 1 1G; exit")
+    with recorded(runs, *command, prefix=[GPUSIM, *machine, "--"]) as job:
+        wait_for_flushes(runs, 4)  # in which the strangers are seen to be there without the job
+        job.stdin.write(b"\n")
+        job.stdout.readline()
+        wait_for_flushes(runs, 6)
+    (gpu,) = (space for space in report(runs)["spaces"] if space["name"].startswith("gpu"))
     assert (gpu["name"], gpu["used_basis"]) == ("gpu1", basis)
     assert gpu["used_peak_bytes"] == GIB + 64 * MIB + strangers
     assert gpu["device_used_peak_bytes"] == 3 * GIB + 64 * MIB
