@@ -84,7 +84,8 @@ def test_recording_resumes_when_the_disk_clears(tmp_path):
 def test_a_deleted_directory_is_made_again_with_the_peak(tmp_path):
     with listener(tmp_path) as (process, _):
         time.sleep(1)  # less than that is not worth a note
-        shutil.rmtree(tmp_path / "runs")
+        # Moved first, or the recorder could make a new file in it before it is removed.
+        shutil.rmtree((tmp_path / "runs").rename(tmp_path / "gone"))
         process.communicate()
     result = report(tmp_path / "runs")
     assert result["spaces"][0]["at_peak"][0]["bytes"] // MIB == 40
@@ -95,7 +96,8 @@ def test_a_deleted_directory_is_made_again_with_the_peak(tmp_path):
 def test_a_flipped_bit_or_a_cut_file_is_stated_and_keeps_the_peak(tmp_path):
     with listener(tmp_path) as (process, _):
         (segment,) = (tmp_path / "runs").glob("*/*.fmk")
-        wait_for(lambda: segment.read_bytes().count(BLOCK_MARK) >= 6)
+        cut = max(segment.read_bytes().count(BLOCK_MARK), 5)  # the peak is in an earlier block
+        wait_for(lambda: segment.read_bytes().count(BLOCK_MARK) > cut)
         process.communicate()
     whole, clean = segment.read_bytes(), report(segment)
     starts = [mark.start() for mark in re.finditer(BLOCK_MARK, whole)]
@@ -113,7 +115,7 @@ def test_a_flipped_bit_or_a_cut_file_is_stated_and_keeps_the_peak(tmp_path):
     )
     assert result["spaces"] == clean["spaces"]
 
-    segment.write_bytes(whole[: starts[5] + 9])
+    segment.write_bytes(whole[: starts[cut] + 9])
     result = report(segment)
     (warning,) = result["warnings"]
     assert "in a file that is cut short" in warning
