@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import mmap
 import os
 import shutil
 import sys
@@ -117,7 +118,8 @@ def test_too_little_data():
 def test_a_real_profiler_is_the_default():
     profiler = CPUMemoryProfiler()
     with profiler.profile_context("fill"):
-        data = b"x" * (40 * MIB)
+        # Mapped, because malloc may reuse what an earlier test freed, which is resident already.
+        data = mmap.mmap(-1, 40 * MIB, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
     (bar,) = MemoryVisualizer(profiler).plot_function_comparison().data
     assert bar.x[0] == pytest.approx(len(data) / MIB, abs=4)
 
