@@ -47,8 +47,20 @@ def test_a_nested_run_takes_over_its_own_job(tmp_path):
 
 
 def test_a_brief_job_that_shed_the_probe_says_so_and_has_no_allocated_figure(tmp_path):
-    source = "import time; block = b'x' * (90 << 20); time.sleep(0.5)"
-    recording = Recording(tmp_path, "env", "-i", python("3.12"), "-c", source)
+    source = """
+        import json, subprocess, sys, time
+
+        def used():
+            text = subprocess.run(sys.argv[1:], capture_output=True).stdout
+            spaces = json.loads(text)["spaces"] if text else []
+            return sum(s["used_peak_bytes"] or 0 for s in spaces if s["name"] == "host")
+
+        block, deadline = b"x" * (90 << 20), time.monotonic() + 60
+        while used() < len(block) and time.monotonic() < deadline:  # no longer than it must
+            time.sleep(0.02)
+    """
+    job = python("3.12"), write_script(tmp_path, source), FLOODMARK, "report", "--json", "runs"
+    recording = Recording(tmp_path, "env", "-i", *job)
     assert any("did not load" in warning for warning in recording.report["warnings"])
     assert recording.space()["allocated_peak_bytes"] != 0
 
@@ -71,7 +83,7 @@ def test_a_failure_soon_after_a_caught_refusal_is_not_put_down_to_it_for_certain
         try:
             bytearray(1 << 50)
         except MemoryError:
-            block = bytearray(100 << 20)
+            block = bytes(100 << 20)  # untouched, so that it takes no time
         raise ValueError
     """
     (oom,) = record_script(tmp_path, source, status=1).findings("oom")
