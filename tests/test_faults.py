@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -218,6 +219,52 @@ def test_a_lost_card_degrades_a_tracker_and_passes_no_gate(tmp_path):
     done = floodmark("check", "--max-peak", "gpu0=500MiB", run.runs)
     assert done.returncode == 4
     assert "over 500.0 MiB" in done.stdout
+
+
+CAUGHT_THEN_FAILS = """
+import sys
+print(flush=True)
+sys.stdin.read()
+try:
+    bytearray(1 << 50)
+except MemoryError:
+    block = bytes(100 << 20)
+raise ValueError
+"""
+
+
+def test_a_late_recorder_does_not_lengthen_the_life_after_a_refusal(tmp_path):
+    run = [FLOODMARK, "run", "-o", tmp_path, sys.executable, "-c", CAUGHT_THEN_FAILS]
+    with subprocess.Popen(run, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        wait_for(lambda: " allocated" in floodmark("report", tmp_path).stdout)
+        recorder = recorder_of(process.pid)
+        os.kill(recorder, signal.SIGSTOP)
+        process.stdin.close()
+        time.sleep(1.3)
+        os.kill(recorder, signal.SIGCONT)
+    (oom,) = (each for each in report(tmp_path)["findings"] if each["kind"] == "oom")
+    assert "may have caught" in oom["message"]
+
+
+@pytest.mark.soak
+def test_a_job_that_is_suspended_as_it_starts_gets_no_warning(tmp_path):
+    job = "import time; kept = b'x' * (40 << 20); time.sleep(0.4)"
+
+    def record(trial):
+        time.sleep(trial % 16 / 16)
+        run = [FLOODMARK, "run", "-o", tmp_path / str(trial), sys.executable, "-c", job]
+        with subprocess.Popen(run, stderr=subprocess.PIPE, start_new_session=True) as process:
+            time.sleep(trial % 80 / 10_000)
+            children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+            for number, pause in (signal.SIGSTOP, 1.1), (signal.SIGCONT, 0):
+                for pid in process.pid, *map(int, children):
+                    os.kill(pid, number)
+                time.sleep(pause)
+            return b"No lines" in process.communicate()[1]
+
+    with ThreadPoolExecutor(16) as pool:
+        assert sum(pool.map(record, range(800))) == 0
 
 
 def test_64_writers_share_a_directory(tmp_path):

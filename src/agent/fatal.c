@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "agent/agent.h"
+#include "base/clock.h"
 #include "base/oom_message.h"
 #include "probe/device.h"
 
@@ -231,6 +232,7 @@ bool fm_fatal_record(fm_shared_desk *desk)
     if (error == FM_ERROR_UNSEEN || (error != FM_ERROR_DEVICE_MEMORY && !was_refused()) ||
         !ended_program(entry))
         return false;
+    FM_SHARED_STORE(desk->error_ns, fm_clock_steady());
     FM_SHARED_STORE(desk->last_error, error);
     if (error != FM_ERROR_DEVICE_MEMORY)
         return false;

@@ -67,6 +67,7 @@ typedef struct fm_shared_desk {
 
     int32_t killed_child; /* the latest that another's SIGKILL ended, or 0 */
     uint32_t last_error;  /* an fm_last_error */
+    int64_t error_ns;     /* when the program ended with it, by the steady clock */
 
     uint32_t settings_sequence;                 /* odd during an update */
     char settings[FM_SETTINGS][FM_SETTING_MAX]; /* "=" and the value, or "" if it is not set */

@@ -11,7 +11,7 @@
 #include "ledger/reader.h"
 
 /* Change it with the layout. */
-#define FM_LEDGER_MAGIC UINT64_C(0x36524744454c4d46)
+#define FM_LEDGER_MAGIC UINT64_C(0x37524744454c4d46)
 
 enum {
     FM_LEDGER_PAGE = 64 * 1024, /* the largest page size in use; every part is a multiple */

@@ -113,10 +113,13 @@ static bool measure(fm_event *event, const fm_recording *recording, const fm_ten
     return true;
 }
 
-/* What the error that ended a process says of a refusal, `age` earlier. */
-static uint32_t outcome(const fm_tenant *tenant, uint32_t slot, uint32_t flags, int64_t age)
+/* What the error that ended a process says of a refusal at `time`. */
+static uint32_t outcome(const fm_recording *recording, const fm_tenant *tenant, uint32_t slot,
+                        uint32_t flags, int64_t time)
 {
-    uint32_t error = FM_SHARED_LOAD(fm_ledger_header(tenant->ledger)->desk.last_error);
+    const fm_shared_desk *desk = &fm_ledger_header(tenant->ledger)->desk;
+    uint32_t error = FM_SHARED_LOAD(desk->last_error);
+    int64_t age = fm_recording_time(recording, FM_SHARED_LOAD(desk->error_ns)) - time;
     if (error == FM_ERROR_OTHER)
         return (flags & FM_EVENT_RESUMED) && age > UNRELATED ? FM_EVENT_SURVIVED : 0;
     bool same = error == (slot == FM_LEDGER_HOST ? FM_ERROR_HOST_MEMORY : FM_ERROR_DEVICE_MEMORY);
@@ -141,7 +144,7 @@ static int follow_refusal(fm_recording *recording, fm_tenant *tenant, uint32_t s
         recording->now - event->time > FM_SURVIVAL)
         flags |= FM_EVENT_SURVIVED;
     if (tenant->ending)
-        flags |= outcome(tenant, slot, flags, recording->now - event->time);
+        flags |= outcome(recording, tenant, slot, flags, event->time);
     state->since_refusal = since;
     changed |= flags != event->flags;
     event->flags = flags;

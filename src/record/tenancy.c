@@ -197,6 +197,15 @@ static bool has_stale_ledger(const fm_books *books, const fm_member *member)
     return false;
 }
 
+/* Whether one has come that this tick has yet to take in. */
+static bool has_fresh_ledger(const fm_books *books, const fm_member *member)
+{
+    FM_EACH (tenant, &books->tenants)
+        if ((*tenant)->pid == member->pid && (*tenant)->fresh && !(*tenant)->replaced)
+            return true;
+    return false;
+}
+
 /* A ledger that outlived an exec would keep its last figures for ever. */
 static void check_exec(fm_books *books, fm_member *member)
 {
@@ -229,7 +238,8 @@ int fm_tenancy_check(fm_books *books, fm_roster *roster, fm_recording *recording
             continue;
         if (member->probed && !member->forked)
             check_exec(books, member);
-        member->checked = member->probed || member->used >= NOTABLE;
+        member->checked =
+            member->probed || (member->used >= NOTABLE && !has_fresh_ledger(books, member));
         if (member->probed || !member->checked || member->process == FM_NONE)
             continue;
         const char *command = recording->session->processes.items[member->process].command;
