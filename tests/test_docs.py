@@ -173,6 +173,7 @@ def test_python_snippets(desk):
         ):
             source += f"exec(compile({code!r}, {page.name!r}, 'exec'), dict(globals()))\n"
     assert source.count("exec(") >= 5
+    source += (ROOT / "tests" / "gpusim" / "autograd_exit.py").read_text() + "await_autograd()"
     write_script(desk.home, source, "snippets.py")
     done = desk(f"{GPUSIM} -- python snippets.py")
     assert done.returncode == 0, done.stderr

@@ -4,6 +4,7 @@ import sys
 
 import client
 import torch
+from autograd_exit import await_autograd
 from torch import nn
 
 MIB = 1 << 20
@@ -161,3 +162,4 @@ def layers():
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         print(repr(globals()[name]()))
+    await_autograd()
