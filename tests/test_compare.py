@@ -5,6 +5,7 @@ import json
 import pytest
 from telemetry_support import as_jsonl, record
 
+from corpus import TWINS_ENV
 from support import MIB, floodmark, record_script
 
 BEFORE = """
@@ -99,13 +100,12 @@ def test_check(runs, flags, code, words):
 
 def test_check_fails_on_a_leak(tmp_path):
     source = """
-        import time
+        from twins import lasting_steps
         kept = []
-        for step in range(80):
+        for step in lasting_steps(80, 4):
             kept.append(b"x" * (3 << 20))
-            time.sleep(0.05)
     """
-    done = floodmark("check", "--no-leak", record_script(tmp_path, source).runs)
+    done = floodmark("check", "--no-leak", record_script(tmp_path, source, env=TWINS_ENV).runs)
     assert (done.returncode, "job.py:4" in done.stdout) == (4, True)
 
 

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 import floodmark
+from corpus import TWINS_ENV
 from support import GPUSIM, MIB, PACKAGE_ENV, python, record_script
 from support import floodmark as command
 
@@ -189,8 +190,9 @@ def test_gpu_peaks_equal_pytorchs_own(tmp_path):
 def test_a_leak_is_put_in_the_phase_where_it_grew(tmp_path):
     source = """
         import time, floodmark
+        from twins import lasting_steps
         kept = []
-        for epoch in range(7):
+        for epoch in lasting_steps(7, 5.5, sleep=lambda _: None):
             with floodmark.phase("train"):
                 time.sleep(0.6)
             with floodmark.phase("evaluate"):
@@ -198,5 +200,5 @@ def test_a_leak_is_put_in_the_phase_where_it_grew(tmp_path):
                 kept.append(bytes([epoch]) * (12 << 20))
                 time.sleep(0.12)
     """
-    (leak,) = record_script(tmp_path, source, env=PACKAGE_ENV).findings("leak")
+    (leak,) = record_script(tmp_path, source, env=TWINS_ENV).findings("leak")
     assert leak["phase"] in ("evaluate", None)  # None if load made the ticks too coarse
