@@ -308,11 +308,13 @@ def test_a_signal_restores_the_terminal(terminal, recording, name):
     terminal.assert_restored()
 
 
-def test_it_can_be_suspended(terminal, recording):
+@pytest.mark.parametrize("drawing", [False, True])
+def test_it_can_be_suspended(terminal, recording, drawing):
     terminal.top(recording.runs)
     terminal.wait("q quit")
-    # ncurses ignores Ctrl+Z until it has finished a frame, which may show before then.
-    wait_for(lambda: not ignores(terminal.foreground(), signal.SIGTSTP))
+    if drawing:  # Ctrl+S holds up the frame that Ctrl+L asks for, and Ctrl+Z lets it go on.
+        terminal.press("C-s", "C-l")
+    wait_for(lambda: ignores(terminal.foreground(), signal.SIGTSTP) == drawing)
     terminal.press("C-z")
     terminal.wait("Stopped")
     terminal.assert_restored()

@@ -3,6 +3,7 @@
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <string.h>
 #include <wchar.h>
@@ -73,7 +74,13 @@ tui_box tui_frame_begin(void)
 
 void tui_frame_end(void)
 {
+    /* ncurses ignores Ctrl+Z while it draws, but a signal that is blocked waits. */
+    sigset_t stop, before;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    pthread_sigmask(SIG_BLOCK, &stop, &before);
     refresh();
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 tui_box tui_take(tui_box *from, int rows)
