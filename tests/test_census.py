@@ -1,5 +1,7 @@
 """The census: which variable keeps memory alive, found without disturbing the job."""
 
+import collections
+
 import pytest
 
 from agents import found, holders, install_grow
@@ -336,6 +338,35 @@ def test_pytorch_and_numpy(tmp_path):
     assert viewers == {"rows", "views"}
     counters = [int(line) for line in recording.done.stdout.split()]
     assert found(recording)["caches"][-1] == [*counters, 500 * MIB]
+
+
+def test_weights_are_the_models_and_not_the_optimizers(tmp_path):
+    source = """
+        import torch
+        from growing import grow
+
+        def layer():
+            return torch.nn.Sequential(torch.nn.Linear(1024, 1024, bias=False))  # weights
+
+        model = torch.nn.Sequential(*[layer() for _ in range(6)])
+        optimizer = torch.optim.Adam(model.parameters())
+        model(torch.ones(1024)).sum().backward()
+        optimizer.step()  # state
+        loose = [torch.nn.Parameter(torch.ones(1 << 20)) for _ in range(5)] * 2  # loose
+        kept = []
+        grow(lambda: kept.append(bytes(1 << 20)))
+    """
+    recording = record_script(tmp_path, source)
+    seen = found(recording)["holders"]
+    sizes = collections.Counter()
+    for holder in seen:
+        if holder["time"] == seen[-1]["time"] and holder["name"] != "kept":
+            sizes[holder["name"], holder["line"]] += round(holder["bytes"] / MIB)
+    assert sizes == {
+        ("model", recording.line("weights")): 24,
+        ("optimizer.state", recording.line("state")): 48,
+        ("loose", recording.line("loose")): 20,
+    }
 
 
 def test_nested_calls_that_share_a_name_are_no_growing_graph(tmp_path):

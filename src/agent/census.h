@@ -49,6 +49,7 @@ typedef struct fm_node {
     uint8_t depth, attributes; /* how many steps below its root, and how many of them are named */
     bool key, graph, garbage;
     bool open;      /* its parts may be holders */
+    bool waiting;   /* it has parameters that were left for their module */
     uint8_t held;   /* its place in the report, from 1; or 0 */
     float weight;   /* how many like it this one stands for */
     int64_t bytes;  /* its own, times its weight */
@@ -63,6 +64,7 @@ typedef struct fm_census {
     uint32_t count, walked, capacity;
     uint32_t limit; /* for the walk under way */
     int64_t deadline;
+    bool modules_walked;
     fm_table seen, kinds;
     fm_table garbage; /* by object: nonzero for those that only cycles keep */
 } fm_census;
@@ -81,6 +83,8 @@ fm_node *fm_census_add(fm_census *census, fm_object *object, uint32_t parent);
 bool fm_census_first_sight(fm_census *census, uintptr_t key);
 /* Walks from the nodes that were just added, with up to half of the room that is left. */
 void fm_census_walk(fm_census *census);
+/* Once every variable is walked, gives the parameters that no module has to their containers. */
+void fm_census_walk_parameters(fm_census *census);
 /* An instance's __dict__, if it has been made. */
 fm_object *fm_census_instance_dict(fm_object *object);
 /* Sets the node's stack from the probe's record of a block, and returns its size if that is exact.

@@ -230,4 +230,5 @@ void fm_census_from_variables(fm_census *census)
         if (users)
             from_pyplot(census);
     }
+    fm_census_walk_parameters(census);
 }

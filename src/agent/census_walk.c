@@ -214,6 +214,28 @@ static float weight_below(const fm_node *node, int64_t items)
     return node->weight * (float)FM_MAX(items, 1) / (float)sample_of(node, items);
 }
 
+static bool is_parameter(fm_census *census, const fm_object *object)
+{
+    if (fm_census_kind(NULL, census, object->type) != FM_KIND_TENSOR)
+        return false;
+    const fm_object *type = object->type;
+    while (type && strcmp(fm_type_name(type), "Parameter") != 0)
+        type = fm_object_at(type, FM_PY_TYPE_BASE);
+    return type != NULL;
+}
+
+/* An item or a key. An optimizer has the weights as both, by a shorter path than their model's. */
+static fm_node *add_member(fm_census *census, fm_object *object, uint32_t container)
+{
+    fm_node *node = &census->nodes[container];
+    if (object && !census->modules_walked && object->references > 1 &&
+        is_parameter(census, object)) {
+        node->waiting = true;
+        return NULL;
+    }
+    return add(census, object, container, weight_below(node, node->items));
+}
+
 static void add_items(fm_census *census, uint32_t index)
 {
     const fm_node *node = &census->nodes[index];
@@ -222,7 +244,7 @@ static void add_items(fm_census *census, uint32_t index)
     for (int64_t i = 0; i < count; i++) {
         int64_t first = i * node->items / count, next = (i + 1) * node->items / count;
         int64_t chosen = first + (int64_t)(fm_table_mix((uint64_t)i) % (uint64_t)(next - first));
-        add(census, fm_object_items(node->object)[chosen], index, weight_below(node, node->items));
+        add_member(census, fm_object_items(node->object)[chosen], index);
     }
 }
 
@@ -237,7 +259,7 @@ static void add_entries(fm_census *census, uint32_t index)
         if (!fm_py.PyDict_Next(node->object, &position, &key, &value))
             break;
         add(census, value, index, weight_below(node, node->items));
-        fm_node *added = add(census, key, index, weight_below(node, node->items));
+        fm_node *added = add_member(census, key, index);
         if (added)
             added->key = true;
     }
@@ -352,4 +374,13 @@ void fm_census_walk(fm_census *census)
     }
     census->walked = census->count;
     census->limit = census->capacity;
+}
+
+void fm_census_walk_parameters(fm_census *census)
+{
+    census->modules_walked = true;
+    for (uint32_t i = 0; i < census->walked; i++)
+        if (census->nodes[i].waiting && fm_agent_clock() <= census->deadline)
+            expand(census, i);
+    fm_census_walk(census);
 }
