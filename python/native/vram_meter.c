@@ -1,8 +1,6 @@
 #include "vram_meter.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
 #include "record/survey.h"
@@ -13,16 +11,12 @@
 
 typedef struct vram {
     fm_survey *survey;
-    char name[24]; /* empty for all */
+    int card; /* or FM_VRAM_ALL */
 } vram;
 
-/* A MIG card's instances are "gpu0.1" and so on. */
-static bool is_on_card(const fm_survey_gpu *gpu, const char *name)
+static bool is_on_card(const fm_survey_gpu *gpu, int card)
 {
-    if (!name[0])
-        return true;
-    size_t size = strcspn(gpu->name, ".");
-    return size == strlen(name) && memcmp(gpu->name, name, size) == 0;
+    return card == FM_VRAM_ALL || gpu->card == card;
 }
 
 static int read_vram(fm_reading *now, fm_reading *high, void *self, bool tick)
@@ -36,7 +30,7 @@ static int read_vram(fm_reading *now, fm_reading *high, void *self, bool tick)
     bool itemised = true;
     for (size_t i = 0; i < view->gpu_count; i++) {
         const fm_survey_gpu *gpu = &view->gpus[i];
-        if (!is_on_card(gpu, meter->name))
+        if (!is_on_card(gpu, meter->card))
             continue;
         itemised &= fm_known(gpu->used) && gpu->basis != FM_SURVEY_WHOLE_DEVICE;
         now->allocated = fm_add_known(now->allocated, gpu->used);
@@ -71,10 +65,9 @@ static int find_card(vram *meter, const fm_vram_options *options)
         return fm_fail(FM_EABSENT, "%s",
                        view->no_gpu_reason ? view->no_gpu_reason
                                            : "the GPU driver does not answer");
-    if (options->device != FM_VRAM_ALL)
-        snprintf(meter->name, sizeof meter->name, "gpu%d", options->device);
+    meter->card = options->device;
     for (size_t i = 0; i < view->gpu_count; i++)
-        if (is_on_card(&view->gpus[i], meter->name))
+        if (is_on_card(&view->gpus[i], meter->card))
             return 0;
     return fm_fail(FM_EINVALID, "there is no GPU %d", options->device);
 }

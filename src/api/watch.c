@@ -9,11 +9,6 @@ typedef struct watch {
     int gpu; /* in the survey, or -1 for the host */
 } watch;
 
-static long card_number(const fm_survey_gpu *gpu)
-{
-    return strtol(gpu->name + sizeof "gpu" - 1, NULL, 10);
-}
-
 static int find_gpu(const fm_watch_options *options, const fm_recording *recording)
 {
     int number = FM_MAX(options->device, 0);
@@ -23,7 +18,7 @@ static int find_gpu(const fm_watch_options *options, const fm_recording *recordi
                                   "");
     /* Of a MIG card's instances, the first. */
     for (size_t i = 0; i < recording->view->gpu_count; i++)
-        if (card_number(&recording->view->gpus[i]) == number)
+        if (recording->view->gpus[i].card == number)
             return (int)i;
     return -1;
 }
@@ -78,7 +73,7 @@ static void read_gpu(fm_watch_view *out, const fm_recording *recording, size_t i
 static void add_instances(fm_watch_view *out, const fm_survey_view *survey, size_t first)
 {
     for (size_t i = first + 1; i < survey->gpu_count; i++)
-        if (card_number(&survey->gpus[i]) == card_number(&survey->gpus[first]))
+        if (survey->gpus[i].card == survey->gpus[first].card)
             out->now[FM_USED] = fm_add_known(out->now[FM_USED], survey->gpus[i].used);
 }
 

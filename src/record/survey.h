@@ -58,6 +58,7 @@ typedef struct fm_survey_share {
 
 typedef struct fm_survey_gpu {
     char name[24]; /* "gpu0" by the driver's index; "gpu0.1" for a MIG instance */
+    int card;      /* the first number of the name, which a card's instances share */
     char uuid[96];
     char pci[16]; /* "0000:3b:00.0", or "" */
     char product[96];

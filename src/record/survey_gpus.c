@@ -72,6 +72,7 @@ static void identify(fm_survey_gpu *view, const fm_gpu_devices *devices,
         counts[other->vendor] = FM_MAX(counts[other->vendor], other->index + 1);
     for (fm_gpu_vendor vendor = FM_GPU_NVIDIA; vendor < device->vendor; vendor++)
         number += counts[vendor];
+    view->card = number;
     if (device->instance < 0)
         snprintf(view->name, sizeof view->name, "gpu%d", number);
     else
