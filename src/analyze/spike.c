@@ -110,7 +110,9 @@ static int blame(fm_finding *finding, const spike *found)
     if (culprit && culprit->bytes >= found->size / 4) {
         finding->place = culprit->frame;
         finding->rank = session->sites.items[culprit->site].rank;
-        finding->bytes = FM_MIN(culprit->bytes, found->size + found->size / 8);
+        /* Far more than the rise includes what the line held before it. */
+        if (culprit->bytes <= found->size + found->size / 8)
+            finding->bytes = culprit->bytes;
     }
     FM_RELEASE(&lines);
     return rc;

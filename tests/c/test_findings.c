@@ -345,6 +345,21 @@ static void the_peak_of_each_step_is_none(void **state)
     assert_int_equal(judge_recurring_peaks(*state, 3), 0);
 }
 
+static void a_line_that_held_some_before_took_only_the_rise(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    uint32_t site;
+    assert_ok(fm_session_site(&site, s->session, s->space, stack_at(s, 5), FM_UNKNOWN, 0));
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        int64_t mib = tick == 200 ? 1800 : tick < 203 ? 900 : 0;
+        read_at(s, FM_ALLOCATED, tick, mib);
+        assert_ok(fm_site_sample(s->session, site, tick * TENTH, mib * FM_MIB, 0));
+    }
+    s->session->sites.items[site].at[FM_AT_PEAK] = 1800 * FM_MIB;
+    assert_says(only(s, "spike", FM_INFO)->message, "train.py:5 took 900.0 MiB");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -372,6 +387,7 @@ int main(void)
         scene_test(on_a_large_card_it_may_be_warm_up),
         scene_test(a_spike_at_each_epoch_is_one),
         scene_test(the_peak_of_each_step_is_none),
+        scene_test(a_line_that_held_some_before_took_only_the_rise),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
