@@ -336,6 +336,89 @@ def test_a_process_that_never_started_the_driver_only_passes_an_oom_on(tmp_path)
     assert not record_script(tmp_path, source, prefix=[GPUSIM, "--"], status=1).findings("oom")
 
 
+LAUNCHERS = {
+    "spawn": "import torch; torch.multiprocessing.spawn(work)",
+    "pool": "multiprocessing.Pool(1).map(work, [0])",
+    "executor": "concurrent.futures.ProcessPoolExecutor(1).submit(work, 0).result()",
+}
+
+
+def fail_in_worker(tmp_path, body, launcher="pool", simulated=(), **options):
+    source = f"""
+        import concurrent.futures, multiprocessing, time
+        def work(rank):
+            try:
+                {{}}[rank]
+            except KeyError:
+                {body}  # refused
+        if __name__ == "__main__":
+            {LAUNCHERS[launcher]}
+    """
+    prefix = [GPUSIM, "--memory", "2GiB", *simulated, "--"]
+    return record_script(tmp_path, source, prefix=prefix, status=1, **options)
+
+
+def test_a_spawned_worker_without_room_for_a_context_is_an_oom(tmp_path):
+    body = "import torch; torch.nn.Linear(8, 8).cuda()"
+    recording = fail_in_worker(tmp_path, body, "spawn", ["--foreign", "0:2020MiB"])
+    (oom,) = recording.findings("oom")
+    assert (oom["file"], oom["line"]) == (str(recording.script), recording.line("refused"))
+    assert oom["severity"] == "critical"
+    assert "gpu0 was full" in oom["message"]
+    assert "who shares the card" in oom["advice"]
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.14"])
+@pytest.mark.parametrize("launcher", ["pool", "executor"])
+def test_a_pool_passes_on_its_workers_line_and_size(tmp_path, launcher, version):
+    body = f"raise MemoryError({CUPY_SAYS!r})"
+    recording = fail_in_worker(tmp_path, body, launcher, interpreter=python(version))
+    (oom,) = recording.findings("oom")
+    assert (oom["line"], oom["bytes"]) == (recording.line("refused"), 300 * MIB)
+
+
+@pytest.mark.parametrize("message", ["no model", f"Traceback (most recent call):\n{CUPY_SAYS}"])
+def test_a_workers_other_errors_are_no_oom(tmp_path, message):
+    assert not fail_in_worker(tmp_path, f"raise ValueError({message!r})").findings("oom")
+
+
+def test_a_workers_refusal_that_the_hook_heard_is_told_once(tmp_path):
+    body = "import torch; torch.empty(3 << 30, dtype=torch.uint8, device='cuda')"
+    (oom,) = fail_in_worker(tmp_path, body).findings("oom")
+    assert (oom["space"], oom["evidence"]["refusals"]) == ("gpu0", 1)
+
+
+def test_a_card_that_emptied_as_the_workers_ended_is_still_named(tmp_path):
+    source = """
+        import multiprocessing, os, subprocess, sys, time
+        def hold(mib):
+            global kept
+            import torch
+            kept = torch.empty(mib << 20, dtype=torch.uint8, device="cuda")
+        def fail():
+            raise RuntimeError("CUDA error: out of memory")  # refused
+        def shown():
+            session = os.environ["FLOODMARK_SESSION"]
+            command = sys.argv[1], "export", "--format", "prometheus", session
+            return subprocess.run(command, capture_output=True, text=True, env={}).stdout
+        with multiprocessing.Pool(1) as one, multiprocessing.Pool(1) as other:
+            one.apply(hold, [900]), other.apply(hold, [900])
+            deadline = time.monotonic() + 60
+            while str(1928 << 20) not in shown():
+                assert time.monotonic() < deadline, "the card was never seen"
+                time.sleep(0.05)
+            try:
+                one.apply(fail)
+            finally:
+                one.terminate(), other.terminate(), time.sleep(1)
+    """
+    prefix = [GPUSIM, "--memory", "2GiB", "--"]
+    recording = record_script(tmp_path, source, FLOODMARK, prefix=prefix, status=1)
+    (oom,) = recording.findings("oom")
+    assert (oom["line"], "gpu0 was full" in oom["message"]) == (recording.line("refused"), True)
+    assert "its own card" in oom["advice"]
+
+
 def ask_to_free_caches(tmp_path, source, *flags, prefix=()):
     """Returns what the asker and the job print. The job says when it is ready."""
     command = [*prefix, FLOODMARK, "run", "-o", tmp_path / "runs", *flags, "--", sys.executable]

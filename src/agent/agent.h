@@ -18,6 +18,14 @@ void fm_cells_answer(fm_shared_desk *desk);
  * too and returns true. */
 bool fm_fatal_record(fm_shared_desk *desk);
 
+/* The traceback of the worker whose error an exception passes on, from its first frame; or NULL.
+ * It lasts as long as the exception does. */
+const char *fm_relayed_text(fm_object *error);
+/* What follows the frames of such a text: the error's type and message. */
+const char *fm_relayed_error(const char *text);
+/* The ledger's node for its frames, or FM_NONE. */
+uint32_t fm_relayed_stack(const char *text);
+
 /* The ledger's node for code objects and their lines, innermost first; or FM_NONE. */
 uint32_t fm_agent_stack(fm_object *const *codes, const int *lines, int count);
 

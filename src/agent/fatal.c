@@ -40,6 +40,16 @@ static fm_object *attribute(fm_object *object, const char *name)
     return value;
 }
 
+static fm_last_error classify(fm_oom_message *out, const char *text)
+{
+    /* A message with a traceback in it is another process's. */
+    if (strstr(text, "Traceback (most"))
+        return FM_ERROR_UNSEEN;
+    if (!fm_oom_message_parse(out, text))
+        return FM_ERROR_OTHER;
+    return out->on_host ? FM_ERROR_HOST_MEMORY : FM_ERROR_DEVICE_MEMORY;
+}
+
 /* str() would run the job's code. TensorFlow keeps its message in an attribute. */
 static fm_last_error read_message(fm_oom_message *out, fm_object *error)
 {
@@ -59,12 +69,7 @@ static fm_last_error read_message(fm_oom_message *out, fm_object *error)
     fm_py.PyErr_Clear();
     fm_py.Py_DecRef(attributes);
     fm_py.Py_DecRef(arguments);
-    /* A message with a traceback in it is another process's. */
-    if (strstr(text, "Traceback (most"))
-        return FM_ERROR_UNSEEN;
-    if (!fm_oom_message_parse(out, text))
-        return FM_ERROR_OTHER;
-    return out->on_host ? FM_ERROR_HOST_MEMORY : FM_ERROR_DEVICE_MEMORY;
+    return classify(out, text);
 }
 
 static bool has_text(fm_object *object, const char *name, const char *wanted)
@@ -153,8 +158,9 @@ static uint32_t stack_of(fm_object *raised, fm_object *last)
  * where it never used the driver, so that the message must be another process's. */
 typedef struct suspect {
     bool started;
-    bool unsure; /* the driver's bare error may be from making a context on another device */
-    int ordinal; /* or FM_UNKNOWN */
+    bool relayed; /* a worker's, so this process's devices say nothing of it */
+    bool unsure;  /* the driver's bare error may be from making a context on another device */
+    int ordinal;  /* or FM_UNKNOWN */
     fm_device_identity identity;
 } suspect;
 
@@ -187,7 +193,7 @@ static bool has_refusals(const fm_tracer *tracer, uint32_t first_space)
 /* One that has only the refusal, as when there was no room even for a context. */
 static uint32_t add_bare_space(fm_tracer *tracer, const suspect *device)
 {
-    if (!device->started || has_refusals(tracer, FM_LEDGER_FIRST_GPU))
+    if (!device->relayed && (!device->started || has_refusals(tracer, FM_LEDGER_FIRST_GPU)))
         return FM_NONE;
     uint32_t space = fm_writer_gpu(&tracer->writer, device->ordinal, device->identity.uuid,
                                    device->identity.pci);
@@ -202,10 +208,10 @@ static uint32_t space_of(fm_tracer *tracer, const fm_oom_message *message, const
     uint32_t space = header->space_count == FM_LEDGER_FIRST_GPU + 1
                          ? FM_LEDGER_FIRST_GPU
                          : fm_agent_gpu_space(tracer, message->device, false);
-    /* Had PyTorch's allocator said it in this process, its hook would have heard. */
+    /* Had PyTorch's allocator said it in a process of the job, its hook would have heard. */
     bool torch = (message->backend == FM_OOM_CUDA || message->backend == FM_OOM_HIP) &&
                  fm_known(message->allocated);
-    if (space == FM_NONE)
+    if (space == FM_NONE || device->relayed)
         return torch ? FM_NONE : add_bare_space(tracer, device);
     bool pooled = fm_agent_gpu_space(tracer, tracer->devices[space] & 0xff, true) == space;
     return header->spaces[space].refusals || (torch && !pooled) ? FM_NONE : space;
@@ -225,19 +231,25 @@ bool fm_fatal_record(fm_shared_desk *desk)
 {
     fm_oom_message message;
     fm_object *entry = fm_last_traceback(), *raised = entry;
-    fm_last_error error = entry
-                              ? read_causes(&message, &raised, fm_py.PySys_GetObject("last_value"))
-                              : FM_ERROR_UNSEEN;
+    fm_object *value = entry ? fm_py.PySys_GetObject("last_value") : NULL;
+    if (!base_exception_of(value))
+        return false;
+    const char *relayed = fm_relayed_text(value);
+    fm_last_error error = relayed ? classify(&message, fm_relayed_error(relayed))
+                                  : read_causes(&message, &raised, value);
     /* Audit hooks see a frame being read, so an ordinary failure's is left alone. */
     if (error == FM_ERROR_UNSEEN || (error != FM_ERROR_DEVICE_MEMORY && !was_refused()) ||
         !ended_program(entry))
         return false;
-    FM_SHARED_STORE(desk->error_ns, fm_clock_steady());
-    FM_SHARED_STORE(desk->last_error, error);
+    if (!relayed) { /* a worker's error does not tell what became of this process's refusals */
+        FM_SHARED_STORE(desk->error_ns, fm_clock_steady());
+        FM_SHARED_STORE(desk->last_error, error);
+    }
     if (error != FM_ERROR_DEVICE_MEMORY)
         return false;
-    uint32_t stack = stack_of(raised, entry);
-    suspect device = find_device(&message);
+    uint32_t stack = relayed ? fm_relayed_stack(relayed) : stack_of(raised, entry);
+    suspect device = relayed ? (suspect){.relayed = true, .unsure = true, .ordinal = FM_UNKNOWN}
+                             : find_device(&message);
     fm_visit visit;
     if (!fm_tracer_enter(&visit))
         return false;

@@ -38,6 +38,32 @@ static void describe_request(fm_buf *out, const fm_finding *finding, const fm_ev
 #define ADVICE_FOR_SHARED_CARD                                                                     \
     "See who shares the card (nvidia-smi), or pick another with CUDA_VISIBLE_DEVICES."
 
+/* A worker's error comes when its card may be empty again. */
+static const fm_space *card_once_full(const fm_session *session)
+{
+    const fm_space *found = NULL;
+    FM_EACH (card, &session->spaces) {
+        const fm_gauge *everyone = &card->levels[FM_EVERYONE];
+        if (card->kind == FM_SPACE_GPU && fm_card_is_full(everyone->peak, card->limit) &&
+            (!found || everyone->peak_time > found->levels[FM_EVERYONE].peak_time))
+            found = card;
+    }
+    return found;
+}
+
+static const char *explain_once_full(fm_buf *out, const fm_session *session, const fm_space *card)
+{
+    int64_t time = card->levels[FM_EVERYONE].peak_time, processes = 0;
+    fm_buf_printf(out, " The error names no card, but %s was full at %s.", card->name,
+                  fm_duration_label(time).text);
+    if (fm_others_at(card, time) > card->limit / 2)
+        return ADVICE_FOR_SHARED_CARD;
+    FM_EACH (share, &session->shares)
+        processes += &session->spaces.items[share->space] == card &&
+                     fm_series_at(&share->levels[FM_USED].series, time) > 0;
+    return processes > 1 ? fm_advice_to_share(card, card->limit, card->limit, card->limit) : NULL;
+}
+
 /* The driver's bare error, where the card that it is put on does not explain it. */
 static const char *explain_bare(fm_buf *out, const fm_session *session, const fm_event *event)
 {
@@ -46,6 +72,9 @@ static const char *explain_bare(fm_buf *out, const fm_session *session, const fm
     if (!event->text) {
         if (!untold && fm_card_may_have_refused(space->levels[FM_EVERYONE].peak, space->limit))
             return NULL;
+        const fm_space *earlier = card_once_full(session);
+        if (earlier)
+            return explain_once_full(out, session, earlier);
         fm_buf_text(out, " No card was seen to be full: one filled in a moment, or the request was "
                          "very large, or for pinned host memory.");
         return "Check how much that line asks for, and where.";

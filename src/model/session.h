@@ -85,6 +85,12 @@ static inline bool fm_card_may_have_refused(int64_t fullest, int64_t limit)
     return !fm_known(fullest) || fullest >= limit / 2;
 }
 
+/* So full that even a context or a library's workspace may not fit. */
+static inline bool fm_card_is_full(int64_t everyone, int64_t limit)
+{
+    return fm_known(everyone) && limit > 0 && limit - everyone < FM_MIN(FM_GIB, limit / 8);
+}
+
 /* One process's part of one space. FM_EVERYONE stays unknown. */
 typedef struct fm_share {
     uint32_t process, space;

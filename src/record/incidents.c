@@ -9,11 +9,9 @@
 /* A library may fail for want of memory in words of its own, but then at once. */
 #define UNRELATED FM_SECOND
 
-/* So full that even a context or a library's workspace may not fit. */
 static bool is_full(const fm_survey_gpu *gpu)
 {
-    return fm_known(gpu->everyone) && gpu->limit - gpu->everyone < FM_MIN(FM_GIB, gpu->limit / 8) &&
-           gpu->limit > 0;
+    return fm_card_is_full(gpu->everyone, gpu->limit);
 }
 
 /* The process's own card if that is full, else the one with least room, or NULL if none is full. */
