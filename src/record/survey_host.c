@@ -111,16 +111,16 @@ static bool is_borrowed(const fm_member *member, const fm_member *parent)
     return true;
 }
 
-/* What a forked child has surely added before it was first seen. */
-static int64_t early_growth(const fm_host *host, const fm_member *member, const fm_member *parent)
+/* The most that a forked child, on being first seen, can have from its parent. */
+static int64_t most_inherited(const fm_member *member, const fm_member *parent)
 {
     if (!parent || !member->recent)
-        return 0;
+        return member->memory.pages[FM_PAGES_ANON];
     int64_t inherited =
         FM_MAX(parent->memory.pages[FM_PAGES_ANON], parent->charge.before.pages[FM_PAGES_ANON]);
     if (parent->memory.high_water > parent->charge.before.high_water)
         inherited += parent->memory.high_water - parent->memory.resident;
-    return clamp(member->memory.pages[FM_PAGES_ANON] - inherited, faulted(host, member));
+    return FM_MIN(inherited, member->memory.pages[FM_PAGES_ANON]);
 }
 
 static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
@@ -129,9 +129,13 @@ static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
     const fm_member *parent = forked_from(tree, member);
     if (member->new_image) {
         *charge = (fm_charge){0};
-        charge->pages[FM_PAGES_ANON] = member->stat.forked ? early_growth(host, member, parent)
-                                                           : member->memory.pages[FM_PAGES_ANON];
-        charge->inherited = member->memory.pages[FM_PAGES_ANON] - charge->pages[FM_PAGES_ANON];
+        int64_t anon = member->memory.pages[FM_PAGES_ANON];
+        charge->inherited = member->stat.forked ? most_inherited(member, parent) : 0;
+        /* A forked child is charged what it has surely added, which huge pages may exceed. */
+        charge->pages[FM_PAGES_ANON] =
+            member->stat.forked ? FM_MIN(anon - charge->inherited, faulted(host, member)) : anon;
+        if (parent && parent->memory.high_water > 0) /* which also bounds one that is seen late */
+            charge->inherited = FM_MIN(charge->inherited, parent->memory.high_water);
         /* A forked child starts with its parent's size as its mark; an old mark is history. */
         if (member->stat.forked || !(member->recent || member->execs))
             charge->before.high_water = member->memory.high_water;
