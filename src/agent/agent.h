@@ -18,11 +18,13 @@ void fm_cells_answer(fm_shared_desk *desk);
  * too and returns true. */
 bool fm_fatal_record(fm_shared_desk *desk);
 
-/* The traceback of the worker whose error an exception passes on, from its first frame; or NULL.
- * It lasts as long as the exception does. */
+/* A worker's traceback, if that is what the exception carries: from the first frame of the
+ * earliest cause of its error. Else NULL. It lasts as long as the exception does. */
 const char *fm_relayed_text(fm_object *error);
 /* What follows the frames of such a text: the error's type and message. */
-const char *fm_relayed_error(const char *text);
+void fm_relayed_error(char *out, size_t size, const char *text);
+/* The same text from the error that was raised from its first, or NULL. */
+const char *fm_relayed_effect(const char *text);
 /* The ledger's node for its frames, or FM_NONE. */
 uint32_t fm_relayed_stack(const char *text);
 

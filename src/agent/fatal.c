@@ -8,6 +8,7 @@
 
 enum {
     MOST_CAUSES = 8,
+    MESSAGE_MAX = 4096,
     MOST_FRAMES = 192,
     MOST_ENTRIES = 65536
 };
@@ -64,7 +65,7 @@ static fm_last_error read_message(fm_oom_message *out, fm_object *error)
     if (!message && fm_object_is(arguments, FM_PY_TUPLE) && fm_object_size(arguments))
         message = fm_object_items(arguments)[0];
     const char *words = fm_object_is(message, FM_PY_STR) ? fm_py.PyUnicode_AsUTF8(message) : NULL;
-    char text[4096] = "";
+    char text[MESSAGE_MAX] = "";
     snprintf(text, sizeof text, "%s: %s", fm_type_name(error->type), words ? words : "");
     fm_py.PyErr_Clear();
     fm_py.Py_DecRef(attributes);
@@ -108,6 +109,32 @@ static fm_last_error read_causes(fm_oom_message *out, fm_object **entry, fm_obje
             *entry = traceback;
             kind = cause;
         }
+    }
+    return kind;
+}
+
+/* The worker's traceback that the error or one of its causes carries, or NULL. */
+static const char *find_relayed(fm_object *error)
+{
+    for (int depth = 0; base_exception_of(error) && depth < MOST_CAUSES; depth++) {
+        const char *text = fm_relayed_text(error);
+        if (text)
+            return text;
+        error = fm_py.PyException_GetCause(error);
+        fm_py.Py_DecRef(error); /* the exception keeps it alive */
+    }
+    return NULL;
+}
+
+/* Moves `*text` to the error that was a refusal, if one was. */
+static fm_last_error read_relayed(fm_oom_message *out, const char **text)
+{
+    fm_last_error kind = FM_ERROR_OTHER;
+    for (const char *at = *text; at && kind == FM_ERROR_OTHER; at = fm_relayed_effect(at)) {
+        char words[MESSAGE_MAX];
+        fm_relayed_error(words, sizeof words, at);
+        kind = classify(out, words);
+        *text = at;
     }
     return kind;
 }
@@ -234,9 +261,9 @@ bool fm_fatal_record(fm_shared_desk *desk)
     fm_object *value = entry ? fm_py.PySys_GetObject("last_value") : NULL;
     if (!base_exception_of(value))
         return false;
-    const char *relayed = fm_relayed_text(value);
-    fm_last_error error = relayed ? classify(&message, fm_relayed_error(relayed))
-                                  : read_causes(&message, &raised, value);
+    const char *relayed = find_relayed(value);
+    fm_last_error error =
+        relayed ? read_relayed(&message, &relayed) : read_causes(&message, &raised, value);
     /* Audit hooks see a frame being read, so an ordinary failure's is left alone. */
     if (error == FM_ERROR_UNSEEN || (error != FM_ERROR_DEVICE_MEMORY && !was_refused()) ||
         !ended_program(entry))

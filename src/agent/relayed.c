@@ -6,29 +6,34 @@
 #include "base/text.h"
 
 #define HEADING "Traceback (most recent call last):\n"
+#define CHAINED ":\n\n" HEADING
+#define CAUSED "following exception" CHAINED
 
 const char *fm_relayed_text(fm_object *error)
 {
-    const char *name = "msg";
-    if (strcmp(fm_type_name(error->type), "ProcessRaisedException") != 0) {
-        error = fm_py.PyException_GetCause(error);
-        fm_py.Py_DecRef(error); /* the exception keeps it alive, and it its attributes */
-        if (!error || !strstr(fm_type_name(error->type), "RemoteTraceback"))
-            return NULL;
-        name = "tb";
-    }
+    const char *type = fm_type_name(error->type);
+    bool spawned = strcmp(type, "ProcessRaisedException") == 0;
+    if (!spawned && !strstr(type, "RemoteTraceback"))
+        return NULL;
     fm_object *attributes = fm_py.PyObject_GenericGetDict(error, NULL);
-    fm_object *words =
-        fm_object_is(attributes, FM_PY_DICT) ? fm_py.PyDict_GetItemString(attributes, name) : NULL;
+    fm_object *words = fm_object_is(attributes, FM_PY_DICT)
+                           ? fm_py.PyDict_GetItemString(attributes, spawned ? "msg" : "tb")
+                           : NULL;
     const char *text = fm_object_is(words, FM_PY_STR) ? fm_py.PyUnicode_AsUTF8(words) : NULL;
     fm_py.PyErr_Clear();
-    fm_py.Py_DecRef(attributes);
+    fm_py.Py_DecRef(attributes); /* the exception keeps them alive */
 
-    /* Of chained errors, the last is the one that the worker failed with. */
-    const char *last = text ? strstr(text, HEADING) : NULL;
-    for (const char *next; last && (next = strstr(last, ":\n\n" HEADING));)
-        last = next + strlen(":\n\n");
-    return last ? last + strlen(HEADING) : NULL;
+    /* An error that was being handled as the next came has been caught. */
+    const char *first = text ? strstr(text, HEADING) : NULL;
+    for (const char *next; first && (next = strstr(first, "exception occurred" CHAINED));)
+        first = strstr(next, HEADING);
+    return first ? first + strlen(HEADING) : NULL;
+}
+
+const char *fm_relayed_effect(const char *text)
+{
+    const char *next = strstr(text, CAUSED);
+    return next ? next + strlen(CAUSED) : NULL;
 }
 
 static const char *next_line(const char *text)
@@ -37,11 +42,12 @@ static const char *next_line(const char *text)
     return text + (*text != '\0');
 }
 
-const char *fm_relayed_error(const char *text)
+void fm_relayed_error(char *out, size_t size, const char *text)
 {
     while (*text == ' ')
         text = next_line(text);
-    return text;
+    const char *end = strstr(text, CHAINED);
+    snprintf(out, end ? FM_MIN(size, (size_t)(end - text) + 1) : size, "%s", text);
 }
 
 uint32_t fm_relayed_stack(const char *text)
