@@ -44,6 +44,7 @@ def test_diff_follows_lines_that_moved(runs):
     assert rows == [(3, 4, 20, 120), (None, 5, 0, 30), (4, None, 10, 0), (2, 6, 60, 60)]
     text = floodmark("diff", *runs).stdout
     assert "+100.0 MiB  job.py:4 (was 3)" in text
+    assert "job.py:5 (not at peak before)" in text and "job.py:4 (not at peak after)" in text
     assert "weights" not in text
 
 

@@ -48,7 +48,7 @@ static void put_line(fm_screen *screen, const fm_line_change *change)
     screen->out->failed |= place.failed;
     fm_buf_free(&place);
     if (!before->frame.file || !after->frame.file)
-        fm_screen_put(screen, FM_DIM, " (only %s)", side_names[!before->frame.file]);
+        fm_screen_put(screen, FM_DIM, " (not at peak %s)", side_names[!!before->frame.file]);
     else if (before->frame.line != after->frame.line)
         fm_screen_put(screen, FM_DIM, " (was %d)", before->frame.line);
     fm_screen_pad(screen, FM_MAX(44, screen->column + 2));
