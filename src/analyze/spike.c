@@ -14,8 +14,9 @@ enum {
 
 typedef struct spike {
     int64_t from, to;
-    int64_t base, size;
-    bool seen; /* a reading fell inside it */
+    int64_t base, size; /* over the higher of the levels before and after it */
+    int64_t rise;       /* over the level before it */
+    bool seen;          /* a reading fell inside it */
 } spike;
 
 /* The height that the job reaches all the time: each step has its own peak, and that is no spike.
@@ -76,6 +77,7 @@ static bool find(spike *out, const fm_gauge *gauge, fm_work work)
     int64_t after = fm_trend_usual(&gauge->series, out->to, out->to + reach, 0.25);
     out->base = FM_MAX(before, after);
     out->size = gauge->peak - out->base;
+    out->rise = gauge->peak - before;
     /* What is let go as the program ends was its working memory. */
     return fm_known(before) && fm_known(after) &&
            length <= FM_MAX(span / 4, FM_MIN(span / 4 * 3, BRIEF)) &&
@@ -111,24 +113,33 @@ static int blame(fm_finding *finding, const spike *found)
         finding->place = culprit->frame;
         finding->rank = session->sites.items[culprit->site].rank;
         /* Far more than the rise includes what the line held before it. */
-        if (culprit->bytes <= found->size + found->size / 8)
+        if (culprit->bytes <= found->rise + found->rise / 8)
             finding->bytes = culprit->bytes;
     }
     FM_RELEASE(&lines);
     return rc;
 }
 
-static void describe_duration(fm_buf *out, fm_finding *finding, const spike *found)
+/* The block that the probe timed, if it is the spike's; else NULL. */
+static const fm_event *block_of(const fm_finding *finding, const spike *found)
 {
     const fm_session *session = finding->session;
     const fm_event *timed = fm_event_latest(session, FM_EVENT_SPIKE, finding->space);
     int64_t slack = FM_MAX(4 * session->interval, FM_SECOND);
     int64_t step = session->spaces.items[finding->space].levels[FM_ALLOCATED].series.step;
     /* A block that outlived the spike does not time it. */
-    if (timed && timed->time + timed->duration <= found->to + step + 4 * session->interval &&
+    bool fits =
+        timed && timed->time + timed->duration <= found->to + step + 4 * session->interval &&
         timed->time + timed->duration >= found->from - slack &&
         timed->bytes >= finding->bytes / 4 &&
-        fm_place_same(fm_stacks_user_frame(&session->stacks, timed->stack), &finding->place)) {
+        fm_place_same(fm_stacks_user_frame(&session->stacks, timed->stack), &finding->place);
+    return fits ? timed : NULL;
+}
+
+static void describe_duration(fm_buf *out, fm_finding *finding, const spike *found,
+                              const fm_event *timed)
+{
+    if (timed) {
         finding->from = timed->time;
         finding->to = timed->time + timed->duration;
         fm_buf_printf(out, " for %s",
@@ -169,9 +180,14 @@ static int report(fm_findings *findings, const fm_session *session, uint32_t ind
     finding.bytes = found->size;
     if (level == FM_ALLOCATED)
         FM_TRY(blame(&finding, found));
+    /* The levels around it hide part of a block that took the place of something else. */
+    const fm_event *timed = block_of(&finding, found);
+    finding.bytes = FM_MAX(finding.bytes, timed ? timed->bytes : 0);
     if (is_the_leak(fm_findings_about(findings, "leak", session, index), &finding, found))
         return 0;
-    fm_finding_cite(&finding, "base_bytes", found->base);
+    /* Other lines may have risen with it. */
+    int64_t beneath = FM_MAX(space->levels[level].peak - finding.bytes, 0);
+    fm_finding_cite(&finding, "base_bytes", beneath);
     fm_finding_cite(&finding, "peak_bytes", space->levels[level].peak);
 
     fm_buf message = {0};
@@ -184,9 +200,7 @@ static int report(fm_findings *findings, const fm_session *session, uint32_t ind
         fm_buf_printf(&message, "Memory on %s rose by %s", fm_space_title(space),
                       fm_bytes_label(finding.bytes).text);
     }
-    describe_duration(&message, &finding, found);
-    /* Other lines may have risen with it. */
-    int64_t beneath = FM_MAX(found->base, space->levels[level].peak - finding.bytes);
+    describe_duration(&message, &finding, found, timed);
     fm_buf_printf(&message, ", on top of %s.", fm_bytes_label(beneath).text);
     if (tight)
         fm_buf_printf(&message, " That came close to the limit of %s.",

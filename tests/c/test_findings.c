@@ -360,6 +360,26 @@ static void a_line_that_held_some_before_took_only_the_rise(void **state)
     assert_says(only(s, "spike", FM_INFO)->message, "train.py:5 took 900.0 MiB");
 }
 
+static void a_timed_block_has_its_whole_size(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    uint32_t site;
+    assert_ok(fm_session_site(&site, s->session, s->space, stack_at(s, 5), FM_UNKNOWN, 0));
+    for (int64_t tick = 0; tick <= TICKS; tick++)
+        read_at(s, FM_ALLOCATED, tick, tick == 200 ? 1300 : 600);
+    s->session->sites.items[site].at[FM_AT_PEAK] = 1200 * FM_MIB;
+    fm_event block = fm_event_blank(FM_EVENT_SPIKE);
+    block.space = s->space;
+    block.stack = stack_at(s, 5);
+    block.time = 200 * TENTH;
+    block.duration = TENTH;
+    block.bytes = 1200 * FM_MIB;
+    assert_ok(FM_PUSH(&s->session->events, block));
+    assert_says(only(s, "spike", FM_INFO)->message,
+                "took 1.2 GiB on gpu0 for 100 ms, on top of 100.0 MiB.");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -388,6 +408,7 @@ int main(void)
         scene_test(a_spike_at_each_epoch_is_one),
         scene_test(the_peak_of_each_step_is_none),
         scene_test(a_line_that_held_some_before_took_only_the_rise),
+        scene_test(a_timed_block_has_its_whole_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
