@@ -382,6 +382,42 @@ def test_a_workers_other_errors_are_no_oom(tmp_path, message):
     assert not fail_in_worker(tmp_path, f"raise ValueError({message!r})").findings("oom")
 
 
+@pytest.mark.parametrize(("link", "count"), [(" from error", 1), ("", 0)])
+def test_a_workers_oom_is_followed_through_its_effects(tmp_path, link, count):
+    source = f"""
+        import multiprocessing
+        def work():
+            try:
+                raise RuntimeError("CUDA error: out of memory")  # refused
+            except RuntimeError as error:
+                raise ValueError("no shard"){link}
+        try:
+            multiprocessing.Pool(1).apply(work)
+        except ValueError as error:
+            raise KeyError("no trial") from error
+    """
+    recording = record_script(tmp_path, source, prefix=[GPUSIM, "--"], status=1)
+    assert [oom["line"] for oom in recording.findings("oom")] == [recording.line("refused")] * count
+
+
+def test_only_the_last_cards_refusal_ended_the_job(tmp_path):
+    source = """
+        import time, torch
+        try:
+            torch.empty(3 << 30, dtype=torch.uint8, device="cuda:0")
+        except torch.OutOfMemoryError:
+            kept = torch.empty(1 << 20, device="cuda:0")
+        time.sleep(1.2)
+        torch.empty(3 << 30, dtype=torch.uint8, device="cuda:1")
+    """
+    prefix = [GPUSIM, "--gpus", "2", "--memory", "2GiB", "--"]
+    found = record_script(tmp_path, source, prefix=prefix, status=1).findings("oom")
+    assert [(f["space"], f["severity"]) for f in found] == [
+        ("gpu1", "critical"),
+        ("gpu0", "warning"),
+    ]
+
+
 def test_a_workers_refusal_that_the_hook_heard_is_told_once(tmp_path):
     body = "import torch; torch.empty(3 << 30, dtype=torch.uint8, device='cuda')"
     (oom,) = fail_in_worker(tmp_path, body).findings("oom")

@@ -218,12 +218,13 @@ def test_a_shell_between_does_not_hide_the_kill(tmp_path):
 KILLED_WORKER = """
 import multiprocessing, os, signal, sys, time
 def work():
-    for _ in range(10):  # to be seen alive; its lines are named only if it dies soon after the peak
-        time.sleep(0.05)
     hoard = b"x" * (120 << 20)  # hoard
+    for _ in range(10):  # to be seen alive
+        time.sleep(0.05)
     os.write(ready[1], b"x")
     time.sleep(600) if sys.argv[1] == "parent" else os.kill(os.getpid(), signal.SIGKILL)
 ready = os.pipe()
+larger = bytes(200 << 20)
 worker = multiprocessing.get_context("fork").Process(target=work)
 worker.start()
 if sys.argv[1] == "parent":
@@ -247,6 +248,41 @@ def test_a_killed_worker_is_named_unless_its_parent_did_it(tmp_path, sender, sta
     for finding in run.findings("killed"):
         assert f"SIGKILL ended process {pid} " in finding["message"]
         assert (finding["line"], mib(finding["bytes"])) == (run.line("hoard"), 120)
+
+
+def test_a_parent_that_ends_with_its_worker_is_among_the_lines_at_the_oom(tmp_path):
+    source = """
+        import os, time
+        def main():
+            base = b"b" * (300 << 20)  # base
+            time.sleep(0.5)
+            if os.fork() == 0:
+                try:
+                    bytes(1 << 60)
+                finally:
+                    os._exit(1)
+            os.wait()
+            return base
+        kept = main()
+        raise SystemExit(1)
+    """
+    run = record_script(tmp_path, source, status=1)
+    assert mib(run.held("base", "at_oom")) == 300
+
+
+def test_what_a_worker_takes_at_once_in_huge_pages_is_no_copy(tmp_path):
+    source = """
+        import os, time, numpy
+        time.sleep(1.1)
+        if os.fork() == 0:
+            own = numpy.ones(100 << 17)
+            time.sleep(1)
+            for _ in range(20):
+                own.tobytes(), time.sleep(0.1)
+            os._exit(0)
+        os.wait()
+    """
+    assert not record_script(tmp_path, source, flags=["-i", "1"]).findings("copy_on_write")
 
 
 def test_a_notebook_cell_is_quoted(tmp_path):

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* How long a launcher may take to end the other workers once one has failed. */
+#define WINDING_UP (60 * FM_SECOND)
+
 uint32_t fm_space_of_kind(const fm_session *session, fm_space_kind kind)
 {
     for (uint32_t i = 0; i < session->spaces.count; i++)
@@ -102,9 +105,36 @@ bool fm_kill_struck_job(const fm_session *session, const fm_event *kill)
     return kill->process != FM_NONE || session->duration - kill->time <= FM_DYING;
 }
 
+/* A line that is refused again and again has been caught, whatever became of its last refusal. */
+static int gravity(const fm_event *refusal)
+{
+    if (refusal->flags & FM_EVENT_FATAL)
+        return 2;
+    return refusal->count <= 1 && !(refusal->flags & FM_EVENT_RESUMED);
+}
+
+const fm_event *fm_gravest_refusal(const fm_session *session, uint32_t space)
+{
+    const fm_event *found = fm_event_latest(session, FM_EVENT_REFUSAL, space);
+    if (!found || !fm_session_failed(session))
+        return found;
+    fm_map seen = {0}; /* only a process's last refusal can have ended it */
+    for (size_t i = session->events.count; i-- > 0;) {
+        const fm_event *event = &session->events.items[i];
+        if (event->kind != FM_EVENT_REFUSAL || event->space != space || event->process == FM_NONE ||
+            fm_map_get(&seen, event->process) != FM_NONE ||
+            fm_map_put(&seen, event->process, 0) < 0)
+            continue;
+        if (gravity(event) > gravity(found) && found->time - event->time <= WINDING_UP)
+            found = event;
+    }
+    fm_map_free(&seen);
+    return found;
+}
+
 bool fm_space_ran_out(const fm_session *session, uint32_t space)
 {
-    const fm_event *refusal = fm_event_latest(session, FM_EVENT_REFUSAL, space);
+    const fm_event *refusal = fm_gravest_refusal(session, space);
     const fm_event *kill = fm_event_latest(session, FM_EVENT_OOM_KILL, space);
     return (refusal && !fm_refusal_was_caught(session, refusal)) ||
            (kill && fm_kill_struck_job(session, kill) && fm_session_failed(session));

@@ -30,6 +30,9 @@ const fm_event *fm_event_latest(const fm_session *session, fm_event_kind kind, u
 /* Whether the job went on after a refused request. */
 bool fm_refusal_was_caught(const fm_session *session, const fm_event *refusal);
 
+/* A space's last refusal, unless another process's is likelier to have ended the job. Or NULL. */
+const fm_event *fm_gravest_refusal(const fm_session *session, uint32_t space);
+
 /* Whether the job, or a process of it, died for want of this space. */
 bool fm_space_ran_out(const fm_session *session, uint32_t space);
 

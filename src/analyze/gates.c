@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "analyze/context.h"
+#include "analyze/shortage.h"
+
 /* Resident memory differs by about this much between two runs of the same job. */
 #define NOISE (8 * FM_MIB)
 
@@ -26,20 +29,6 @@ static void qualify_peak(fm_buf *out, const fm_job *job, const char *name)
             return;
         }
     }
-}
-
-static void name_top_line(fm_buf *out, const fm_session *session, uint32_t space)
-{
-    fm_lines lines = {0};
-    out->failed |= fm_lines_at(&lines, session, space, FM_AT_PEAK) < 0;
-    const fm_line *culprit = fm_lines_culprit(&lines);
-    if (culprit) {
-        fm_buf_text(out, " ");
-        fm_place_describe(out, &culprit->frame);
-        fm_buf_printf(out, " held %s%s.", fm_line_is_estimate(culprit) ? "about " : "",
-                      fm_bytes_label(culprit->bytes).text);
-    }
-    FM_RELEASE(&lines);
 }
 
 /* A card charges at least the pool, which is still known when its driver is not. */
@@ -80,8 +69,9 @@ int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int6
     if (peak > bytes)
         fm_buf_printf(&message, "%s over", fm_bytes_label(peak - bytes).text);
     fm_buf_printf(&message, "%s %s.", peak > bytes ? "" : "within", fm_bytes_label(bytes).text);
+    fm_finding over = fm_finding_blank("max_peak", "", fullest, index);
     if (peak > bytes)
-        name_top_line(&message, fullest, index);
+        fm_blame_largest(&message, &over, FM_AT_PEAK);
     else
         qualify_peak(&message, job, "job");
     return add(gates, "max_peak", peak <= bytes, &message);

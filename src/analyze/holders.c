@@ -10,13 +10,14 @@
 typedef struct history {
     const fm_holder *first; /* NULL if the holder in hand is the earliest */
     bool shrank;
+    int64_t still; /* how long it had not grown when it was last seen */
     bool outdated; /* the process had a later census */
 } history;
 
 static history history_of(const fm_session *session, const fm_holder *holder, int64_t until)
 {
-    history out = {NULL, false, false};
-    int64_t most = 0;
+    history out = {0};
+    int64_t most = 0, most_items = 0, grown = 0;
     FM_EACH (other, &session->holders) {
         out.outdated |=
             other->process == holder->process && other->time > holder->time && other->time <= until;
@@ -27,7 +28,10 @@ static history history_of(const fm_session *session, const fm_holder *holder, in
             continue;
         out.first = !out.first && other->time < holder->time ? other : out.first;
         out.shrank |= other->bytes < most - most / 8;
+        grown = other->bytes > most || other->items > most_items ? other->time : grown;
+        out.still = other->time - grown;
         most = FM_MAX(most, other->bytes);
+        most_items = FM_MAX(most_items, other->items);
     }
     return out;
 }
@@ -67,8 +71,9 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
             continue;
         if (graph && !grew && share < 0.25 && holder->items < 4)
             continue;
-        /* A buffer that is emptied now and then comes after what only ever gains. */
-        double fit = 4 * same + 2 * (grew && !past.shrank) + FM_MIN(share, 1 / share) / 2 + part;
+        /* A buffer that is emptied now and then, or is full, comes after what only ever gains. */
+        bool gains = grew && !past.shrank && !(growing && past.still > (time - since) / 4);
+        double fit = 4 * same + 2 * gains + FM_MIN(share, 1 / share) / 2 + part;
         if (fit >= best_fit) {
             best = holder;
             best_fit = fit;
@@ -81,6 +86,38 @@ bool fm_holder_grew(const fm_session *session, const fm_holder *holder)
 {
     const fm_holder *first = history_of(session, holder, holder->time).first;
     return first && first->items < holder->items && first->bytes < holder->bytes;
+}
+
+int64_t fm_holder_bytes(const fm_session *session, const fm_holder *holder)
+{
+    const fm_frame *place = fm_stacks_user_frame(&session->stacks, holder->stack);
+    int64_t sum = 0;
+    FM_EACH (other, &session->holders)
+        if (other == holder ||
+            (other->time == holder->time && other->space == holder->space &&
+             other->process == holder->process && strcmp(other->name, holder->name) == 0 &&
+             fm_place_same(fm_stacks_user_frame(&session->stacks, other->stack), place)))
+            sum = fm_add_known(sum, other->bytes);
+    return sum;
+}
+
+int64_t fm_holder_processes(const fm_session *session, const fm_holder *holder)
+{
+    fm_map seen = {0};
+    int64_t count = 0;
+    FM_EACH (other, &session->holders) {
+        uint32_t process = other->process;
+        if (other->space != holder->space || other->stack != holder->stack || process == FM_NONE ||
+            strcmp(other->name, holder->name) != 0)
+            continue;
+        const fm_process *owner = &session->processes.items[process];
+        bool lived =
+            owner->start <= holder->time && (!fm_known(owner->end) || owner->end >= holder->time);
+        if (lived && fm_map_get(&seen, process) == FM_NONE && fm_map_put(&seen, process, 0) == 0)
+            count++;
+    }
+    fm_map_free(&seen);
+    return count;
 }
 
 static size_t name_length(const char *text)

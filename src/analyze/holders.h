@@ -11,6 +11,12 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
 /* Whether a collection has gained items and bytes since a census first saw it. */
 bool fm_holder_grew(const fm_session *session, const fm_holder *holder);
 
+/* All that it had from its line in that census, which may be through several stacks. */
+int64_t fm_holder_bytes(const fm_session *session, const fm_holder *holder);
+
+/* How many processes were seen to have such a variable while this one did. */
+int64_t fm_holder_processes(const fm_session *session, const fm_holder *holder);
+
 /* Whether the `bytes` of arenas charged to `place` are likely to be the items of a holder with
  * FM_HOLDER_FILLED. An arena goes to whichever line needs one next, often for a temporary. */
 bool fm_holder_is_fed_by(const fm_session *session, const fm_holder *holder, const fm_frame *place,

@@ -6,8 +6,6 @@
 
 /* How long before the job's end a death can be its cause. */
 #define RECENT (60 * FM_SECOND)
-/* How close to a worker's death the peak must be for its lines to be those of the death. */
-#define AT_DEATH (2 * FM_SECOND)
 
 static const char unknown_sender[] = " No OOM kill was counted, so who sent it is unknown.";
 static const char find_sender[] =
@@ -95,9 +93,12 @@ static int worker_killed(fm_findings *findings, fm_finding finding)
     fm_buf message = {0};
     fm_buf_printf(&message, "SIGKILL ended process %d of the job after %s.%s", worker->pid,
                   fm_duration_label(finding.time).text, unknown_sender);
-    int64_t peak_time = session->spaces.items[finding.space].levels[FM_ALLOCATED].peak_time;
-    bool at_peak = fm_known(peak_time) && llabs(finding.time - peak_time) <= AT_DEATH;
-    return add(findings, finding, &message, at_peak ? FM_AT_PEAK : FM_MOMENTS);
+    const fm_frame *place = fm_stacks_user_frame(&session->stacks, death->stack);
+    if (place && fm_known(death->bytes)) {
+        finding.bytes = death->bytes;
+        fm_blame(&message, &finding, place, death->bytes, death->flags & FM_EVENT_ESTIMATED);
+    }
+    return add(findings, finding, &message, FM_MOMENTS);
 }
 
 int fm_find_killed(fm_findings *findings, const fm_session *session)

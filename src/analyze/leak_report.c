@@ -1,5 +1,7 @@
 #include "analyze/leak_report.h"
 
+#include <inttypes.h>
+
 #include "analyze/holders.h"
 #include "analyze/keepers.h"
 
@@ -49,6 +51,18 @@ static void describe_subject(fm_buf *out, const fm_inquiry *q, const fm_finding 
     fm_buf_text(out, fm_rate_label(grower->trend.rate).text);
     if (finding->place.file && (!host || fm_space_of_kind(q->session, FM_SPACE_GPU) != FM_NONE))
         fm_buf_printf(out, " on %s", fm_space_title(q->space));
+}
+
+/* One line may feed several holders. Only a plain collection's size is sure enough to say so. */
+static void describe_share(fm_buf *out, const fm_inquiry *q, const fm_holder *holder, bool fresh,
+                           int64_t growth)
+{
+    int64_t processes = fm_holder_processes(q->session, holder);
+    int64_t held = fm_holder_bytes(q->session, holder);
+    if (processes > 1)
+        fm_buf_printf(out, " %" PRId64 " processes each have such a holder.", processes);
+    else if (fresh && !holder->flags && held < growth / 3 * 2)
+        fm_buf_printf(out, " That holder had %s of it.", fm_bytes_label(held).text);
 }
 
 static const char *advise(const fm_inquiry *q, const fm_finding *finding, const fm_holder *holder)
@@ -111,15 +125,19 @@ int fm_leak_report(const fm_inquiry *q, const fm_grower *grower, const fm_holder
     fm_finding_cite(&finding, "start_bytes", trend->start);
     fm_finding_cite(&finding, "growth_bytes", trend->growth);
     fm_finding_cite(&finding, "until_limit_seconds", left);
-    fm_finding_cite(&finding, "holder_bytes", holder ? holder->bytes : FM_UNKNOWN);
+    fm_finding_cite(&finding, "holder_bytes",
+                    holder ? fm_holder_bytes(q->session, holder) : FM_UNKNOWN);
     fm_finding_cite(&finding, "holder_items", holder ? holder->items : FM_UNKNOWN);
 
     fm_buf message = {0};
     describe_subject(&message, q, &finding, grower);
+    int64_t fresh = trend->to - (trend->to - trend->from) / 16;
     if (holder)
-        fm_holder_describe(&message, holder, trend->to - (trend->to - trend->from) / 16);
+        fm_holder_describe(&message, holder, fresh);
     fm_buf_printf(&message, ": %s in %s.", fm_bytes_label(trend->growth).text,
                   fm_duration_label(trend->to - trend->from).text);
+    if (holder)
+        describe_share(&message, q, holder, holder->time >= fresh, trend->growth);
     if (filled && !fm_place_same(origin, &finding.place)) {
         fm_buf_text(&message, " It is filled at ");
         fm_place_describe(&message, origin);

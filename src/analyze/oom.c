@@ -22,6 +22,8 @@ static void describe_request(fm_buf *out, const fm_finding *finding, const fm_ev
     if (fm_known(event->levels[FM_ALLOCATED])) {
         fm_buf_printf(out, " with %s%s allocated", shortage->late ? "at least " : "",
                       fm_bytes_label(event->levels[FM_ALLOCATED]).text);
+        if (space->kind == FM_SPACE_HOST && finding->session->most_processes > 1)
+            fm_buf_text(out, " in that process");
         joint = " and";
     }
     if (space->kind == FM_SPACE_GPU && fm_known(shortage->free))
@@ -51,17 +53,15 @@ static const fm_space *card_once_full(const fm_session *session)
     return found;
 }
 
-static const char *explain_once_full(fm_buf *out, const fm_session *session, const fm_space *card)
+static const char *explain_once_full(fm_buf *out, const fm_space *card)
 {
-    int64_t time = card->levels[FM_EVERYONE].peak_time, processes = 0;
+    int64_t time = card->levels[FM_EVERYONE].peak_time;
     fm_buf_printf(out, " The error names no card, but %s was full at %s.", card->name,
                   fm_duration_label(time).text);
-    if (fm_others_at(card, time) > card->limit / 2)
-        return ADVICE_FOR_SHARED_CARD;
-    FM_EACH (share, &session->shares)
-        processes += &session->spaces.items[share->space] == card &&
-                     fm_series_at(&share->levels[FM_USED].series, time) > 0;
-    return processes > 1 ? fm_advice_to_share(card, card->limit, card->limit, card->limit) : NULL;
+    /* A process that had no room for a context never shows on the card. */
+    return fm_others_at(card, time) > card->limit / 2 ? ADVICE_FOR_SHARED_CARD
+                                                      : "Give each process its own card, or hold "
+                                                        "less: a new one needs room for a context.";
 }
 
 /* The driver's bare error, where the card that it is put on does not explain it. */
@@ -74,7 +74,7 @@ static const char *explain_bare(fm_buf *out, const fm_session *session, const fm
             return NULL;
         const fm_space *earlier = card_once_full(session);
         if (earlier)
-            return explain_once_full(out, session, earlier);
+            return explain_once_full(out, earlier);
         fm_buf_text(out, " No card was seen to be full: one filled in a moment, or the request was "
                          "very large, or for pinned host memory.");
         return "Check how much that line asks for, and where.";
@@ -221,12 +221,18 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
         finding.advice = explain(&message, session, event, &shortage);
     }
     bool explained = shortage.cause == FM_CAUSE_UNKNOWN && finding.advice;
-    if ((shortage.cause <= FM_CAUSE_FULL && !explained) || shortage.cause == FM_CAUSE_CAPPED)
+    /* Only the last refusal's lines are kept. */
+    bool last = event == fm_event_latest(session, FM_EVENT_REFUSAL, event->space);
+    if (last &&
+        ((shortage.cause <= FM_CAUSE_FULL && !explained) || shortage.cause == FM_CAUSE_CAPPED))
         name_holder(&message, findings, &finding);
-    if (!finding.advice || (shortage.cause == FM_CAUSE_CAPPED && leak))
+    bool kin_leaked = shortage.cause == FM_CAUSE_OTHERS && leak &&
+                      leak->bytes > shortage.others / 2 && shortage.kin > shortage.others / 2;
+    if (!finding.advice || kin_leaked || (shortage.cause == FM_CAUSE_CAPPED && leak))
         finding.advice = fm_advice_to_shrink(findings, &finding, FM_AT_OOM);
     if (count > 1)
-        fm_buf_printf(&message, " It was the last of %" PRId64 " refused requests.", count);
+        fm_buf_printf(&message, " It was %s of %" PRId64 " refused requests.",
+                      last ? "the last" : "one", count);
     if (doubtful)
         fm_buf_printf(&message,
                       " Process %d then ended, and may have died of this, though the job exited "
@@ -245,13 +251,13 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
 int fm_find_oom(fm_findings *findings, const fm_session *session)
 {
     for (uint32_t space = 0; space < session->spaces.count; space++) {
-        const fm_event *last = fm_event_latest(session, FM_EVENT_REFUSAL, space);
+        const fm_event *gravest = fm_gravest_refusal(session, space);
         int64_t count = 0;
         FM_EACH (event, &session->events)
             if (event->kind == FM_EVENT_REFUSAL && event->space == space)
                 count = fm_add_known(count, event->count);
-        if (last)
-            FM_TRY(report(findings, session, last, count));
+        if (gravest)
+            FM_TRY(report(findings, session, gravest, count));
     }
     return 0;
 }

@@ -1,5 +1,7 @@
 #include "analyze/shortage.h"
 
+#include <string.h>
+
 #include "analyze/context.h"
 #include "analyze/holders.h"
 #include "analyze/role_advice.h"
@@ -16,8 +18,11 @@ int64_t fm_others_at(const fm_space *space, int64_t time)
 {
     if (space->flags & FM_SPACE_WHOLE_DEVICE)
         return FM_UNKNOWN;
-    return excess(fm_series_at(&space->levels[FM_EVERYONE].series, time),
-                  fm_series_at(&space->levels[FM_USED].series, time));
+    int64_t own = fm_series_at(&space->levels[FM_USED].series, time);
+    /* A new process may be on a card a moment before it is known as the job's. */
+    if (space->kind == FM_SPACE_GPU && fm_known(own))
+        own = FM_MAX(own, fm_series_at(&space->levels[FM_RESERVED].series, time));
+    return excess(fm_series_at(&space->levels[FM_EVERYONE].series, time), own);
 }
 
 /* What the job's other processes held in the space. */
@@ -83,11 +88,12 @@ static fm_cause cause_on_card(const fm_session *session, const fm_event *refusal
     const fm_space *space = &session->spaces.items[refusal->space];
     int64_t request = refusal->bytes, reserved = refusal->levels[FM_RESERVED];
     int64_t size = FM_MAX(space->limit, reserved);
+    int64_t ample = request + request / 16 + FM_MAX(ROUNDING, size / 50);
     bool capped =
         fm_known(s->cap)
             ? FM_MAX(reserved, refusal->levels[FM_ALLOCATED]) + request + ROUNDING > s->cap &&
                   (s->cap < space->limit || !fm_known(space->limit))
-            : s->free > request + request / 16 + FM_MAX(ROUNDING, size / 50);
+            : s->free > ample;
     /* The failed step's temporaries are gone by then, so a pool under its cap shows nothing. */
     if (s->late && fm_known(s->cap) && !capped)
         return FM_CAUSE_UNKNOWN;
@@ -111,6 +117,11 @@ static fm_cause cause_on_card(const fm_session *session, const fm_event *refusal
             most = suspects[i].bytes;
         }
     }
+    /* A process that ended at once left no reading, and the one before may show room. */
+    int64_t taken = FM_MAX(fm_series_at(&space->levels[FM_EVERYONE].series, refusal->time),
+                           fm_add_known(s->others, reserved));
+    if (cause == FM_CAUSE_OTHERS && !fm_known(s->free) && !s->late && space->limit - taken > ample)
+        return FM_CAUSE_UNKNOWN;
     bool shown =
         fm_known(s->free) || (space->limit > 0 && reserved + request > space->limit / 4 * 3);
     shown |= s->late && space->limit > 0 &&
@@ -166,38 +177,54 @@ void fm_others_describe(fm_buf *out, int64_t others, int64_t kin)
     fm_buf_text(out, ".");
 }
 
-static void describe_holder(fm_buf *out, const fm_holder *holder, int64_t bytes)
+static void describe_holder(fm_buf *out, const fm_holder *holder, int64_t held, int64_t bytes)
 {
-    bool part = holder->bytes < bytes - bytes / 8;
-    fm_holder_describe(out, holder, part ? INT64_MAX : 0);
+    bool part = held < bytes - bytes / 8;
+    fm_holder_describe(out, holder, held < bytes - bytes / 64 ? INT64_MAX : 0);
     /* What a graph keeps is not among its holder's bytes. */
     if (part && !(holder->flags & FM_HOLDER_GRAPH))
         fm_buf_printf(out, ", which had %s%s of it",
                       holder->flags & (FM_HOLDER_ESTIMATED | FM_HOLDER_FILLED) ? "about " : "",
-                      fm_bytes_label(holder->bytes).text);
+                      fm_bytes_label(held).text);
+}
+
+void fm_blame(fm_buf *message, fm_finding *finding, const fm_frame *place, int64_t bytes,
+              bool estimated)
+{
+    finding->place = *place;
+    fm_buf_text(message, " ");
+    fm_place_describe(message, place);
+    fm_buf_printf(message, " held %s%s", estimated ? "about " : "", fm_bytes_label(bytes).text);
+    const fm_session *session = finding->session;
+    const fm_holder *holder = fm_holder_find(session, finding->space, place, bytes, 0, 0);
+    int64_t held = holder ? fm_holder_bytes(session, holder) : 0;
+    /* A later run of the same program has the same lines, but may hold something else. */
+    bool later = holder && holder->process != FM_NONE && fm_known(finding->time) &&
+                 session->processes.items[holder->process].start > finding->time;
+    if (holder && !(later && llabs(held - bytes) > bytes / 8)) {
+        describe_holder(message, holder, held, bytes);
+        finding->holder = holder->name;
+    }
+    fm_buf_text(message, ".");
 }
 
 int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment)
 {
-    const fm_session *session = finding->session;
+    const fm_space *space = &finding->session->spaces.items[finding->space];
     fm_lines lines = {0};
-    message->failed |= fm_lines_at(&lines, session, finding->space, moment) < 0;
-    const fm_line *culprit = fm_lines_culprit(&lines);
-    int64_t bytes = culprit ? culprit->bytes : FM_UNKNOWN;
-    if (culprit) {
-        finding->place = culprit->frame;
-        fm_buf_text(message, " ");
-        fm_place_describe(message, &culprit->frame);
-        fm_buf_printf(message, " held %s%s", fm_line_is_estimate(culprit) ? "about " : "",
-                      fm_bytes_label(bytes).text);
-        const fm_holder *holder =
-            fm_holder_find(session, finding->space, &culprit->frame, bytes, 0, 0);
-        if (holder) {
-            describe_holder(message, holder, bytes);
-            finding->holder = holder->name;
-        }
-        fm_buf_text(message, ".");
+    message->failed |= fm_lines_at(&lines, finding->session, finding->space, moment) < 0;
+    /* Pages that were never touched fill nothing, though a request may be refused for them. */
+    int64_t used = space->levels[FM_USED].peak;
+    fm_lines touched = lines;
+    while (space->kind == FM_SPACE_HOST && used > 0 && strcmp(finding->kind, "oom") != 0 &&
+           touched.count && touched.items->bytes / 2 > used) {
+        touched.items++;
+        touched.count--;
     }
+    const fm_line *culprit = fm_lines_culprit(&touched);
+    int64_t bytes = culprit ? culprit->bytes : FM_UNKNOWN;
+    if (culprit)
+        fm_blame(message, finding, &culprit->frame, bytes, fm_line_is_estimate(culprit));
     FM_RELEASE(&lines);
     return bytes;
 }
@@ -217,7 +244,10 @@ const char *fm_advice_to_shrink(const fm_findings *findings, const fm_finding *f
     if (fm_findings_about(findings, "copy_on_write", session, finding->space))
         return "Stop the workers' copying first, or run fewer of them.";
     const fm_finding *leak = fm_findings_about(findings, "leak", session, finding->space);
-    if (leak && leak->bytes >= session->spaces.items[finding->space].levels[FM_ALLOCATED].peak / 10)
+    /* A request far larger than the leak would be refused without it too. */
+    int64_t request = strcmp(finding->kind, "oom") == 0 ? finding->bytes : 0;
+    int64_t peak = session->spaces.items[finding->space].levels[FM_ALLOCATED].peak;
+    if (leak && leak->bytes >= FM_MAX(peak / 10, request / 4))
         return "Fix the leak first: a smaller batch would only put this off.";
     const char *by_role = fm_advice_by_role(session, finding->space, moment);
     if (by_role)

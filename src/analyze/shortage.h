@@ -35,8 +35,12 @@ int64_t fm_others_at(const fm_space *space, int64_t time);
 /* Appends " Other processes held 2.0 GiB.", and says so if `kin` of that is the job's own. */
 void fm_others_describe(fm_buf *out, int64_t others, int64_t kin);
 
-/* Makes the largest line of a moment the finding's place, if one stands out, and appends " a.py:3
- * held 2.0 GiB, kept by ...". Returns its bytes, or FM_UNKNOWN. */
+/* Makes a line the finding's place, and appends " a.py:3 held 2.0 GiB, kept by ...". */
+void fm_blame(fm_buf *message, fm_finding *finding, const fm_frame *place, int64_t bytes,
+              bool estimated);
+
+/* The same for the largest line of a moment, if one stands out. Returns its bytes, or FM_UNKNOWN.
+ */
 int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment);
 
 /* How to hold less, given what the space held at a moment. */

@@ -137,8 +137,11 @@ enum {
     FM_EVENT_SURVIVED = 1 << 1, /* and it ran on for long, or until an unrelated error */
     FM_EVENT_INFERRED = 1 << 2, /* the stack is a guess */
     FM_EVENT_CRITICAL = 1 << 3, /* of an alert */
-    FM_EVENT_SIGKILL = 1 << 4,  /* its parent saw that SIGKILL ended it, and had sent none */
-    FM_EVENT_FATAL = 1 << 5,    /* its process ended with the error of a refusal */
+    /* Its parent saw that SIGKILL ended it, and had sent none. `stack` and `bytes` are then those
+     * of its largest line. */
+    FM_EVENT_SIGKILL = 1 << 4,
+    FM_EVENT_FATAL = 1 << 5,     /* its process ended with the error of a refusal */
+    FM_EVENT_ESTIMATED = 1 << 6, /* `bytes` is */
 };
 
 #define FM_SURVIVAL (5 * FM_SECOND) /* how long is long, for FM_EVENT_SURVIVED */

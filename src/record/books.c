@@ -90,15 +90,47 @@ int fm_books_freeze(fm_books *books, fm_recording *recording, uint32_t account, 
     EACH_SLOT (tenant, slot, books, account) {
         /* One that has only just gone was there for an OOM or an end, and may be its victim. */
         bool unseen = (*tenant)->fresh || (star && star->fresh); /* they may never have met */
+        unseen &= !(moment == FM_AT_OOM && star && star->view->process.parent == (*tenant)->pid);
         bool passed_through = (*tenant)->replaced || ((*tenant)->gone && unseen);
         choice chosen = *tenant != star && passed_through ? NOTHING : NOW;
-        if (moment == FM_AT_END && chosen == NOW && (*tenant)->ended)
-            chosen = AT_END;
-        else if (moment == FM_AT_OOM && *tenant == star)
+        /* One that the OOM brought down may have freed everything by this tick. */
+        if (moment == FM_AT_OOM && *tenant == star)
             chosen = AT_REFUSAL;
+        else if (chosen == NOW && (moment == FM_AT_END ? (*tenant)->ended : (*tenant)->ending))
+            chosen = AT_END;
         FM_TRY(substitute(books, recording, *tenant, slot, chosen));
     }
     return store_moment(books, recording, account, moment);
+}
+
+typedef struct scratch_pad {
+    const fm_books *books;
+    const fm_site *first;
+} scratch_pad;
+
+static int64_t scratch_of(const fm_site *site, const void *context)
+{
+    const scratch_pad *pad = context;
+    size_t index = (size_t)(site - pad->first);
+    return index < pad->books->totals.count ? pad->books->totals.items[index].scratch : 0;
+}
+
+int fm_books_lines_of(fm_lines *out, fm_books *books, fm_recording *recording, fm_tenant *tenant)
+{
+    uint32_t account = tenant->slots[FM_LEDGER_HOST].account;
+    FM_EACH (total, &books->totals)
+        total->scratch = 0;
+    for (uint32_t i = 0; i < tenant->view->site_count && account != FM_NONE; i++) {
+        fm_ledger_site site;
+        fm_ledger_site_get(&site, tenant->ledger, i);
+        if (site.space != FM_LEDGER_HOST || !site.live)
+            continue;
+        fm_site_total *total;
+        FM_TRY(total_of(&total, books, recording, tenant, i, account));
+        total->scratch = exchange(total->scratch, 0, site.live);
+    }
+    scratch_pad pad = {books, recording->session->sites.items};
+    return fm_lines_by(out, recording->session, recording->host, scratch_of, &pad);
 }
 
 static int64_t allocated_now(const fm_tenant *tenant, uint32_t slot)

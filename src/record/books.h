@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "model/lines.h"
 #include "record/tenant.h"
 
 /* The sum over the ledgers of one space, or of the host's direct mappings. */
@@ -45,6 +46,9 @@ int fm_books_open(fm_books *books, fm_recording *recording);
  * is, and gives the values that its ledger froze. */
 int fm_books_freeze(fm_books *books, fm_recording *recording, uint32_t account, fm_moment moment,
                     const fm_tenant *star);
+
+/* Replaces `out` with one process's lines on the host, as it last left them. */
+int fm_books_lines_of(fm_lines *out, fm_books *books, fm_recording *recording, fm_tenant *tenant);
 
 /* Takes the ledgers' changes into the totals, and lets the tenants that have gone go. */
 int fm_books_close(fm_books *books, fm_recording *recording);

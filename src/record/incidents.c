@@ -6,6 +6,8 @@
 #define AFTERMATH (5 * FM_SECOND)
 /* Even dying of a MemoryError allocates on the host. */
 #define HOST_TRICKLE (64 * FM_MIB)
+/* A process with less has no line worth naming, and a storm of such must cost little. */
+#define NOTABLE (8 * FM_MIB)
 /* A library may fail for want of memory in words of its own, but then at once. */
 #define UNRELATED FM_SECOND
 
@@ -118,6 +120,11 @@ static uint32_t outcome(const fm_recording *recording, const fm_tenant *tenant, 
     const fm_shared_desk *desk = &fm_ledger_header(tenant->ledger)->desk;
     uint32_t error = FM_SHARED_LOAD(desk->last_error);
     int64_t age = fm_recording_time(recording, FM_SHARED_LOAD(desk->error_ns)) - time;
+    const fm_ledger_space *spaces = tenant->view->spaces;
+    for (uint32_t other = FM_LEDGER_FIRST_GPU; other < tenant->view->space_count; other++)
+        if (error == FM_ERROR_DEVICE_MEMORY && slot >= FM_LEDGER_FIRST_GPU &&
+            spaces[other].refusals && spaces[other].refused_ns > spaces[slot].refused_ns)
+            error = FM_ERROR_OTHER; /* it died of a later one, on another card */
     if (error == FM_ERROR_OTHER)
         return (flags & FM_EVENT_RESUMED) && age > UNRELATED ? FM_EVENT_SURVIVED : 0;
     bool same = error == (slot == FM_LEDGER_HOST ? FM_ERROR_HOST_MEMORY : FM_ERROR_DEVICE_MEMORY);
@@ -192,16 +199,19 @@ static int record_kill(fm_incidents *incidents, fm_recording *recording)
     return 0;
 }
 
-/* A kind of death keeps one event, `*latest`, so that a storm of them cannot fill the table. */
-static int record_death(uint32_t *latest, fm_recording *recording, uint32_t process, int64_t used,
-                        uint32_t flags)
+static fm_event death_of(uint32_t process, int64_t bytes)
 {
     fm_event event = fm_event_blank(FM_EVENT_VANISHED);
-    event.flags = flags;
-    event.space = recording->host;
     event.process = process;
+    event.bytes = bytes;
+    return event;
+}
+
+/* A kind of death keeps one event, `*latest`, so that a storm of them cannot fill the table. */
+static int record_death(uint32_t *latest, fm_recording *recording, fm_event event)
+{
+    event.space = recording->host;
     event.time = recording->now;
-    event.bytes = used;
     if (!*latest) {
         FM_TRY(fm_recording_event(latest, recording, event));
         ++*latest;
@@ -214,9 +224,45 @@ static int record_death(uint32_t *latest, fm_recording *recording, uint32_t proc
     return fm_encoder_touch(recording->encoder, FM_RECORD_EVENT, *latest - 1);
 }
 
+static int keep_last_line(fm_incidents *incidents, fm_books *books, fm_recording *recording,
+                          fm_tenant *tenant)
+{
+    if (tenant->replaced || tenant->view->process.ended || tenant->process == FM_NONE ||
+        tenant->view->spaces[FM_LEDGER_HOST].allocated < NOTABLE)
+        return 0;
+    fm_lines lines = {0};
+    int rc = fm_books_lines_of(&lines, books, recording, tenant);
+    const fm_line *line = rc == 0 ? fm_lines_culprit(&lines) : NULL;
+    if (line) {
+        fm_event *end = &incidents->abrupt[incidents->abrupt_count++ % FM_COUNT(incidents->abrupt)];
+        *end = death_of(tenant->process, line->bytes);
+        end->stack = recording->session->sites.items[line->site].stack;
+        end->flags = fm_line_is_estimate(line) ? FM_EVENT_ESTIMATED : 0;
+    }
+    FM_RELEASE(&lines);
+    return rc;
+}
+
+static int record_sigkill(fm_incidents *incidents, fm_books *books, fm_recording *recording,
+                          uint32_t process)
+{
+    FM_EACH (tenant, &books->tenants) /* it may have died since the survey */
+        if ((*tenant)->process == process && !(*tenant)->gone)
+            FM_TRY(keep_last_line(incidents, books, recording, *tenant));
+    fm_event event = death_of(process, FM_UNKNOWN);
+    for (size_t i = 0; i < FM_MIN(incidents->abrupt_count, FM_COUNT(incidents->abrupt)); i++)
+        if (incidents->abrupt[i].process == process)
+            event = incidents->abrupt[i];
+    event.flags |= FM_EVENT_SIGKILL;
+    return record_death(&incidents->sigkill, recording, event);
+}
+
 static int killed_children(fm_incidents *incidents, fm_books *books, fm_recording *recording)
 {
     const fm_session *session = recording->session;
+    FM_EACH (tenant, &books->tenants)
+        if ((*tenant)->gone)
+            FM_TRY(keep_last_line(incidents, books, recording, *tenant));
     FM_EACH (tenant, &books->tenants) {
         int child = FM_SHARED_LOAD(fm_ledger_header((*tenant)->ledger)->desk.killed_child);
         if (child == (*tenant)->killed_child)
@@ -226,8 +272,7 @@ static int killed_children(fm_incidents *incidents, fm_books *books, fm_recordin
         while (after && session->processes.items[after - 1].pid != child)
             after--;
         if (after && session->processes.items[after - 1].parent_pid == (*tenant)->pid)
-            FM_TRY(record_death(&incidents->sigkill, recording, (uint32_t)after - 1, FM_UNKNOWN,
-                                FM_EVENT_SIGKILL));
+            FM_TRY(record_sigkill(incidents, books, recording, (uint32_t)after - 1));
     }
     return 0;
 }
@@ -269,7 +314,7 @@ static int deaths(fm_incidents *incidents, fm_books *books, const fm_roster *ros
     /* Forked workers end with _exit as a rule, and without a ledger every end looks abrupt. */
     if (!member->probed || recording->session->processes.items[member->process].forked)
         return 0;
-    return record_death(&incidents->vanished, recording, member->process, member->used, 0);
+    return record_death(&incidents->vanished, recording, death_of(member->process, member->used));
 }
 
 /* Whether this process's end is the job's, as far as can be told yet. Shells, resource trackers and

@@ -10,6 +10,9 @@ typedef struct fm_incidents {
     uint32_t kill, vanished, sigkill; /* the latest event of each kind, plus one */
     int64_t refreshed;                /* when a refusal last made the GPUs be read out of turn */
     bool wants_refresh;
+    /* The latest abrupt ends, each with its largest line, until a parent says how one came. */
+    fm_event abrupt[64];
+    size_t abrupt_count;
 } fm_incidents;
 
 /* Between fm_books_open() and fm_books_close(). `last` on the recording's last tick. */

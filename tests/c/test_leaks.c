@@ -451,6 +451,48 @@ static void workers_that_a_pool_replaces_do_not_leak(void **state)
     assert_null(fm_findings_about(&s->findings, "leak", s->session, s->space));
 }
 
+static void add_leak(scene *s)
+{
+    add_space(s, FM_SPACE_GPU, 10000);
+    add_ramp(s, FM_ALLOCATED, 0, 2);
+    add_site(s, 7, FM_UNKNOWN, 0, 2);
+}
+
+static void a_buffer_that_has_filled_is_not_the_holder(void **state)
+{
+    scene *s = *state;
+    add_leak(s);
+    for (int64_t tick = 50; tick <= TICKS; tick += 50) {
+        add_holder(s, "log", tick, tick * 2 / 3, stack_at(s, 7), 0);
+        add_holder(s, "replay", tick, 4 * FM_MIN(tick, 100), stack_at(s, 7), 0);
+        s->session->holders.items[s->session->holders.count - 1].items = FM_MIN(tick, 100);
+    }
+    assert_string_equal(only(s, "leak", FM_WARNING)->holder, "log");
+    assert_says(only(s, "leak", FM_WARNING)->message, "That holder had 200.0 MiB of it.");
+}
+
+static void a_holder_in_each_worker_is_said_to_be(void **state)
+{
+    scene *s = *state;
+    add_leak(s);
+    for (uint32_t i = 0; i < 3; i++) {
+        assert_ok(FM_PUSH(&s->session->processes, fm_process_blank()));
+        add_holder(s, "seen", TICKS, 200, stack_at(s, 7), 0);
+        s->session->holders.items[i].process = i;
+    }
+    assert_says(only(s, "leak", FM_WARNING)->message, "3 processes each have such a holder.");
+}
+
+static void a_leak_that_speeds_up_has_its_later_rate(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    for (int64_t tick = 0; tick <= TICKS; tick++)
+        read_at(s, FM_ALLOCATED, tick, 2 * tick + 10 * FM_MAX(tick - 180, 0));
+    const char *message = only(s, "leak", FM_WARNING)->message;
+    assert_in_range(strtol(strstr(message, "grows ") + strlen("grows "), NULL, 10), 115, 125);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -488,6 +530,9 @@ int main(void)
         scene_test(the_holder_in_a_late_process_is_named_near_the_limit),
         scene_test(a_program_that_warms_up_each_time_does_not_leak),
         scene_test(workers_that_a_pool_replaces_do_not_leak),
+        scene_test(a_buffer_that_has_filled_is_not_the_holder),
+        scene_test(a_holder_in_each_worker_is_said_to_be),
+        scene_test(a_leak_that_speeds_up_has_its_later_rate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

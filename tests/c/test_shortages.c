@@ -213,6 +213,111 @@ static void unrelated_runs_are_not_added_up(void **state)
     assert_int_equal(analyze(*state), 0);
 }
 
+static void a_holder_is_summed_over_its_lines_stacks(void **state)
+{
+    scene *s = *state;
+    train(s, 100, 800, 0);
+    add_holder(s, "hidden", 1, 300, called_from(s, stack_at(s, 2), "/p/torch/a.py", "a"), 0);
+    add_holder(s, "hidden", 1, 300, called_from(s, stack_at(s, 2), "/p/torch/b.py", "b"), 0);
+    add_holder(s, "hidden", 1, 100, stack_at(s, 1), 0);
+    assert_says(only(s, "near_limit", FM_WARNING)->message, "which had 600.0 MiB of it.");
+}
+
+static void a_later_runs_other_holder_is_not_named(void **state)
+{
+    scene *s = *state;
+    train(s, 100, 800, 0);
+    add_holder(s, "hidden", 20, 400, stack_at(s, 2), 0);
+    s->session->holders.items->process = add_process(s, 11, TICKS);
+    s->session->processes.items->start = 10 * TENTH;
+    assert_null(only(s, "near_limit", FM_WARNING)->holder);
+}
+
+static void untouched_pages_fill_no_host(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_HOST, 1000);
+    read_at(s, FM_USED, 0, 980);
+    hold(s, stack_at(s, 3), 0, 9000);
+    hold(s, stack_at(s, 4), 0, 900);
+    assert_int_equal(only(s, "near_limit", FM_WARNING)->place.line, 4);
+}
+
+static void a_pool_that_the_driver_has_yet_to_charge_is_not_anothers(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 1000);
+    read_at(s, FM_ALLOCATED, 0, 920);
+    read_at(s, FM_RESERVED, 0, 920);
+    read_at(s, FM_USED, 0, 0);
+    read_at(s, FM_USED, 1, 980);
+    read_at(s, FM_EVERYONE, 0, 980);
+    assert_null(strstr(only(s, "near_limit", FM_WARNING)->message, "Other processes"));
+}
+
+static void siblings_are_not_blamed_beside_room(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 1000);
+    fm_event *refusal = refuse(s, add_process(s, 11, TICKS), 350);
+    refusal->levels[FM_USED] = refusal->levels[FM_EVERYONE] = FM_UNKNOWN;
+    read_at(s, FM_USED, 0, 400);
+    read_at(s, FM_EVERYONE, 0, 800);
+    assert_null(strstr(only(s, "oom", FM_WARNING)->message, "processes held"));
+    read_at(s, FM_EVERYONE, 1, 950);
+    assert_says(only(s, "oom", FM_WARNING)->message, "Other processes held 550.0 MiB");
+}
+
+static void a_siblings_retries_do_not_hide_the_refusal_that_ended_the_job(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 1000);
+    s->session->exit_code = 1;
+    refuse(s, add_process(s, 11, 101), 950)->stack = stack_at(s, 7);
+    fm_event *retry = refuse(s, add_process(s, 12, TICKS), 950);
+    retry->stack = stack_at(s, 11);
+    retry->time += FM_SECOND;
+    retry->count = 44;
+    assert_int_equal(only(s, "oom", FM_CRITICAL)->place.line, 7);
+    assert_says(only(s, "oom", FM_CRITICAL)->message, "It was one of 45 ");
+    retry->flags = FM_EVENT_FATAL;
+    assert_int_equal(only(s, "oom", FM_CRITICAL)->place.line, 11);
+}
+
+static const char *advice_beside_a_leak(scene *s, fm_event *refusal, int64_t request_mib)
+{
+    refusal->time = TICKS * TENTH;
+    refusal->bytes = request_mib * FM_MIB;
+    s->session->exit_code = 1;
+    analyze(s);
+    assert_non_null(fm_findings_about(&s->findings, "leak", s->session, s->space));
+    return fm_findings_about(&s->findings, "oom", s->session, s->space)->advice;
+}
+
+static void a_leak_comes_first_only_if_it_took_the_room(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_HOST, 100000);
+    add_ramp(s, FM_ALLOCATED, 0, 1);
+    add_ramp(s, FM_USED, 10, 1);
+    add_site(s, 7, FM_UNKNOWN, 0, 1);
+    fm_event *refusal = refuse(s, add_process(s, 11, TICKS), 300);
+    assert_says(advice_beside_a_leak(s, refusal, 10), "Fix the leak first");
+    assert_null(strstr(advice_beside_a_leak(s, refusal, 9000), "leak"));
+}
+
+static void ranks_that_leak_are_not_sent_to_other_cards(void **state)
+{
+    scene *s = *state;
+    uint32_t share;
+    add_space(s, FM_SPACE_GPU, 1000);
+    add_ramp(s, FM_ALLOCATED, 0, 3);
+    fm_event *refusal = refuse(s, add_process(s, 11, TICKS), 450);
+    assert_ok(fm_session_share(&share, s->session, add_process(s, 12, TICKS), s->space));
+    assert_ok(fm_share_sample(s->session, share, FM_USED, 0, 500 * FM_MIB, 500 * FM_MIB));
+    assert_says(advice_beside_a_leak(s, refusal, 100), "Fix the leak first");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -228,6 +333,14 @@ int main(void)
         scene_test(ranks_on_one_card_are_not_strangers),
         scene_test(tasks_that_fill_a_host_together_are_near_its_limit),
         scene_test(unrelated_runs_are_not_added_up),
+        scene_test(a_holder_is_summed_over_its_lines_stacks),
+        scene_test(a_later_runs_other_holder_is_not_named),
+        scene_test(untouched_pages_fill_no_host),
+        scene_test(a_pool_that_the_driver_has_yet_to_charge_is_not_anothers),
+        scene_test(siblings_are_not_blamed_beside_room),
+        scene_test(a_siblings_retries_do_not_hide_the_refusal_that_ended_the_job),
+        scene_test(a_leak_comes_first_only_if_it_took_the_room),
+        scene_test(ranks_that_leak_are_not_sent_to_other_cards),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
