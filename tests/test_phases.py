@@ -187,6 +187,19 @@ def test_gpu_peaks_equal_pytorchs_own(tmp_path):
     assert peak(phases["small"], "gpu0", "reserved") >= 310 * MIB
 
 
+def test_a_phase_does_not_inherit_a_pool_that_was_emptied(tmp_path):
+    source = """
+        import torch
+        from floodmark import phase
+        torch.empty(900 << 20, dtype=torch.uint8, device="cuda")
+        torch.cuda.empty_cache()
+        with phase("eval"):
+            torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
+    """
+    _, phases = record(tmp_path, source, prefix=[GPUSIM, "--"], flags=["-i", "600"])
+    assert peak(phases["eval"], "gpu0", "reserved") == 100 * MIB
+
+
 def test_a_leak_is_put_in_the_phase_where_it_grew(tmp_path):
     source = """
         import time, floodmark

@@ -128,6 +128,14 @@ static size_t name_length(const char *text)
     return length;
 }
 
+static bool mentions(const char *text, const char *name, size_t length)
+{
+    for (size_t word; *text; text += FM_MAX(word, 1))
+        if ((word = name_length(text)) == length && !strncmp(text, name, length))
+            return true;
+    return false;
+}
+
 /* Whether a statement returns a value, sets an attribute, or sets a variable that `later` uses. */
 static bool hands_on(const char *statement, const char *later)
 {
@@ -137,10 +145,28 @@ static bool hands_on(const char *statement, const char *later)
         return true;
     if (!length || strncmp(statement + length, " = ", 3) != 0)
         return false;
-    for (size_t word; *later; later += FM_MAX(word, 1))
-        if ((word = name_length(later)) == length && !strncmp(later, statement, length))
-            return true;
-    return false;
+    return mentions(later, statement, length);
+}
+
+bool fm_holder_is_replaced(const fm_holder *holder, const fm_frame *place)
+{
+    static const char *const joins[] = {"cat",   "stack", "append", "insert", "pad",  "resize",
+                                        "merge", "join",  "union",  "empty",  "zeros"};
+    const char *statement = place->source, *what = holder->description;
+    size_t length = strlen(holder->name);
+    if (!statement || !what || holder->flags ||
+        !(fm_text_ends(what, "tensor") || fm_text_ends(what, "array")) || holder->items > 1 ||
+        name_length(statement) != length || strncmp(statement, holder->name, length) != 0 ||
+        !fm_text_starts(statement + length, " = "))
+        return false;
+    const char *value = statement + length;
+    int open = 0; /* a statement that goes on could do anything */
+    for (const char *at = value; *at; at++)
+        open += (strchr("([", *at) != NULL) - (strchr(")]", *at) != NULL);
+    for (size_t i = 0; i < FM_COUNT(joins); i++)
+        if (strstr(value, joins[i]))
+            return false;
+    return !open && !mentions(value, holder->name, length);
 }
 
 bool fm_holder_is_fed_by(const fm_session *session, const fm_holder *holder, const fm_frame *place,

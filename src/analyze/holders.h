@@ -22,6 +22,10 @@ int64_t fm_holder_processes(const fm_session *session, const fm_holder *holder);
 bool fm_holder_is_fed_by(const fm_session *session, const fm_holder *holder, const fm_frame *place,
                          int64_t bytes);
 
+/* Whether the holder is one array that `place` makes anew each time, without joining anything: it
+ * then grows only as the input does. */
+bool fm_holder_is_replaced(const fm_holder *holder, const fm_frame *place);
+
 /* Appends ", kept by self.outputs (list of 412 tensors)". A count from before `fresh` is given with
  * its time. */
 void fm_holder_describe(fm_buf *out, const fm_holder *holder, int64_t fresh);

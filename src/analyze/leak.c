@@ -93,6 +93,13 @@ static bool awaits_collection(const fm_inquiry *q, const fm_grower *grower)
     return !holder || (holder->flags & FM_HOLDER_CYCLE);
 }
 
+/* As the batch does, or its output, when sequences come in order of length. */
+static bool follows_its_input(const fm_inquiry *q, const fm_grower *grower)
+{
+    const fm_holder *holder = holder_of(q, grower);
+    return holder && fm_holder_is_replaced(holder, &grower->frame);
+}
+
 /* The arenas of one container's items are scattered over the lines of the loop that fills it. */
 static fm_grower with_neighbours(const fm_inquiry *q, const fm_grower *growers, size_t count,
                                  const fm_holder *holder)
@@ -116,7 +123,7 @@ static int report_lines(const fm_inquiry *q, fm_growers *growers)
     FM_EACH (grower, growers) {
         q->findings->too_short |= grower->trend.verdict == FM_TREND_TOO_SHORT;
         if (grower->trend.verdict != FM_TREND_GROWING || !is_leak(q, &grower->trend) ||
-            is_set_up(q, grower))
+            is_set_up(q, grower) || follows_its_input(q, grower))
             continue;
         /* One forward pass can climb to an OOM as briefly, but it has no list of results. */
         if ((grower->trend.to - grower->trend.from < q->least_time && q->work.ran_out &&
@@ -190,7 +197,7 @@ static bool is_no_warm_up(const fm_inquiry *q, const fm_grower *grower, ending w
         return holder && (holder->flags & FM_HOLDER_GRAPH);
     }
     int64_t length = trend->to - trend->from, after = q->work.to - trend->to;
-    if (is_set_up(q, grower) || awaits_collection(q, grower))
+    if (is_set_up(q, grower) || awaits_collection(q, grower) || follows_its_input(q, grower))
         return false;
     if (why == TRAINING_ENDED)
         return after <= 2 * length;

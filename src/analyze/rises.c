@@ -133,6 +133,28 @@ static int64_t least_lead(const fm_rise *rise)
     return FM_MAX(FM_MAX(lead, rise->interval * (rise->tracked ? 1 : 2)), 1);
 }
 
+/* A rank that climbs from its first step may have no onset to compare, and yet have risen. */
+static bool rose_alone(const fm_rises *rises)
+{
+    const fm_rise *first = rises->items;
+    for (const fm_rise *other = first + 1; other < first + rises->count; other++) {
+        int64_t from = first->onset.time + first->clock.offset - other->clock.offset;
+        int64_t to = first->end + first->clock.offset - other->clock.offset;
+        int64_t step = FM_MAX(other->least, first->size / 3) / 3, level = highest(other, 0, from);
+        /* Three steps up, each at another reading: a late start is one or two. */
+        int steps = 0;
+        FM_EACH (point, &other->series->points) {
+            if (point->time > from && point->time <= to && point->high >= level + step) {
+                level = point->high;
+                steps++;
+            }
+        }
+        if (steps >= 3)
+            return false;
+    }
+    return true;
+}
+
 int fm_rises_order(fm_lead *out, fm_rises *rises)
 {
     FM_SORT(rises, by_moment);
@@ -140,7 +162,7 @@ int fm_rises_order(fm_lead *out, fm_rises *rises)
     *out = (fm_lead){.time = FM_UNKNOWN};
     FM_EACH (rise, rises)
         out->risen += fm_known(rise->time);
-    out->clear = out->risen == 1;
+    out->clear = out->risen == 1 && rose_alone(rises);
     if (out->risen < 2)
         return 0;
     const fm_rise *first = rises->items, *second = first + 1;

@@ -1,5 +1,6 @@
 #include "analyze/role_advice.h"
 
+#include "analyze/context.h"
 #include "analyze/roles.h"
 
 /* Importing a library is not using it. */
@@ -19,12 +20,16 @@ static bool is_sharded(const fm_session *session)
 }
 
 /* The default step on a GPU works on all parameters at once, and a fused one works in place. */
+static bool is_in_step(const fm_session *session, uint32_t stack)
+{
+    return fm_stacks_pass_through(&session->stacks, stack, "torch/optim/", "_multi_tensor_");
+}
+
 static int64_t step_temporaries(const fm_session *session, uint32_t space, fm_moment moment)
 {
     int64_t sum = 0;
     FM_EACH (site, &session->sites)
-        if (site->space == space && site->at[moment] > 0 &&
-            fm_stacks_pass_through(&session->stacks, site->stack, "torch/optim/", "_multi_tensor_"))
+        if (site->space == space && site->at[moment] > 0 && is_in_step(session, site->stack))
             sum = fm_add_known(sum, site->at[moment]);
     return sum;
 }
@@ -38,7 +43,8 @@ const char *fm_advice_by_role(const fm_session *session, uint32_t space, fm_mome
     if (bytes[FM_ROLE_ACTIVATIONS] > half)
         return uses(session, "torch/utils/checkpoint.py")
                    ? "Activations are most of it, even with checkpoints: shrink the batch."
-                   : "Activations are most of it: shrink the batch, or checkpoint them.";
+                   : "Activations are most of it: shrink the batch, or checkpoint them (to "
+                     "evaluate, no_grad).";
     if (bytes[FM_ROLE_GRADIENTS] > half)
         return "The backward pass is most of it: shrink the batch, or freeze layers.";
     if (bytes[FM_ROLE_PARAMETERS] > half)
@@ -50,7 +56,10 @@ const char *fm_advice_by_role(const fm_session *session, uint32_t space, fm_mome
                                  FM_MIN(bytes[FM_ROLE_GRADIENTS], bytes[FM_ROLE_PARAMETERS]));
     if (bytes[FM_ROLE_OPTIMIZER] <= half && state < roles.total / 4 * 3)
         return NULL;
-    if (step_temporaries(session, space, moment) > roles.total / 10)
+    const fm_event *refusal =
+        moment == FM_AT_OOM ? fm_event_latest(session, FM_EVENT_REFUSAL, space) : NULL;
+    if (step_temporaries(session, space, moment) > roles.total / 10 ||
+        (refusal && is_in_step(session, refusal->stack)))
         return "The optimizer's step takes large temporaries: try fused=True, or foreach=False.";
     if (!bytes[FM_ROLE_OPTIMIZER])
         return "Weights and gradients are most of it: freeze layers, or use fewer bits.";

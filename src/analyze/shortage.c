@@ -179,7 +179,7 @@ void fm_others_describe(fm_buf *out, int64_t others, int64_t kin)
 
 static void describe_holder(fm_buf *out, const fm_holder *holder, int64_t held, int64_t bytes)
 {
-    bool part = held < bytes - bytes / 8;
+    bool part = held < bytes - bytes / 16;
     fm_holder_describe(out, holder, held < bytes - bytes / 64 ? INT64_MAX : 0);
     /* What a graph keeps is not among its holder's bytes. */
     if (part && !(holder->flags & FM_HOLDER_GRAPH))

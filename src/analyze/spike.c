@@ -101,6 +101,19 @@ static int64_t passing(const fm_site *site, const void *time)
     return site->at[FM_AT_PEAK] - (is_new ? 0 : FM_MAX(around.low, 0));
 }
 
+/* The rank that took nearly all of a line's bytes, or FM_UNKNOWN. */
+static int rank_of(const fm_session *session, const fm_line *line, const int64_t *range)
+{
+    const fm_site *largest = &session->sites.items[line->site];
+    uint64_t key = fm_site_line_key(session, largest);
+    int64_t others = 0;
+    FM_EACH (site, &session->sites)
+        if (site->space == largest->space && site->rank != largest->rank &&
+            site->at[FM_AT_PEAK] > 0 && fm_site_line_key(session, site) == key)
+            others = fm_add_known(others, FM_MAX(passing(site, range), 0));
+    return others <= line->bytes / 8 ? largest->rank : FM_UNKNOWN;
+}
+
 static int blame(fm_finding *finding, const spike *found)
 {
     const fm_session *session = finding->session;
@@ -111,7 +124,7 @@ static int blame(fm_finding *finding, const spike *found)
     const fm_line *culprit = fm_lines_culprit(&lines);
     if (culprit && culprit->bytes >= found->size / 4) {
         finding->place = culprit->frame;
-        finding->rank = session->sites.items[culprit->site].rank;
+        finding->rank = rank_of(session, culprit, range);
         /* Far more than the rise includes what the line held before it. */
         if (culprit->bytes <= found->rise + found->rise / 8)
             finding->bytes = culprit->bytes;

@@ -64,6 +64,7 @@ static void settle(const fm_phase_writer *phases, fm_writer *writer)
             raise_totals(&annex_of(writer)->phases[phases->open[j]].high[i], high);
         FM_SHARED_STORE(space->phase_allocated_high, space->allocated);
         FM_SHARED_STORE(space->phase_reserved_high, space->reserved);
+        writer->spaces[i].phase_began = true;
     }
 }
 

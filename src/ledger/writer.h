@@ -16,6 +16,7 @@ typedef struct fm_writer {
         int64_t record; /* the highest `allocated` ever */
         int64_t bar;    /* passing it freezes `at_peak`; never above `record` */
         uint32_t overflow_site;
+        bool phase_began; /* and nothing has been reported since */
     } spaces[FM_LEDGER_SPACES];
 } fm_writer;
 

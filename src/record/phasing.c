@@ -125,7 +125,8 @@ static int take_peaks(fm_phasing *phasing, const fm_books *books, fm_recording *
         }
         if (open && (throughout || brief || slot == FM_LEDGER_HOST))
             FM_TRY(raise_peak(phasing, recording, known->phase, account->space, FM_USED,
-                              used_now(recording, state, slot, throughout, highs[FM_RESERVED])));
+                              used_now(recording, state, slot, throughout,
+                                       FM_MIN(highs[FM_RESERVED], space->reserved_high))));
     }
     return 0;
 }

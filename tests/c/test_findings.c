@@ -380,6 +380,20 @@ static void a_timed_block_has_its_whole_size(void **state)
                 "took 1.2 GiB on gpu0 for 100 ms, on top of 100.0 MiB.");
 }
 
+static void a_spike_of_two_ranks_is_neithers(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    for (int64_t tick = 0; tick <= TICKS; tick++)
+        read_at(s, FM_ALLOCATED, tick, tick == 200 ? 500 : 100);
+    for (int rank = 0; rank < 2; rank++) {
+        uint32_t site;
+        assert_ok(fm_session_site(&site, s->session, s->space, stack_at(s, 5), rank, 0));
+        s->session->sites.items[site].at[FM_AT_PEAK] = 200 * FM_MIB;
+        assert_int_equal(only(s, "spike", FM_INFO)->rank, rank ? FM_UNKNOWN : 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -409,6 +423,7 @@ int main(void)
         scene_test(the_peak_of_each_step_is_none),
         scene_test(a_line_that_held_some_before_took_only_the_rise),
         scene_test(a_timed_block_has_its_whole_size),
+        scene_test(a_spike_of_two_ranks_is_neithers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

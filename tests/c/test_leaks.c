@@ -493,6 +493,26 @@ static void a_leak_that_speeds_up_has_its_later_rate(void **state)
     assert_in_range(strtol(strstr(message, "grows ") + strlen("grows "), NULL, 10), 115, 125);
 }
 
+static void an_array_that_is_made_anew_only_follows_its_input(void **state)
+{
+    scene *s = *state;
+    add_leak(s);
+    for (int64_t tick = 100; tick <= TICKS; tick += 100) {
+        add_holder(s, "out", tick, 2 * tick, stack_at(s, 7), 0);
+        fm_holder *holder = &s->session->holders.items[s->session->holders.count - 1];
+        holder->items = 1;
+        holder->description = "tensor";
+    }
+    const char *const growing[] = {"out = torch.cat([old, new])", "out = model(x, out)",
+                                   "out = model(", "outer = model(x)"};
+    for (size_t i = 0; i < FM_COUNT(growing); i++) {
+        s->session->stacks.frames.items->source = growing[i];
+        only(s, "leak", FM_WARNING);
+    }
+    s->session->stacks.frames.items->source = "out = model(x)";
+    assert_int_equal(analyze(s), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -533,6 +553,7 @@ int main(void)
         scene_test(a_buffer_that_has_filled_is_not_the_holder),
         scene_test(a_holder_in_each_worker_is_said_to_be),
         scene_test(a_leak_that_speeds_up_has_its_later_rate),
+        scene_test(an_array_that_is_made_anew_only_follows_its_input),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

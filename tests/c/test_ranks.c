@@ -195,6 +195,19 @@ static void tasks_on_one_host_share_its_room(void **state)
     assert_int_equal(tightest_of(s).headroom, 2900 * FM_MIB);
 }
 
+static void a_rank_that_climbs_without_settling_has_risen_too(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    uint32_t late = add_attempt(s, 0, 0, TICKS), all_along = add_attempt(s, 1, 0, TICKS);
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        share_at(s, late, FM_ALLOCATED, tick, 500 + 10 * FM_MAX(tick - 150, 0));
+        share_at(s, all_along, FM_ALLOCATED, tick, 10 * tick);
+    }
+    analyze(s);
+    assert_null(fm_findings_about(&s->findings, "first_rank", s->session, s->space));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -207,6 +220,7 @@ int main(void)
         scene_test(a_peak_that_the_driver_missed_is_the_ranks),
         scene_test(a_restart_that_never_reached_the_card_does_not_hide_it),
         scene_test(tasks_on_one_host_share_its_room),
+        scene_test(a_rank_that_climbs_without_settling_has_risen_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -318,6 +318,20 @@ static void ranks_that_leak_are_not_sent_to_other_cards(void **state)
     assert_says(advice_beside_a_leak(s, refusal, 100), "Fix the leak first");
 }
 
+static void a_refused_temporary_of_the_optimizer_is_not_its_state(void **state)
+{
+    scene *s = *state;
+    train(s, 1000, 100, 1800);
+    FM_EACH (site, &s->session->sites)
+        site->at[FM_AT_OOM] = site->at[FM_AT_PEAK];
+    fm_event *refusal = refuse(s, add_process(s, 11, TICKS), 3900);
+    refusal->levels[FM_USED] = refusal->levels[FM_EVERYONE] = 4050 * FM_MIB;
+    s->session->exit_code = 1;
+    assert_says(only(s, "oom", FM_CRITICAL)->advice, "an optimizer with less state");
+    refusal->stack = called_from(s, stack_at(s, 4), "/p/torch/optim/adam.py", "_multi_tensor_adam");
+    assert_says(only(s, "oom", FM_CRITICAL)->advice, "fused=True");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -341,6 +355,7 @@ int main(void)
         scene_test(a_siblings_retries_do_not_hide_the_refusal_that_ended_the_job),
         scene_test(a_leak_comes_first_only_if_it_took_the_room),
         scene_test(ranks_that_leak_are_not_sent_to_other_cards),
+        scene_test(a_refused_temporary_of_the_optimizer_is_not_its_state),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
