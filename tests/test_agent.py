@@ -400,6 +400,20 @@ def test_a_workers_oom_is_followed_through_its_effects(tmp_path, link, count):
     assert [oom["line"] for oom in recording.findings("oom")] == [recording.line("refused")] * count
 
 
+def test_a_workers_unrelated_error_shows_that_the_parent_caught_its_oom(tmp_path):
+    source = """
+        import multiprocessing, time
+        try:
+            bytes(1 << 60)
+        except MemoryError:
+            smaller = bytes(100 << 20)
+        time.sleep(1.2)
+        multiprocessing.Pool(1).apply(int, ["no number"])
+    """
+    (oom,) = record_script(tmp_path, source, status=1).findings("oom")
+    assert (oom["severity"], oom["evidence"]["caught"]) == ("warning", 1)
+
+
 def test_only_the_last_cards_refusal_ended_the_job(tmp_path):
     source = """
         import time, torch

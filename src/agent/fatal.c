@@ -6,6 +6,8 @@
 #include "base/oom_message.h"
 #include "probe/device.h"
 
+#define JUST_NOW (5 * FM_SECOND)
+
 enum {
     MOST_CAUSES = 8,
     MESSAGE_MAX = 4096,
@@ -208,10 +210,10 @@ static suspect find_device(const fm_oom_message *message)
     return device;
 }
 
-static bool has_refusals(const fm_tracer *tracer, uint32_t first_space)
+static bool has_gpu_refusals(const fm_tracer *tracer)
 {
     const fm_shared_header *header = tracer->writer.header;
-    for (uint32_t i = first_space; i < header->space_count; i++)
+    for (uint32_t i = FM_LEDGER_FIRST_GPU; i < header->space_count; i++)
         if (header->spaces[i].refusals)
             return true;
     return false;
@@ -220,7 +222,7 @@ static bool has_refusals(const fm_tracer *tracer, uint32_t first_space)
 /* One that has only the refusal, as when there was no room even for a context. */
 static uint32_t add_bare_space(fm_tracer *tracer, const suspect *device)
 {
-    if (!device->relayed && (!device->started || has_refusals(tracer, FM_LEDGER_FIRST_GPU)))
+    if (!device->relayed && (!device->started || has_gpu_refusals(tracer)))
         return FM_NONE;
     uint32_t space = fm_writer_gpu(&tracer->writer, device->ordinal, device->identity.uuid,
                                    device->identity.pci);
@@ -244,14 +246,19 @@ static uint32_t space_of(fm_tracer *tracer, const fm_oom_message *message, const
     return header->spaces[space].refusals || (torch && !pooled) ? FM_NONE : space;
 }
 
-static bool was_refused(void)
+/* When the process was last refused, on the steady clock; or FM_UNKNOWN. */
+static int64_t refused_at(void)
 {
     fm_visit visit;
+    int64_t time = FM_UNKNOWN;
     if (!fm_tracer_enter(&visit))
-        return false;
-    bool refused = has_refusals(visit.tracer, 0);
+        return time;
+    const fm_shared_header *header = visit.tracer->writer.header;
+    for (uint32_t i = 0; i < header->space_count; i++)
+        if (header->spaces[i].refusals)
+            time = FM_MAX(time, header->spaces[i].refused_ns);
     fm_tracer_leave(&visit);
-    return refused;
+    return time;
 }
 
 bool fm_fatal_record(fm_shared_desk *desk)
@@ -265,10 +272,11 @@ bool fm_fatal_record(fm_shared_desk *desk)
     fm_last_error error =
         relayed ? read_relayed(&message, &relayed) : read_causes(&message, &raised, value);
     /* Audit hooks see a frame being read, so an ordinary failure's is left alone. */
-    if (error == FM_ERROR_UNSEEN || (error != FM_ERROR_DEVICE_MEMORY && !was_refused()) ||
+    if (error == FM_ERROR_UNSEEN || (error != FM_ERROR_DEVICE_MEMORY && !fm_known(refused_at())) ||
         !ended_program(entry))
         return false;
-    if (!relayed) { /* a worker's error does not tell what became of this process's refusals */
+    /* A worker's refusal is this process's own only if the worker was a thread, and so just now. */
+    if (!relayed || error == FM_ERROR_OTHER || fm_clock_steady() - refused_at() < JUST_NOW) {
         FM_SHARED_STORE(desk->error_ns, fm_clock_steady());
         FM_SHARED_STORE(desk->last_error, error);
     }

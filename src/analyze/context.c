@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-/* How long a launcher may take to end the other workers once one has failed. */
-#define WINDING_UP (60 * FM_SECOND)
+#define MANY_REFUSALS 4
 
 uint32_t fm_space_of_kind(const fm_session *session, fm_space_kind kind)
 {
@@ -105,31 +104,42 @@ bool fm_kill_struck_job(const fm_session *session, const fm_event *kill)
     return kill->process != FM_NONE || session->duration - kill->time <= FM_DYING;
 }
 
-/* A line that is refused again and again has been caught, whatever became of its last refusal. */
-static int gravity(const fm_event *refusal)
+static bool is_its_last(const fm_session *session, const fm_event *refusal)
 {
-    if (refusal->flags & FM_EVENT_FATAL)
-        return 2;
-    return refusal->count <= 1 && !(refusal->flags & FM_EVENT_RESUMED);
+    FM_EACH (event, &session->events)
+        if (event > refusal && event->kind == FM_EVENT_REFUSAL &&
+            event->process == refusal->process)
+            return false;
+    return true;
+}
+
+/* A worker's exception is seldom seen. But the one that failed ends first, and at once, while a
+ * sibling that has been refused again and again is then stopped. */
+static bool is_graver(const fm_session *session, const fm_event *event, const fm_event *last)
+{
+    if (event->process == last->process || last->time - event->time > FM_WINDING_UP)
+        return false;
+    if (event->flags & FM_EVENT_FATAL)
+        return true;
+    int64_t end = fm_program_end(session, &session->processes.items[event->process]);
+    return last->count >= MANY_REFUSALS && !(event->flags & FM_EVENT_RESUMED) &&
+           end - event->time <= FM_SURVIVAL &&
+           end <= fm_program_end(session, &session->processes.items[last->process]);
 }
 
 const fm_event *fm_gravest_refusal(const fm_session *session, uint32_t space)
 {
-    const fm_event *found = fm_event_latest(session, FM_EVENT_REFUSAL, space);
-    if (!found || !fm_session_failed(session))
-        return found;
-    fm_map seen = {0}; /* only a process's last refusal can have ended it */
+    const fm_event *last = fm_event_latest(session, FM_EVENT_REFUSAL, space);
+    if (!last || last->process == FM_NONE || (last->flags & FM_EVENT_FATAL) ||
+        !fm_session_failed(session))
+        return last;
     for (size_t i = session->events.count; i-- > 0;) {
         const fm_event *event = &session->events.items[i];
-        if (event->kind != FM_EVENT_REFUSAL || event->space != space || event->process == FM_NONE ||
-            fm_map_get(&seen, event->process) != FM_NONE ||
-            fm_map_put(&seen, event->process, 0) < 0)
-            continue;
-        if (gravity(event) > gravity(found) && found->time - event->time <= WINDING_UP)
-            found = event;
+        if (event->kind == FM_EVENT_REFUSAL && event->space == space && event->process != FM_NONE &&
+            is_graver(session, event, last) && is_its_last(session, event))
+            return event;
     }
-    fm_map_free(&seen);
-    return found;
+    return last;
 }
 
 bool fm_space_ran_out(const fm_session *session, uint32_t space)

@@ -30,6 +30,9 @@ const fm_event *fm_event_latest(const fm_session *session, fm_event_kind kind, u
 /* Whether the job went on after a refused request. */
 bool fm_refusal_was_caught(const fm_session *session, const fm_event *refusal);
 
+/* How long a launcher may take to end the other workers, and itself, once one has failed. */
+#define FM_WINDING_UP (60 * FM_SECOND)
+
 /* A space's last refusal, unless another process's is likelier to have ended the job. Or NULL. */
 const fm_event *fm_gravest_refusal(const fm_session *session, uint32_t space);
 

@@ -62,7 +62,7 @@ static void describe_share(fm_buf *out, const fm_inquiry *q, const fm_holder *ho
     if (processes > 1)
         fm_buf_printf(out, " %" PRId64 " processes each have such a holder.", processes);
     else if (fresh && !holder->flags && held < growth / 3 * 2)
-        fm_buf_printf(out, " That holder had %s of it.", fm_bytes_label(held).text);
+        fm_buf_printf(out, " A census found %s of it there.", fm_bytes_label(held).text);
 }
 
 static const char *advise(const fm_inquiry *q, const fm_finding *finding, const fm_holder *holder)

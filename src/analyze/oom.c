@@ -40,9 +40,12 @@ static void describe_request(fm_buf *out, const fm_finding *finding, const fm_ev
 #define ADVICE_FOR_SHARED_CARD                                                                     \
     "See who shares the card (nvidia-smi), or pick another with CUDA_VISIBLE_DEVICES."
 
-/* A worker's error comes when its card may be empty again. */
-static const fm_space *card_once_full(const fm_session *session)
+/* A process that was on no card passes on a worker's error, when that one's may be empty again. */
+static const fm_space *card_once_full(const fm_session *session, uint32_t process)
 {
+    FM_EACH (share, &session->shares)
+        if (share->process == process && session->spaces.items[share->space].kind == FM_SPACE_GPU)
+            return NULL;
     const fm_space *found = NULL;
     FM_EACH (card, &session->spaces) {
         const fm_gauge *everyone = &card->levels[FM_EVERYONE];
@@ -72,11 +75,12 @@ static const char *explain_bare(fm_buf *out, const fm_session *session, const fm
     if (!event->text) {
         if (!untold && fm_card_may_have_refused(space->levels[FM_EVERYONE].peak, space->limit))
             return NULL;
-        const fm_space *earlier = card_once_full(session);
+        const fm_space *earlier = card_once_full(session, event->process);
         if (earlier)
             return explain_once_full(out, earlier);
-        fm_buf_text(out, " No card was seen to be full: one filled in a moment, or the request was "
-                         "very large, or for pinned host memory.");
+        fm_buf_text(out,
+                    " No card was seen to be full then: one filled in a moment, or the request was "
+                    "very large, or for pinned host memory.");
         return "Check how much that line asks for, and where.";
     }
     fm_buf_printf(out, untold ? " The error names no card, but %s was full." : " %s was full.",
@@ -248,6 +252,21 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
     return fm_findings_add(findings, finding, &message);
 }
 
+/* Whether it is a worker's refusal that was heard, passed on in the job's own words. */
+static bool is_echo(const fm_session *session, const fm_event *refusal)
+{
+    if (strcmp(session->spaces.items[refusal->space].name, FM_UNTOLD_GPU) != 0 ||
+        fm_known(refusal->bytes))
+        return false;
+    FM_EACH (event, &session->events)
+        if (event->kind == FM_EVENT_REFUSAL && event->space != refusal->space &&
+            session->spaces.items[event->space].kind == FM_SPACE_GPU &&
+            event->process != refusal->process && !(event->flags & FM_EVENT_RESUMED) &&
+            llabs(refusal->time - event->time) <= FM_WINDING_UP)
+            return true;
+    return false;
+}
+
 int fm_find_oom(fm_findings *findings, const fm_session *session)
 {
     for (uint32_t space = 0; space < session->spaces.count; space++) {
@@ -256,7 +275,7 @@ int fm_find_oom(fm_findings *findings, const fm_session *session)
         FM_EACH (event, &session->events)
             if (event->kind == FM_EVENT_REFUSAL && event->space == space)
                 count = fm_add_known(count, event->count);
-        if (gravest)
+        if (gravest && !is_echo(session, gravest))
             FM_TRY(report(findings, session, gravest, count));
     }
     return 0;

@@ -208,20 +208,34 @@ void fm_blame(fm_buf *message, fm_finding *finding, const fm_frame *place, int64
     fm_buf_text(message, ".");
 }
 
+/* Leaves out lines far larger than the host's use if the rest explain that. Else the job was
+ * filling one of them. */
+static fm_lines touched_of(fm_lines lines, int64_t used)
+{
+    size_t first = 0;
+    int64_t rest = 0;
+    FM_EACH (line, &lines) {
+        if (line->bytes / 2 > used)
+            first++;
+        else
+            rest = fm_add_known(rest, line->bytes);
+    }
+    if (first && used > 0 && rest >= used / 4 * 3) {
+        lines.items += first;
+        lines.count -= first;
+    }
+    return lines;
+}
+
 int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment)
 {
     const fm_space *space = &finding->session->spaces.items[finding->space];
     fm_lines lines = {0};
     message->failed |= fm_lines_at(&lines, finding->session, finding->space, moment) < 0;
     /* Pages that were never touched fill nothing, though a request may be refused for them. */
-    int64_t used = space->levels[FM_USED].peak;
-    fm_lines touched = lines;
-    while (space->kind == FM_SPACE_HOST && used > 0 && strcmp(finding->kind, "oom") != 0 &&
-           touched.count && touched.items->bytes / 2 > used) {
-        touched.items++;
-        touched.count--;
-    }
-    const fm_line *culprit = fm_lines_culprit(&touched);
+    bool resident = space->kind == FM_SPACE_HOST && strcmp(finding->kind, "oom") != 0;
+    fm_lines suspects = resident ? touched_of(lines, space->levels[FM_USED].peak) : lines;
+    const fm_line *culprit = fm_lines_culprit(&suspects);
     int64_t bytes = culprit ? culprit->bytes : FM_UNKNOWN;
     if (culprit)
         fm_blame(message, finding, &culprit->frame, bytes, fm_line_is_estimate(culprit));

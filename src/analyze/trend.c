@@ -210,10 +210,11 @@ static fm_trend describe(const curve *c, const climb *up)
     int span = up->last - up->first;
     double slope = fm_stats_slope(floor, (size_t)span + 1), bend = 0;
     /* Growth that has sped up goes on at its later rate. */
-    int third = span / 3;
+    int third = span / 3, tail = FM_MAX(span / 20, 1);
     if (third >= 2 && floor[span / 2] - floor[0] < up->growth / 4) {
         double late = fm_stats_slope(floor + span - third, (size_t)third + 1);
-        slope = late > 2 * slope ? late : slope;
+        bool still = (floor[span] - floor[span - tail]) / tail > late / 2;
+        slope = still && late > 2 * slope ? late : slope;
     }
     for (int i = 0; i <= span; i++)
         bend = fmax(bend, fabs((floor[i] - floor[0]) / up->growth - (double)i / span));

@@ -104,11 +104,12 @@ static void put_events(fm_json *json, const fm_session *session, uint32_t space,
         fm_json_object(json, NULL);
         fm_json_text(json, "kind", event_name(event));
         fm_json_known(json, "time", event->time);
-        fm_json_known(json, "bytes", event->bytes);
+        bool of_a_line = event->flags & FM_EVENT_SIGKILL; /* and not of where and how it ended */
+        fm_json_known(json, "bytes", of_a_line ? FM_UNKNOWN : event->bytes);
         fm_json_known(json, "count", event->count);
         fm_json_text(json, "text", event->text);
         fm_json_flag(json, "inferred", event->flags & FM_EVENT_INFERRED);
-        put_owner(json, session, event->process, event->stack);
+        put_owner(json, session, event->process, of_a_line ? FM_NONE : event->stack);
         fm_json_object_end(json);
     }
     fm_json_array_end(json);

@@ -468,7 +468,7 @@ static void a_buffer_that_has_filled_is_not_the_holder(void **state)
         s->session->holders.items[s->session->holders.count - 1].items = FM_MIN(tick, 100);
     }
     assert_string_equal(only(s, "leak", FM_WARNING)->holder, "log");
-    assert_says(only(s, "leak", FM_WARNING)->message, "That holder had 200.0 MiB of it.");
+    assert_says(only(s, "leak", FM_WARNING)->message, "A census found 200.0 MiB of it there.");
 }
 
 static void a_holder_in_each_worker_is_said_to_be(void **state)
@@ -513,6 +513,16 @@ static void an_array_that_is_made_anew_only_follows_its_input(void **state)
     assert_int_equal(analyze(s), 0);
 }
 
+static void a_late_load_that_is_over_is_no_speeding_up(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 10000);
+    for (int64_t tick = 0; tick <= TICKS; tick++)
+        read_at(s, FM_ALLOCATED, tick, 2 * tick + 12 * FM_MIN(FM_MAX(tick - 213, 0), 57));
+    const char *message = only(s, "leak", FM_WARNING)->message;
+    assert_in_range(strtol(strstr(message, "grows ") + strlen("grows "), NULL, 10), 19, 40);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -554,6 +564,7 @@ int main(void)
         scene_test(a_holder_in_each_worker_is_said_to_be),
         scene_test(a_leak_that_speeds_up_has_its_later_rate),
         scene_test(an_array_that_is_made_anew_only_follows_its_input),
+        scene_test(a_late_load_that_is_over_is_no_speeding_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

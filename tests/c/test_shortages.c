@@ -241,6 +241,8 @@ static void untouched_pages_fill_no_host(void **state)
     hold(s, stack_at(s, 3), 0, 9000);
     hold(s, stack_at(s, 4), 0, 900);
     assert_int_equal(only(s, "near_limit", FM_WARNING)->place.line, 4);
+    s->session->sites.items[1].at[FM_AT_PEAK] = 30 * FM_MIB; /* so the large one is being filled */
+    assert_int_equal(only(s, "near_limit", FM_WARNING)->place.line, 3);
 }
 
 static void a_pool_that_the_driver_has_yet_to_charge_is_not_anothers(void **state)
@@ -280,6 +282,12 @@ static void a_siblings_retries_do_not_hide_the_refusal_that_ended_the_job(void *
     retry->count = 44;
     assert_int_equal(only(s, "oom", FM_CRITICAL)->place.line, 7);
     assert_says(only(s, "oom", FM_CRITICAL)->message, "It was one of 45 ");
+    retry->count = 2; /* a second try at a smaller size may be the fatal one */
+    assert_int_equal(only(s, "oom", FM_CRITICAL)->place.line, 11);
+    retry->count = 44;
+    s->session->processes.items->end = TICKS * TENTH; /* the first caught its own, and waited */
+    assert_int_equal(only(s, "oom", FM_CRITICAL)->place.line, 11);
+    s->session->processes.items->end = 101 * TENTH;
     retry->flags = FM_EVENT_FATAL;
     assert_int_equal(only(s, "oom", FM_CRITICAL)->place.line, 11);
 }
@@ -332,6 +340,39 @@ static void a_refused_temporary_of_the_optimizer_is_not_its_state(void **state)
     assert_says(only(s, "oom", FM_CRITICAL)->advice, "fused=True");
 }
 
+static void a_heard_refusal_is_not_told_again_as_the_parent_words_it(void **state)
+{
+    scene *s = *state;
+    add_space(s, FM_SPACE_GPU, 1000);
+    s->session->exit_code = 1;
+    refuse(s, add_process(s, 11, 101), 950);
+    assert_ok(fm_session_space(&s->space, s->session, FM_SPACE_GPU, FM_UNTOLD_GPU));
+    refuse(s, add_process(s, 10, TICKS), 0)->bytes = FM_UNKNOWN;
+    assert_int_equal(only(s, "oom", FM_CRITICAL)->space, 0);
+    s->session->events.items->flags = FM_EVENT_RESUMED;
+    assert_int_equal(analyze(s), 2);
+}
+
+static void a_card_that_was_full_earlier_does_not_explain_a_user_of_another(void **state)
+{
+    scene *s = *state;
+    uint32_t share, card, process = add_process(s, 10, TICKS);
+    add_space(s, FM_SPACE_GPU, 1000);
+    read_at(s, FM_EVERYONE, 0, 990);
+    read_at(s, FM_EVERYONE, 10, 0);
+    assert_ok(fm_session_space(&card, s->session, FM_SPACE_GPU, "gpu1"));
+    assert_ok(fm_session_space(&s->space, s->session, FM_SPACE_GPU, FM_UNTOLD_GPU));
+    fm_event *refusal = refuse(s, process, 0);
+    refusal->bytes = refusal->levels[FM_RESERVED] = FM_UNKNOWN;
+    analyze(s);
+    assert_says(fm_findings_about(&s->findings, "oom", s->session, s->space)->message,
+                "gpu0 was full at");
+    assert_ok(fm_session_share(&share, s->session, process, card));
+    analyze(s);
+    assert_says(fm_findings_about(&s->findings, "oom", s->session, s->space)->message,
+                "No card was seen");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -356,6 +397,8 @@ int main(void)
         scene_test(a_leak_comes_first_only_if_it_took_the_room),
         scene_test(ranks_that_leak_are_not_sent_to_other_cards),
         scene_test(a_refused_temporary_of_the_optimizer_is_not_its_state),
+        scene_test(a_heard_refusal_is_not_told_again_as_the_parent_words_it),
+        scene_test(a_card_that_was_full_earlier_does_not_explain_a_user_of_another),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
