@@ -262,7 +262,7 @@ static bool is_echo(const fm_session *session, const fm_event *refusal)
         if (event->kind == FM_EVENT_REFUSAL && event->space != refusal->space &&
             session->spaces.items[event->space].kind == FM_SPACE_GPU &&
             event->process != refusal->process && !(event->flags & FM_EVENT_RESUMED) &&
-            llabs(refusal->time - event->time) <= FM_WINDING_UP)
+            event->time <= refusal->time && refusal->time - event->time <= FM_WINDING_UP)
             return true;
     return false;
 }

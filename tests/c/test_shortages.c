@@ -351,6 +351,9 @@ static void a_heard_refusal_is_not_told_again_as_the_parent_words_it(void **stat
     assert_int_equal(only(s, "oom", FM_CRITICAL)->space, 0);
     s->session->events.items->flags = FM_EVENT_RESUMED;
     assert_int_equal(analyze(s), 2);
+    s->session->events.items->flags = 0;
+    s->session->events.items->time += FM_SECOND;
+    assert_int_equal(analyze(s), 2);
 }
 
 static void a_card_that_was_full_earlier_does_not_explain_a_user_of_another(void **state)
