@@ -36,16 +36,10 @@ const char *fm_relayed_effect(const char *text)
     return next ? next + strlen(CAUSED) : NULL;
 }
 
-static const char *next_line(const char *text)
-{
-    text += strcspn(text, "\n");
-    return text + (*text != '\0');
-}
-
 void fm_relayed_error(char *out, size_t size, const char *text)
 {
     while (*text == ' ')
-        text = next_line(text);
+        text = fm_text_next_line(text);
     const char *end = strstr(text, CHAINED);
     snprintf(out, end ? FM_MIN(size, (size_t)(end - text) + 1) : size, "%s", text);
 }
@@ -57,7 +51,7 @@ uint32_t fm_relayed_stack(const char *text)
         return FM_NONE;
     fm_writer *writer = &visit.tracer->writer;
     uint32_t node = FM_NONE;
-    for (; *text == ' ' && node != FM_NO_ROOM; text = next_line(text)) {
+    for (; *text == ' ' && node != FM_NO_ROOM; text = fm_text_next_line(text)) {
         char file[1024], line[10], function[256];
         if (!fm_text_starts(text, "  File \"") || fm_text_starts(text, "  File \"<"))
             continue;

@@ -54,11 +54,10 @@ static void describe_subject(fm_buf *out, const fm_inquiry *q, const fm_finding 
 }
 
 /* One line may feed several holders. Only a plain collection's size is sure enough to say so. */
-static void describe_share(fm_buf *out, const fm_inquiry *q, const fm_holder *holder, bool fresh,
-                           int64_t growth)
+static void describe_share(fm_buf *out, const fm_inquiry *q, const fm_holder *holder, int64_t held,
+                           bool fresh, int64_t growth)
 {
     int64_t processes = fm_holder_processes(q->session, holder);
-    int64_t held = fm_holder_bytes(q->session, holder);
     if (processes > 1)
         fm_buf_printf(out, " %" PRId64 " processes each have such a holder.", processes);
     else if (fresh && !holder->flags && held < growth / 3 * 2)
@@ -125,8 +124,8 @@ int fm_leak_report(const fm_inquiry *q, const fm_grower *grower, const fm_holder
     fm_finding_cite(&finding, "start_bytes", trend->start);
     fm_finding_cite(&finding, "growth_bytes", trend->growth);
     fm_finding_cite(&finding, "until_limit_seconds", left);
-    fm_finding_cite(&finding, "holder_bytes",
-                    holder ? fm_holder_bytes(q->session, holder) : FM_UNKNOWN);
+    int64_t held = holder ? fm_holder_bytes(q->session, holder) : FM_UNKNOWN;
+    fm_finding_cite(&finding, "holder_bytes", held);
     fm_finding_cite(&finding, "holder_items", holder ? holder->items : FM_UNKNOWN);
 
     fm_buf message = {0};
@@ -137,7 +136,7 @@ int fm_leak_report(const fm_inquiry *q, const fm_grower *grower, const fm_holder
     fm_buf_printf(&message, ": %s in %s.", fm_bytes_label(trend->growth).text,
                   fm_duration_label(trend->to - trend->from).text);
     if (holder)
-        describe_share(&message, q, holder, holder->time >= fresh, trend->growth);
+        describe_share(&message, q, holder, held, holder->time >= fresh, trend->growth);
     if (filled && !fm_place_same(origin, &finding.place)) {
         fm_buf_text(&message, " It is filled at ");
         fm_place_describe(&message, origin);

@@ -32,6 +32,13 @@ static inline bool fm_text_starts(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* What follows the first LF, CR or CRLF, or the end of the text. */
+static inline const char *fm_text_next_line(const char *text)
+{
+    text += strcspn(text, "\r\n");
+    return *text ? text + (fm_text_starts(text, "\r\n") ? 2 : 1) : text;
+}
+
 bool fm_text_ends(const char *text, const char *suffix);
 
 /* What follows the last slash. */

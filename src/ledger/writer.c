@@ -232,8 +232,9 @@ void fm_writer_report(fm_writer *writer, uint32_t space, uint32_t site, int64_t 
     /* empty_cache() is not reported, so the pool that a phase began with may have been gone. */
     if (writer->spaces[space].phase_began)
         FM_SHARED_STORE(shared->phase_reserved_high, totals.reserved);
+    else
+        raise_high(&shared->phase_reserved_high, totals.reserved);
     writer->spaces[space].phase_began = false;
-    raise_high(&shared->phase_reserved_high, totals.reserved);
     if (bytes > 0 && shared->refusals)
         FM_SHARED_SET(shared->allocated_since_refusal,
                       fm_add_known(shared->allocated_since_refusal, bytes));

@@ -1,5 +1,6 @@
 #include "probe/code.h"
 
+#include "base/text.h"
 #include "probe/cpython.h"
 #include "probe/peek.h"
 
@@ -134,11 +135,6 @@ static void read_string(char *out, size_t room, uintptr_t address, bool foreign)
     out[size] = '\0';
 }
 
-static bool starts(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static const char *next_line(const char *text)
 {
     const char *end = strchr(text, '\n');
@@ -165,7 +161,7 @@ static bool is_typed_in(const char *file)
     static const char *const consoles[] = {"<stdin", "<python-input", "<ipython-input", "<console",
                                            "<input", "<cell",         "<command-"};
     for (size_t i = 0; i < FM_COUNT(consoles); i++)
-        if (starts(file, consoles[i]))
+        if (fm_text_starts(file, consoles[i]))
             return true;
     return false;
 }
@@ -184,8 +180,9 @@ static fm_code_kind classify(const char *file, const char *function, int first_l
                       (strcmp(function, "backward") == 0 || strcmp(function, "grad") == 0);
         return enters ? FM_CODE_BACKWARD : FM_CODE_PLAIN;
     }
-    if (starts(file, "<frozen "))
-        return starts(file, "<frozen importlib._bootstrap") ? FM_CODE_IMPORT : FM_CODE_PLAIN;
+    if (fm_text_starts(file, "<frozen "))
+        return fm_text_starts(file, "<frozen importlib._bootstrap") ? FM_CODE_IMPORT
+                                                                    : FM_CODE_PLAIN;
     if (command && strcmp(file, "<string>") == 0) {
         if (strcmp(function, "<module>") == 0)
             return FM_CODE_COMMAND;

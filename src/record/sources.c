@@ -9,12 +9,6 @@
 
 #define SOURCE_LIMIT (4 * FM_MIB)
 
-static const char *next_line(const char *text)
-{
-    text += strcspn(text, "\r\n");
-    return *text ? text + (fm_text_starts(text, "\r\n") ? 2 : 1) : text;
-}
-
 const char *fm_sources_line(fm_sources *sources, const char *path, int line, int64_t loaded)
 {
     if (path[0] != '/' || line < 1)
@@ -35,7 +29,7 @@ const char *fm_sources_line(fm_sources *sources, const char *path, int line, int
     if (fm_text_starts(text, "\xef\xbb\xbf"))
         text += 3;
     for (; *text && line > 1; line--)
-        text = next_line(text);
+        text = fm_text_next_line(text);
     return fm_sources_trim(sources, text);
 }
 
