@@ -131,8 +131,9 @@ void fm_store_put(fm_store *store, const fm_buf *blocks, bool begins)
         queue->failed = false;
         break_off(store, "out of memory");
     }
-    fm_monitor_wake(&store->monitor);
+    /* In this order, or the thread wakes only to wait for the lock. */
     fm_monitor_unlock(&store->monitor);
+    fm_monitor_wake(&store->monitor);
 }
 
 int fm_store_status(fm_store *store)

@@ -14,7 +14,7 @@ enum {
     /* A process may be judged just as its parent dies, so one verdict is not trusted. */
     VERDICTS_NEEDED = 2,
     /* Routine sweeps are this many times their own cost apart. */
-    SWEEP_SPACING = 2000,
+    SWEEP_SPACING = 10000,
 };
 #define SWEEP_PERIOD (2 * FM_SECOND)
 
