@@ -5,12 +5,16 @@
  *   another's, so they wait for a correction.
  * - Pages that it loses come off its charge, though another member may still map them.
  * - Members that can share pages are charged at least what the largest of them maps.
- * - A correction replaces the charges with proportional set sizes. Only that shows copy-on-write.
+ * - A correction replaces the charges with proportional set sizes. Only that, or a skim, shows
+ *   copy-on-write.
  */
 #include "record/survey_host.h"
 
 #include <string.h>
 #include <unistd.h>
+
+#include "record/survey_charge.h"
+#include "record/survey_skim.h"
 
 enum {
     /* Corrections are this many times their cost apart: the first while they find something,
@@ -33,8 +37,8 @@ enum {
 #define URGENT_BURST (250 * FM_MILLISECOND)
 
 #define LEAST_DOUBT (4 * FM_MIB) /* a shell above the job has less */
-/* Any forked Python copies up to about twice this of its modules. */
-#define SOME_COPIES (16 * FM_MIB)
+/* What a correction is expected to cost for each GiB of the members' RSS. */
+#define COST_PER_GIB (30 * FM_MILLISECOND)
 
 int fm_host_open(fm_host *out, const fm_roots *roots)
 {
@@ -42,6 +46,7 @@ int fm_host_open(fm_host *out, const fm_roots *roots)
         .page_size = sysconf(_SC_PAGESIZE),
         .spacing = SPACING_MIN,
         .others = FM_UNKNOWN,
+        .corrected_at = fm_clock_steady(),
         .budget = {.share = SHARE_MIN},
     };
     return fm_rollup_open(&out->rollup, roots);
@@ -52,15 +57,12 @@ void fm_host_free(fm_host *host)
     fm_rollup_free(host->rollup);
 }
 
-static bool counts(const fm_member *member)
-{
-    return member->living && member->shown && !member->charge.borrowed;
-}
-
 int64_t fm_host_share(const fm_member *member)
 {
     const int64_t *pages = member->charge.pages;
-    return counts(member) ? pages[FM_PAGES_ANON] + pages[FM_PAGES_FILE] + pages[FM_PAGES_SHMEM] : 0;
+    return fm_charge_counts(member)
+               ? pages[FM_PAGES_ANON] + pages[FM_PAGES_FILE] + pages[FM_PAGES_SHMEM]
+               : 0;
 }
 
 static int64_t total(const fm_tree *tree)
@@ -71,24 +73,11 @@ static int64_t total(const fm_tree *tree)
     return sum;
 }
 
-static int64_t clamp(int64_t value, int64_t most)
-{
-    return FM_MAX(FM_MIN(value, most), 0);
-}
-
 /* The most that the member can have touched since the previous tick, huge pages aside. */
 static int64_t faulted(const fm_host *host, const fm_member *member)
 {
     uint64_t faults = member->stat.faults - member->charge.faults_before;
     return (int64_t)FM_MIN(faults, (uint64_t)1 << 32) * host->page_size;
-}
-
-/* The parent, if the member still has its image. */
-static const fm_member *forked_from(const fm_tree *tree, const fm_member *member)
-{
-    const fm_member *parent = member->stat.forked ? fm_tree_find(tree, member->stat.parent) : NULL;
-    bool same = parent && parent->living && parent->stat.image == member->stat.image;
-    return same && parent->shown ? parent : NULL;
 }
 
 /* Fork does not copy the mappings of library code, so only a child in its parent's own address
@@ -126,7 +115,7 @@ static int64_t most_inherited(const fm_member *member, const fm_member *parent)
 static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
 {
     fm_charge *charge = &member->charge;
-    const fm_member *parent = forked_from(tree, member);
+    const fm_member *parent = fm_charge_forked_from(tree, member);
     if (member->new_image) {
         *charge = (fm_charge){0};
         int64_t anon = member->memory.pages[FM_PAGES_ANON];
@@ -142,6 +131,7 @@ static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
         host->doubt = fm_add_known(host->doubt, member->memory.resident);
         host->unsettled = CALM_TICKS;
         host->spacing = SPACING_MIN;
+        host->newcomers |= parent != NULL;
     }
     charge->borrowed = is_borrowed(member, parent);
     if (charge->borrowed)
@@ -154,7 +144,8 @@ static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
         int64_t *sum = change > 0 ? &charge->risen[kind] : &charge->fallen[kind];
         *sum = fm_add_known(*sum, llabs(change));
         if (change < 0 || kind == FM_PAGES_ANON)
-            charge->pages[kind] = clamp(charge->pages[kind] + change, member->memory.pages[kind]);
+            charge->pages[kind] =
+                fm_charge_clamp(charge->pages[kind] + change, member->memory.pages[kind]);
         drift += change > 0 && kind == FM_PAGES_ANON ? -change : llabs(change);
     }
     host->doubt = fm_add_known(host->doubt, FM_MAX(drift, 0));
@@ -170,7 +161,7 @@ static void raise_to_largest(fm_tree *tree, int kind, const fm_member *family)
     fm_member *largest = NULL;
     int64_t sum = 0;
     FM_EACH (member, &tree->members) {
-        if (!counts(member) || (family && member->stat.image != family->stat.image))
+        if (!fm_charge_counts(member) || (family && member->stat.image != family->stat.image))
             continue;
         sum = fm_add_known(sum, member->charge.pages[kind]);
         if (!largest || member->memory.pages[kind] > largest->memory.pages[kind])
@@ -186,7 +177,7 @@ static void raise_all(fm_tree *tree)
     raise_to_largest(tree, FM_PAGES_SHMEM, NULL);
     const fm_member *done = NULL;
     FM_EACH (member, &tree->members) {
-        if (counts(member) && (!done || done->stat.image != member->stat.image) &&
+        if (fm_charge_counts(member) && (!done || done->stat.image != member->stat.image) &&
             member->charge.pages[FM_PAGES_ANON] < member->memory.pages[FM_PAGES_ANON]) {
             raise_to_largest(tree, FM_PAGES_ANON, member);
             done = member;
@@ -194,20 +185,12 @@ static void raise_all(fm_tree *tree)
     }
 }
 
-/* The member that an item was read from, if it is still the same. */
-static fm_member *subject(const fm_tree *tree, const fm_rollup_item *item)
-{
-    fm_member *member = fm_tree_find(tree, item->pid);
-    bool same = member && member->serial == item->serial && member->execs == item->execs;
-    return same && counts(member) ? member : NULL;
-}
-
 /* A round reads one member after another. Pages that one mapped or dropped meanwhile may have
  * been counted in full for another, so they are left out. */
 static int64_t settled(const fm_member *member, int kind, int64_t bytes)
 {
-    return clamp(bytes - member->charge.risen[kind] - member->charge.fallen[kind],
-                 member->memory.pages[kind]);
+    return fm_charge_clamp(bytes - member->charge.risen[kind] - member->charge.fallen[kind],
+                           member->memory.pages[kind]);
 }
 
 /* Pages of a kind that no other process maps. A shared page adds half of itself at most. */
@@ -229,7 +212,7 @@ static void correct_shared(fm_tree *tree, const fm_rollup_round *round, int kind
     FM_EACH (member, &tree->members)
         member->charge.pages[kind] = 0;
     FM_EACH (item, &round->items) {
-        fm_member *member = item->rc == 0 ? subject(tree, item) : NULL;
+        fm_member *member = item->rc == 0 ? fm_charge_subject(tree, item) : NULL;
         if (!member)
             continue;
         member->charge.pages[kind] = settled(member, kind, item->smaps.proportional[kind]);
@@ -246,7 +229,7 @@ static void correct_shared(fm_tree *tree, const fm_rollup_round *round, int kind
     if (whole + exclusives - largest_exclusive <= proportional)
         return;
     FM_EACH (item, &round->items) {
-        fm_member *member = item->rc == 0 ? subject(tree, item) : NULL;
+        fm_member *member = item->rc == 0 ? fm_charge_subject(tree, item) : NULL;
         if (member)
             member->charge.pages[kind] =
                 member == largest ? whole : exclusive(member, kind, &item->smaps);
@@ -258,7 +241,7 @@ static bool family_was_read(const fm_tree *tree, const fm_rollup_round *round,
                             const fm_member *member)
 {
     FM_EACH (item, &round->items) {
-        const fm_member *other = item->rc < 0 ? subject(tree, item) : NULL;
+        const fm_member *other = item->rc < 0 ? fm_charge_subject(tree, item) : NULL;
         if (other && other->stat.image == member->stat.image)
             return false;
     }
@@ -279,14 +262,14 @@ static int64_t copied(const fm_host *host, const fm_member *member, const fm_sma
     int64_t inherited = member->charge.inherited, growth = FM_MAX(smaps->anon - inherited, 0);
     int64_t touched = (int64_t)FM_MIN(member->stat.faults, (uint64_t)1 << 40) * host->page_size;
     int64_t own = smaps->private_dirty - smaps->proportional[FM_PAGES_SHMEM];
-    return clamp(FM_MIN(own, touched) - growth, inherited);
+    return fm_charge_clamp(FM_MIN(own, touched) - growth, inherited);
 }
 
 static void note_copies(const fm_host *host, fm_member *member, const fm_smaps *smaps)
 {
     fm_charge *charge = &member->charge;
     int64_t now = copied(host, member, smaps);
-    charge->copying = now >= 2 * SOME_COPIES && now - charge->copied >= charge->unexplained / 4;
+    charge->copying = now >= 2 * FM_SOME_COPIES && now - charge->copied >= charge->unexplained / 4;
     charge->copied = now;
     charge->unexplained = 0;
 }
@@ -297,9 +280,9 @@ static const fm_member *may_be_copying(const fm_host *host, const fm_tree *tree)
 {
     FM_EACH (member, &tree->members) {
         const fm_charge *charge = &member->charge;
-        int64_t enough = charge->copying ? FM_MAX(SOME_COPIES, charge->copied / 4)
-                                         : 3 * SOME_COPIES << 2 * host->vain_pilots;
-        if (counts(member) && charge->inherited - charge->copied >= SOME_COPIES &&
+        int64_t enough = charge->copying ? FM_MAX(FM_SOME_COPIES, charge->copied / 4)
+                                         : 3 * FM_SOME_COPIES << 2 * host->vain_pilots;
+        if (fm_charge_counts(member) && charge->inherited - charge->copied >= FM_SOME_COPIES &&
             charge->unexplained >= enough)
             return member;
     }
@@ -309,7 +292,7 @@ static const fm_member *may_be_copying(const fm_host *host, const fm_tree *tree)
 /* Most faults are temporaries, so one worker is read before all are. */
 static void judge_pilot(fm_host *host, const fm_tree *tree, const fm_rollup_item *item)
 {
-    fm_member *member = subject(tree, item);
+    fm_member *member = fm_charge_subject(tree, item);
     if (member && item->rc == 0)
         note_copies(host, member, &item->smaps);
     bool copying = member && member->charge.copying;
@@ -322,22 +305,22 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
 {
     int64_t before = total(tree);
     FM_EACH (item, &round->items) {
-        fm_member *member = subject(tree, item);
+        fm_member *member = fm_charge_subject(tree, item);
         host->uncorrected |= member && item->rc == FM_EINPUT;
         if (!member || !family_was_read(tree, round, member))
             continue;
         note_copies(host, member, &item->smaps);
         int64_t anon = member->memory.pages[FM_PAGES_ANON];
-        member->charge.pages[FM_PAGES_ANON] =
-            clamp(item->smaps.proportional[FM_PAGES_ANON] + anon - item->smaps.anon, anon);
+        member->charge.pages[FM_PAGES_ANON] = fm_charge_clamp(
+            item->smaps.proportional[FM_PAGES_ANON] + anon - item->smaps.anon, anon);
     }
     /* One forked since may have been raised for pages that the round gives to others. */
     FM_EACH (member, &tree->members) {
         fm_charge *charge = &member->charge;
         if (!charge->in_round && member->stat.forked)
             charge->pages[FM_PAGES_ANON] =
-                clamp(charge->risen[FM_PAGES_ANON] - charge->fallen[FM_PAGES_ANON],
-                      charge->pages[FM_PAGES_ANON]);
+                fm_charge_clamp(charge->risen[FM_PAGES_ANON] - charge->fallen[FM_PAGES_ANON],
+                                charge->pages[FM_PAGES_ANON]);
     }
     correct_shared(tree, round, FM_PAGES_FILE);
     correct_shared(tree, round, FM_PAGES_SHMEM);
@@ -350,7 +333,7 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
         host->false_alarms = 0;
     else if (host->asked_for_others)
         host->false_alarms = FM_MIN(host->false_alarms + 1, FALSE_ALARMS_MAX);
-    host->answered_at = now;
+    host->answered_at = host->corrected_at = now;
     host->others = FM_UNKNOWN;
     host->missing_much = false;
     host->cost = round->cost;
@@ -358,19 +341,36 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
     host->budget.share = FM_MIN(FM_MAX(0.0005 * ((double)round->items.count - 5), SHARE_MIN), 0.05);
 }
 
+/* The doubt stands, and so does whatever the machine's use says is missing. */
+static void take_skim(fm_host *host, fm_tree *tree, const fm_rollup_round *round, int64_t now)
+{
+    fm_skim_apply(tree, round);
+    host->doubt = fm_add_known(host->doubt, host->doubt_asked);
+    host->missing_much = false;
+    host->answered_at = host->skimmed_at = now;
+    host->cost = round->cost;
+}
+
 static int64_t shareable(const fm_member *member)
 {
     return member->memory.pages[FM_PAGES_FILE] + member->memory.pages[FM_PAGES_SHMEM];
 }
 
-/* The most that the members' new mappings can add. The machine's use does not show those that were
+/* The most that the member's new mappings can add. The machine's use does not show those that were
  * cached already. */
+static int64_t newly_mapped_by(const fm_member *member)
+{
+    const fm_charge *charge = &member->charge;
+    int64_t charged = charge->pages[FM_PAGES_FILE] + charge->pages[FM_PAGES_SHMEM];
+    return FM_MAX(shareable(member) - FM_MAX(charge->shareable_asked, charged), 0);
+}
+
 static int64_t newly_mapped(const fm_tree *tree)
 {
     int64_t sum = 0;
     FM_EACH (member, &tree->members)
-        if (counts(member))
-            sum = fm_add_known(sum, FM_MAX(shareable(member) - member->charge.shareable_asked, 0));
+        if (fm_charge_counts(member))
+            sum = fm_add_known(sum, newly_mapped_by(member));
     return sum;
 }
 
@@ -379,7 +379,7 @@ static int64_t uncharged(const fm_tree *tree)
 {
     int64_t sum = 0;
     FM_EACH (member, &tree->members)
-        if (counts(member))
+        if (fm_charge_counts(member))
             sum = fm_add_known(sum, FM_MAX(member->memory.resident - fm_host_share(member), 0));
     return sum;
 }
@@ -400,8 +400,33 @@ static void ask_for_pilot(fm_host *host, const fm_member *member, int64_t now)
     if (!round)
         return;
     round->items.count = 0;
+    round->skim = false;
     host->asked =
         FM_PUSH(&round->items, item_for(member)) == 0 && fm_rollup_begin(host->rollup) == 0;
+}
+
+/* Whether the budget has saved up for a correction, were that its only use. */
+static bool has_earned(const fm_host *host, const fm_tree *tree, int64_t time)
+{
+    double cost = 0;
+    FM_EACH (member, &tree->members)
+        cost +=
+            fm_charge_counts(member) ? (double)member->memory.resident / FM_GIB * COST_PER_GIB : 0;
+    return cost <= ROUTINE_BURST + (double)time * host->budget.share;
+}
+
+/* New workers are skimmed, unless a correction is paid for or another process needs one. */
+static bool plan_skim(const fm_host *host, const fm_tree *tree, fm_rollup_round *round, int64_t now)
+{
+    if (!host->newcomers || host->found_much ||
+        has_earned(host, tree, (now - host->corrected_at) / 2) ||
+        !fm_skim_plan(round, tree, total(tree)))
+        return false;
+    int64_t elsewhere = 0;
+    FM_EACH (item, &round->items)
+        if (!item->skim.parent)
+            elsewhere = fm_add_known(elsewhere, newly_mapped_by(fm_tree_find(tree, item->pid)));
+    return elsewhere <= total(tree) / 32;
 }
 
 static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
@@ -416,8 +441,10 @@ static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
                   is_urgent(host, total(tree), newly_mapped(tree));
     host->budget.burst = urgent ? URGENT_BURST : ROUTINE_BURST;
     int64_t doubt = FM_MIN(host->doubt, uncharged(tree));
+    bool skim_serves = host->skimmed_at > host->corrected_at && !urgent && !host->newcomers &&
+                       !has_earned(host, tree, now - host->corrected_at);
     if (host->asked || tree->members.count < 2 || doubt < FM_MAX(LEAST_DOUBT, total(tree) / 128) ||
-        now < host->answered_at + host->cost * host->spacing ||
+        skim_serves || now < host->answered_at + host->cost * host->spacing ||
         !fm_budget_allows(&host->budget, now)) {
         if (suspect && !copying && !host->asked)
             ask_for_pilot(host, suspect, now);
@@ -427,19 +454,23 @@ static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
     if (!round || FM_RESERVE(&round->items, tree->members.count) < 0)
         return;
     round->items.count = 0;
+    FM_EACH (member, &tree->members)
+        if (fm_charge_counts(member))
+            round->items.items[round->items.count++] = item_for(member);
+    round->skim = !copying && plan_skim(host, tree, round, now);
     FM_EACH (member, &tree->members) {
         memset(member->charge.risen, 0, sizeof member->charge.risen);
         memset(member->charge.fallen, 0, sizeof member->charge.fallen);
-        member->charge.in_round = counts(member);
+        member->charge.in_round = fm_charge_counts(member);
         member->charge.shareable_asked = shareable(member);
-        if (counts(member))
-            round->items.items[round->items.count++] = item_for(member);
     }
     if (round->items.count < 2)
         return;
     host->asked = fm_rollup_begin(host->rollup) == 0;
     host->uncorrected |= !host->asked;
+    host->doubt_asked = host->doubt;
     host->doubt = 0;
+    host->newcomers = false;
     host->waited = 0;
     host->asked_for_others = host->missing_much;
 }
@@ -466,10 +497,10 @@ static int64_t highest(const fm_host *host, const fm_tree *tree)
 {
     int64_t job_pages[FM_PAGE_KINDS] = {0}, held = 0, most = 0;
     FM_EACH (member, &tree->members)
-        for (int kind = 0; kind < FM_PAGE_KINDS && counts(member); kind++)
+        for (int kind = 0; kind < FM_PAGE_KINDS && fm_charge_counts(member); kind++)
             job_pages[kind] = fm_add_known(job_pages[kind], member->charge.pages[kind]);
     FM_EACH (member, &tree->members) {
-        if (!counts(member))
+        if (!fm_charge_counts(member))
             continue;
         int64_t least = FM_MIN(member->charge.used_before, fm_host_share(member));
         int64_t above = spike(host, member, job_pages) - least;
@@ -489,7 +520,7 @@ void fm_host_compare(fm_host *host, const fm_tree *tree, int64_t everyone, int64
     if (fm_known(anonymous)) {
         others = FM_BYTES_MAX + anonymous;
         FM_EACH (member, &tree->members)
-            others -= counts(member) ? member->charge.pages[FM_PAGES_ANON] : 0;
+            others -= fm_charge_counts(member) ? member->charge.pages[FM_PAGES_ANON] : 0;
     }
     if (!fm_known(host->others) || others < host->others)
         host->others = others;
@@ -523,9 +554,12 @@ void fm_host_update(fm_host *host, fm_tree *tree, int64_t now)
     if (host->answer) {
         if (host->answer->items.count == 1)
             judge_pilot(host, tree, host->answer->items.items);
+        else if (host->answer->skim)
+            take_skim(host, tree, host->answer, now);
         else
             correct(host, tree, host->answer, now);
-        fm_budget_spend(&host->budget, now, host->answer->cost);
+        /* Skims get half of the budget, and leave the rest to save up for a correction. */
+        fm_budget_spend(&host->budget, now, host->answer->cost * (host->answer->skim ? 2 : 1));
         host->asked = false;
     }
     int64_t used = total(tree), high = highest(host, tree);

@@ -9,8 +9,9 @@ typedef struct fm_host {
     bool uncorrected; /* a member's smaps_rollup cannot be read, so `used` may be too low */
 
     int64_t page_size;
-    int64_t doubt;  /* how far `used` may have drifted since a correction was asked for */
-    int64_t others; /* the lowest that everyone else has used since the last correction */
+    int64_t doubt;       /* how far `used` may have drifted since a correction was asked for */
+    int64_t doubt_asked; /* what it was then */
+    int64_t others;      /* the lowest that everyone else has used since the last correction */
     fm_rollup *rollup;
     int64_t peak;
     unsigned unsettled; /* ticks to wait, since a member ended or had a new image */
@@ -19,9 +20,10 @@ typedef struct fm_host {
     int vain_pilots;    /* in a row: each raises what the next must wait for */
     bool found_much;    /* the last correction did, so the next is urgent */
     bool missing_much;  /* as everyone's use suggests */
+    bool newcomers;     /* a process has forked since a round was asked for */
     bool asked, asked_for_others;
     fm_rollup_round *answer;
-    int64_t answered_at, spacing, cost;
+    int64_t answered_at, corrected_at, skimmed_at, spacing, cost;
     fm_budget budget;
 } fm_host;
 

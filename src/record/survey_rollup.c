@@ -1,6 +1,7 @@
 #include "record/survey_rollup.h"
 
 #include "collect/budget.h"
+#include "record/survey_skim.h"
 #include "record/survey_worker.h"
 
 struct fm_rollup {
@@ -22,13 +23,18 @@ static void run(void *state)
             continue;
         }
         int64_t start = fm_budget_clock();
-        for (size_t i = 0; i < rollup->round.items.count && !rollup->worker.stopping; i++) {
-            fm_rollup_item *item = &rollup->round.items.items[i];
+        fm_rollup_round *round = &rollup->round;
+        fm_monitor_unlock(monitor);
+        round->skim = round->skim && fm_skim_read(round, &text, &rollup->roots);
+        fm_monitor_lock(monitor);
+        for (size_t i = 0; !round->skim && i < round->items.count && !rollup->worker.stopping;
+             i++) {
+            fm_rollup_item *item = &round->items.items[i];
             fm_monitor_unlock(monitor);
             item->rc = fm_smaps_read(&item->smaps, &text, &rollup->roots, item->reader);
             fm_monitor_lock(monitor);
         }
-        rollup->round.cost = fm_budget_clock() - start;
+        round->cost = fm_budget_clock() - start;
         rollup->busy = false;
     }
     fm_monitor_unlock(monitor);

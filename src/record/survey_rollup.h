@@ -1,9 +1,18 @@
-/* Reads the job's proportional set sizes, a round at a time, on a thread of its own. */
+/* Reads the job's proportional set sizes, or skims, a round at a time on a thread of its own. */
 #pragma once
 
+#include "collect/pagemap.h"
 #include "collect/smaps.h"
 
 typedef struct fm_rollup fm_rollup;
+
+typedef struct fm_skim_item {
+    int parent; /* 0 unless it is one of a set of forked workers */
+    int64_t resident;
+    fm_exclusive most; /* that it may have to itself for a skim to do */
+    fm_exclusive own;
+    bool read; /* in part, after the first of its set */
+} fm_skim_item;
 
 typedef struct fm_rollup_item {
     int pid, reader;
@@ -11,10 +20,12 @@ typedef struct fm_rollup_item {
     unsigned execs;
     int rc; /* of reading `smaps` */
     fm_smaps smaps;
+    fm_skim_item skim;
 } fm_rollup_item;
 
 typedef struct fm_rollup_round {
     FM_VEC(fm_rollup_item) items;
+    bool skim;    /* the thread tries one first, and clears this if it read `smaps` after all */
     int64_t cost; /* CPU time */
 } fm_rollup_round;
 
