@@ -93,17 +93,23 @@ static fm_object *code_of(const fm_object *entry)
     return code;
 }
 
+/* The exception keeps it alive. */
+static fm_object *cause_of(fm_object *error)
+{
+    fm_object *cause = fm_py.PyException_GetCause(error);
+    fm_py.Py_DecRef(cause);
+    return cause;
+}
+
 /* Follows `raise ... from`, and moves `*entry` to the traceback of the cause that was a refusal. */
 static fm_last_error read_causes(fm_oom_message *out, fm_object **entry, fm_object *error)
 {
     fm_last_error kind = read_message(out, error);
     for (int depth = 0; kind == FM_ERROR_OTHER && depth < MOST_CAUSES; depth++) {
-        /* The exception keeps both of them alive. */
-        error = fm_py.PyException_GetCause(error);
+        error = cause_of(error);
         fm_object *traceback =
             base_exception_of(error) ? fm_py.PyException_GetTraceback(error) : NULL;
-        fm_py.Py_DecRef(traceback);
-        fm_py.Py_DecRef(error);
+        fm_py.Py_DecRef(traceback); /* the exception keeps it alive */
         if (!traceback || strcmp(fm_type_name(traceback->type), "traceback") != 0)
             break;
         fm_last_error cause = read_message(out, error);
@@ -122,8 +128,7 @@ static const char *find_relayed(fm_object *error)
         const char *text = fm_relayed_text(error);
         if (text)
             return text;
-        error = fm_py.PyException_GetCause(error);
-        fm_py.Py_DecRef(error); /* the exception keeps it alive */
+        error = cause_of(error);
     }
     return NULL;
 }
