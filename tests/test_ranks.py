@@ -230,3 +230,20 @@ def test_a_stray_context_and_a_collective_on_the_simulator(tmp_path):
     assert [finding["rank"] for finding in run.findings("hidden_memory")] == [0, 1]
     assert run.done.stderr.count("hidden memory") == 1
     assert "Rank 0, and 1 more alike" in run.done.stderr
+
+
+def test_a_checkpoint_on_another_ranks_card_does_not_move_a_rank(tmp_path):
+    script = write_script(
+        tmp_path,
+        """
+        import os, torch
+        torch.cuda.set_device(int(os.environ["RANK"]))
+        model = torch.zeros(100 << 20, dtype=torch.uint8, device="cuda")
+        loaded = torch.zeros(300 << 20, dtype=torch.uint8, device="cuda:0")
+        """,
+    )
+    both = 'RANK=0 "$@" & RANK=1 "$@" && wait $!'
+    prefix = (GPUSIM, "--gpus", "2", "--memory", "4GiB", "--")
+    run = Recording(tmp_path, "sh", "-c", both, "sh", sys.executable, script, prefix=prefix)
+    assert run.done.returncode == 0, run.done.stderr
+    assert [entry["space"] for entry in run.report["ranks"]] == ["gpu0", "gpu1"]

@@ -60,15 +60,37 @@ static int64_t peak_on_card(const fm_rank *rank)
     return FM_MAX(pool ? pool->peak : FM_UNKNOWN, alone ? card->levels[FM_USED].peak : FM_UNKNOWN);
 }
 
+static bool has_others_tensors(const fm_rank *rank, uint32_t space)
+{
+    const fm_session *session = rank->session;
+    FM_EACH (share, &session->shares) {
+        if (share->space != space || share->process == FM_NONE ||
+            share->levels[FM_ALLOCATED].peak <= 0)
+            continue;
+        int other = session->processes.items[share->process].rank;
+        if (fm_known(other) && other != rank->rank)
+            return true;
+    }
+    return false;
+}
+
+/* Tensors decide, since a stray context can outweigh a small model. A checkpoint that is loaded
+ * onto the card that saved it can outweigh the model too, so those on another rank's count less. */
+static int64_t claim_to(const fm_rank *rank, uint32_t space)
+{
+    const fm_gauge *tensors = fm_rank_gauge(rank, space, FM_ALLOCATED);
+    if (!tensors)
+        return 0;
+    return has_others_tensors(rank, space) ? (tensors->peak + 7) / 8 : tensors->peak;
+}
+
 static void measure(fm_rank *rank)
 {
     const fm_session *session = rank->session;
-    /* Tensors decide, since a stray context can outweigh a small model. */
     int64_t best[3] = {FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN};
     for (uint32_t i = 0; i < session->spaces.count; i++) {
-        const fm_gauge *tensors = fm_rank_gauge(rank, i, FM_ALLOCATED);
-        int64_t weight[3] = {session->spaces.items[i].kind == FM_SPACE_GPU,
-                             tensors ? tensors->peak : 0, peak_in(rank, i)};
+        int64_t weight[3] = {session->spaces.items[i].kind == FM_SPACE_GPU, claim_to(rank, i),
+                             peak_in(rank, i)};
         int at = weight[0] != best[0] ? 0 : weight[1] != best[1] ? 1 : 2;
         if (fm_known(weight[2]) && weight[at] > best[at]) {
             memcpy(best, weight, sizeof best);
