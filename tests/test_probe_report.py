@@ -86,5 +86,8 @@ def test_a_failure_soon_after_a_caught_refusal_is_not_put_down_to_it_for_certain
             block = bytes(100 << 20)  # untouched, so that it takes no time
         raise ValueError
     """
-    (oom,) = record_script(tmp_path, source, status=1).findings("oom")
+    run = record_script(tmp_path, source, status=1)
+    (oom,) = run.findings("oom")
     assert "may have caught" in oom["message"]
+    assert "caught" not in oom["evidence"]
+    assert "(exit 1), perhaps for want of memory on the host" in " ".join(run.done.stderr.split())

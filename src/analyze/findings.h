@@ -35,6 +35,7 @@ typedef struct fm_finding {
     const char *phase, *holder; /* or NULL */
     const char *message, *advice;
     fm_evidence evidence[FM_EVIDENCE_MAX]; /* until the first without a key */
+    bool maybe_caught;                     /* a refusal that need not be why the job failed */
     bool repeat;    /* an earlier one says the same of another card or host */
     size_t repeats; /* how many later ones repeat this */
 } fm_finding;

@@ -197,8 +197,10 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
         fm_add_known(shortage.kin, fm_kin_at(&findings->kin, session, event->space, event->time));
     bool fatal = (event->flags & FM_EVENT_FATAL) && event->process != FM_NONE;
     bool doubtful = caught && !fatal && may_have_died(session, event);
+    bool resumed = !caught && !fatal && (event->flags & FM_EVENT_RESUMED);
     fm_finding finding = fm_finding_blank("oom", "out of memory", session, event->space);
     finding.severity = caught ? FM_WARNING : FM_CRITICAL;
+    finding.maybe_caught = resumed;
     finding.rank = fm_event_rank(session, event);
     finding.time = event->time;
     finding.bytes = event->bytes;
@@ -206,7 +208,7 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
     if (place && !(event->flags & FM_EVENT_INFERRED))
         finding.place = *place;
     fm_finding_cite(&finding, "refusals", count);
-    fm_finding_cite(&finding, "caught", doubtful ? FM_UNKNOWN : caught && !fatal);
+    fm_finding_cite(&finding, "caught", doubtful || resumed ? FM_UNKNOWN : caught && !fatal);
     fm_finding_cite(&finding, "allocated_bytes", event->levels[FM_ALLOCATED]);
     fm_finding_cite(&finding, "reserved_bytes", event->levels[FM_RESERVED]);
     fm_finding_cite(&finding, "free_bytes", shortage.free);
@@ -247,7 +249,7 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
                       session->processes.items[event->process].pid);
     else if (caught)
         fm_buf_text(&message, " The job caught it and went on.");
-    else if (!fatal && (event->flags & FM_EVENT_RESUMED))
+    else if (resumed)
         fm_buf_text(&message, " The job allocated again afterwards, so it may have caught this.");
     return fm_findings_add(findings, finding, &message);
 }

@@ -84,8 +84,12 @@ static void describe_outcome(fm_buf *out, const fm_session *session, const fm_fi
     bool ended = fm_session_failed(session) || fm_session_succeeded(session);
     if (worst && ended && strcmp(worst->kind, "oom") == 0) {
         const fm_space *space = &session->spaces.items[worst->space];
-        fm_buf_printf(out, " ran out of memory on %s after %s (%s)",
-                      space->kind == FM_SPACE_HOST ? "the host" : space->name, text, outcome.text);
+        const char *where = space->kind == FM_SPACE_HOST ? "the host" : space->name;
+        if (worst->maybe_caught)
+            fm_buf_printf(out, " failed after %s (%s), perhaps for want of memory on %s", text,
+                          outcome.text, where);
+        else
+            fm_buf_printf(out, " ran out of memory on %s after %s (%s)", where, text, outcome.text);
     } else if (fm_known(session->signal)) {
         fm_buf_printf(out, " was killed after %s (%s)", text, outcome.text);
     } else if (fm_known(session->exit_code)) {
