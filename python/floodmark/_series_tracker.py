@@ -110,8 +110,9 @@ class SeriesTracker(Tracker):
 
     def check_alerts(self) -> bool:
         """Whether memory was above the threshold in the last 10 seconds."""
-        above = self._state()["over_limit_ns"]
-        return above is not None and time.time_ns() - above < 10e9
+        state = self._state()
+        above = state["over_limit_ns"]
+        return above is not None and state["now_ns"] - above < 10e9
 
     def get_current_memory(self) -> float | None:
         """In MB, or None if the device cannot be read."""

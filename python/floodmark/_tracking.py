@@ -6,7 +6,6 @@ import atexit
 import math
 import os
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -333,8 +332,10 @@ class Tracker:
 
     def _recent(self, seconds: float) -> int:
         """The time that long before now, or before the stop."""
-        summary = self.get_session_summary()
-        return ((summary and summary.ended_at_ns) or time.time_ns()) - nanoseconds(seconds)
+        summary, state = self.get_session_summary(), self._state()
+        stopped = summary and summary.ended_at_ns and state["started_ns"]
+        end: int = state["started_ns"] + state["duration_ns"] if stopped else state["now_ns"]
+        return end - nanoseconds(seconds)
 
 
 def _after_fork() -> None:

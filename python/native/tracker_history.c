@@ -146,6 +146,7 @@ PyObject *fm_py_tracker_state(PyObject *self, PyObject *unused)
         {"over_limit_ns", totals->over_limit_ns},
         {"started_ns", state.started_ns},
         {"duration_ns", state.duration_ns},
+        {"now_ns", state.now_ns},
         {"events_added", state.added[FM_HISTORY_EVENTS]},
         {"samples_added", state.added[FM_HISTORY_SAMPLES]},
         {"alerts_added", state.added[FM_HISTORY_ALERTS]},

@@ -25,6 +25,7 @@ int fm_journal_init(fm_journal *out, const fm_track_voice *voice, size_t limit)
         .last = FM_NO_READING,
         .inactive = FM_UNKNOWN,
         .ticked = FM_UNKNOWN,
+        .booted_ns = fm_clock_wall() - fm_clock_read(CLOCK_BOOTTIME),
     };
     for (size_t i = 0; i < FM_HISTORIES; i++)
         out->histories[i].limit = limit;
@@ -55,10 +56,15 @@ static bool is_plain(const fm_journal *journal)
     return journal->voice.dialect == FM_DIALECT_PLAIN;
 }
 
+FM_HOT int64_t fm_journal_now(const fm_journal *journal)
+{
+    return journal->booted_ns + fm_clock_read(CLOCK_BOOTTIME);
+}
+
 static fm_track_event event_now(fm_journal *journal, fm_track_kind kind)
 {
-    /* Readers order events by time, so it must not step back with the clock. */
-    int64_t now = fm_clock_wall();
+    /* Readers order events by time, so no two have the same. */
+    int64_t now = fm_journal_now(journal);
     journal->time_ns = FM_MAX(journal->time_ns + 1, now);
     bool quiet = journal->voice.dialect == FM_DIALECT_HOST && journal->health.status == FM_HEALTHY;
     return (fm_track_event){.kind = kind,
@@ -186,7 +192,7 @@ FM_HOT static void add_alerts(fm_journal *journal, int64_t change)
         add(journal, &event);
     }
     if ((double)journal->high > journal->thresholds.limit_bytes)
-        journal->totals.over_limit_ns = fm_clock_wall();
+        journal->totals.over_limit_ns = fm_journal_now(journal);
 }
 
 FM_HOT void fm_journal_tick(fm_journal *journal)

@@ -37,6 +37,7 @@ typedef struct fm_journal {
 
     fm_alerts alerts;
     fm_wording wording;
+    int64_t booted_ns; /* Unix time, by the wall clock as it stood at the start */
     int64_t time_ns, sequence;
     int64_t ticked;    /* allocated at the last tick, or at the start */
     int64_t high;      /* the most since then */
@@ -51,6 +52,9 @@ typedef struct fm_journal {
 /* Each history keeps `limit` items. The voice's strings stay the caller's. */
 int fm_journal_init(fm_journal *out, const fm_track_voice *voice, size_t limit);
 void fm_journal_free(fm_journal *journal);
+
+/* Unix time, which goes on through a suspension but does not step with the wall clock. */
+int64_t fm_journal_now(const fm_journal *journal);
 
 /* Takes in a reading for the events that follow. `high` is the reading at the highest moment
  * since the previous one. */

@@ -395,6 +395,7 @@ void fm_tracker_describe(fm_tracker_state *out, fm_tracker *tracker)
         .last = journal->last,
         .started_ns = tracker->started_ns,
         .duration_ns = until - tracker->started_at,
+        .now_ns = fm_journal_now(journal),
         .health = fm_track_note_keep(journal->health.note),
     };
     for (size_t i = 0; i < FM_HISTORIES; i++) {

@@ -63,6 +63,7 @@ typedef struct fm_tracker_state {
     fm_track_totals totals;
     fm_reading last;
     int64_t started_ns, duration_ns; /* Unix time, and a span that ends at the stop */
+    int64_t now_ns;                  /* by the events' clock */
     int64_t added[FM_HISTORIES], kept[FM_HISTORIES];
     fm_track_note *health; /* the caller's to free */
 } fm_tracker_state;
