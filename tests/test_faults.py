@@ -154,19 +154,45 @@ STEPPED_CLOCK = """
 #include <unistd.h>
 int clock_gettime(clockid_t clock, struct timespec *now) {
     int rc = syscall(SYS_clock_gettime, clock, now);
-    if (clock == CLOCK_REALTIME && access(STEP, F_OK) == 0) now->tv_sec -= 86400;
+    if (clock == CLOCK_REALTIME && access(STEP, F_OK) == 0) now->tv_sec += SECONDS;
     return rc;
 }
 """
 
 
-def test_a_step_of_the_wall_clock_leaves_the_timeline_alone(tmp_path):
-    step, shim = tmp_path / "step", tmp_path / "clock.so"
-    compiler = ["cc", "-shared", "-fPIC", f'-DSTEP="{step}"', "-xc", "-", "-o", shim]
+@pytest.fixture(params=[-86400, 86400])
+def stepping(request, tmp_path):
+    """An environment whose wall clock steps by a day once the file `step` exists."""
+    shim = tmp_path / "clock.so"
+    macros = [f'-DSTEP="{tmp_path / "step"}"', f"-DSECONDS={request.param}"]
+    compiler = ["cc", "-shared", "-fPIC", *macros, "-xc", "-", "-o", shim]
     subprocess.run(compiler, input=STEPPED_CLOCK, text=True, check=True)
+    return {**os.environ, **PACKAGE_ENV, "LD_PRELOAD": str(shim)}
+
+
+TRACKS_ACROSS_A_STEP = """
+import time, floodmark
+from floodmark.telemetry_sink import TelemetrySinkConfig
+sink = TelemetrySinkConfig("sink")
+with floodmark.CPUMemoryTracker(sampling_interval=0.05, telemetry_sink_config=sink):
+    time.sleep(0.1)
+    open("step", "w").close()
+    time.sleep(1)
+"""
+
+
+def test_a_step_of_the_wall_clock_leaves_a_trackers_timeline_alone(tmp_path, stepping):
     start = time.monotonic()
-    with listener(tmp_path, env={**os.environ, "LD_PRELOAD": str(shim)}) as (process, _):
-        step.touch()
+    job = [sys.executable, "-c", TRACKS_ACROSS_A_STEP]
+    subprocess.run(job, env=stepping, cwd=tmp_path, check=True)
+    (session,) = report(tmp_path / "sink")["sessions"]
+    assert 1.1 <= session["duration_seconds"] < time.monotonic() - start
+
+
+def test_a_step_of_the_wall_clock_leaves_the_timeline_alone(tmp_path, stepping):
+    start = time.monotonic()
+    with listener(tmp_path, env=stepping) as (process, _):
+        (tmp_path / "step").touch()
         time.sleep(1)
         process.communicate()
     result = report(tmp_path / "runs")
@@ -321,7 +347,7 @@ def seconds_lost(runs, chance, stacks=0):
         victim = chance.choice([job, recorder, -process.pid])
         delay = chance.uniform(0, 0.7)
         time.sleep(max(delay - 0.3, 0))
-        earlier = seconds_waited(recorder) if delay > 0.3 else 0
+        earlier = seconds_waited(recorder) if delay > 0.3 else 0  # else all of its short life
         time.sleep(min(delay, 0.3))
         starved = seconds_waited(recorder) - earlier
         killed_at = time.time_ns()
@@ -341,6 +367,33 @@ def seconds_lost(runs, chance, stacks=0):
 def test_every_capture_opens_after_a_kill(tmp_path):
     chance = random.Random(1)
     assert max(seconds_lost(tmp_path / str(n), chance)[0] for n in range(9)) < 5
+
+
+@pytest.mark.parametrize("count", [10, pytest.param(200, marks=pytest.mark.soak)])
+def test_a_kill_at_the_start_leaves_a_capture_that_opens(tmp_path, count):
+    chance = random.Random(3)
+    for runs in (tmp_path / str(n) for n in range(count)):
+        run = [FLOODMARK, "run", "-o", runs, "sh", "-c", "echo; read line"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(run, **pipes, start_new_session=True) as process:
+            process.stdout.readline()
+            time.sleep(chance.choice([0, chance.uniform(0, 0.02)]))
+            os.killpg(process.pid, signal.SIGKILL)
+        wait_for(lambda runs=runs: "interrupted" in floodmark("sessions", runs).stdout)
+        assert report(runs)["sessions"][0]["status"] == "interrupted"
+
+
+def test_an_older_job_does_not_pass_for_one_that_was_killed_at_the_start(tmp_path):
+    unwritten = tmp_path / "20260101T000000Z-0123abcd"
+    unwritten.mkdir()
+    os.utime(unwritten, (0, 0))
+    assert "before its first reading" in report(tmp_path)["warnings"][0]
+    floodmark("run", "-o", tmp_path, "true")
+    assert report(tmp_path)["warnings"] == []
+    time.sleep(0.02)  # a file's time may be a clock tick old
+    unwritten.touch()
+    (warning,) = wait_for(lambda: report(tmp_path)["warnings"])
+    assert warning.startswith(f"A later recording, {unwritten.name}, stopped")
 
 
 @pytest.mark.soak

@@ -138,7 +138,7 @@ static void record(node *here, const char *directory)
 {
     fm_store *store;
     fm_buf blocks = {0};
-    must(fm_store_open(&store, directory, 256 * FM_MIB));
+    must(fm_store_open(&store, directory, 256 * FM_MIB, -1));
     for (int64_t tick = 0; tick <= here->ticks; tick = next_tick(here, tick)) {
         int64_t host = here->heap = 0;
         for (int local = 0; local < here->ranks; local++)

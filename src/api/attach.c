@@ -19,6 +19,7 @@ static int64_t stop_time(const fm_plan *plan)
 static int record(fm_plan *plan, const fm_interrupts *interrupts)
 {
     fm_recorder *recorder;
+    fm_plan_mark(plan);
     FM_TRY(fm_recorder_open(&recorder, &plan->recorder));
     int rc;
     do

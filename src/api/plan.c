@@ -78,6 +78,7 @@ int fm_plan_make(fm_plan *out, const fm_record_options *options, const fm_observ
         .origin = fm_clock_steady(),
         .start_unix_ns = fm_clock_wall(),
         .max_bytes = out->options.max_bytes,
+        .presence = -1,
         .agent = !(out->options.flags & FM_RECORD_NO_AGENT),
         .survey = {.interval_ns = (int64_t)(out->options.interval * 1e6 + 0.5) * 1000},
     };
@@ -90,8 +91,15 @@ int fm_plan_make(fm_plan *out, const fm_record_options *options, const fm_observ
     return rc;
 }
 
+void fm_plan_mark(fm_plan *plan)
+{
+    if (!plan->recorder.observer)
+        plan->recorder.presence = fm_presence_mark(plan->result->path);
+}
+
 void fm_plan_abandon(fm_plan *plan)
 {
+    fm_file_close(&plan->recorder.presence);
     rmdir(plan->result->path);
     fm_result_free(plan->result);
     plan->result = NULL;

@@ -36,6 +36,9 @@ int fm_run_observed(fm_result **out, char *const *argv, const fm_record_options 
 int fm_attach_observed(fm_result **out, int pid, const fm_record_options *options,
                        const fm_observer *observer);
 
+/* Shows readers that the session has a recorder, though it holds nothing yet. */
+void fm_plan_mark(fm_plan *plan);
+
 /* Undoes fm_plan_make(). */
 void fm_plan_abandon(fm_plan *plan);
 

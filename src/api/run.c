@@ -3,6 +3,7 @@
 
 #include "api/plan.h"
 #include "base/clock.h"
+#include "os/file.h"
 #include "os/preload.h"
 #include "os/supervisor.h"
 #include "os/thread.h"
@@ -92,6 +93,7 @@ static int supervise(fm_plan *plan, char *const *argv, char *const *environment,
         fm_helper_exit(&supervisor, record(plan, &supervisor, no_probe));
     }
     fm_result_note(result, rc);
+    fm_file_close(&plan->recorder.presence);
     /* With the port closed here, a dead recorder leaves the probes nobody to queue for. */
     fm_ledger_port_free(plan->recorder.port);
     plan->recorder.port = NULL;
@@ -122,6 +124,7 @@ int fm_run_observed(fm_result **out, char *const *argv, const fm_record_options 
     fm_plan plan;
     FM_TRY(fm_plan_make(&plan, options, observer));
     fm_descriptors_list(&plan.inherited);
+    fm_plan_mark(&plan);
     fm_names environment = {0};
     fm_buf command = {0};
     char no_probe[1024] = "";

@@ -1,5 +1,6 @@
 #include "formats/capture.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 
 #include "base/clock.h"
@@ -12,6 +13,8 @@
 
 /* Which rank rose first is told from the shares, so however wide the job, they keep this many. */
 #define LEAST_SHARE_RESOLUTION 512
+/* A session's directory is marked a moment after it is made. */
+#define MARKING (100 * FM_MILLISECOND)
 
 int fm_capture_segments(fm_names *out, const char *directory)
 {
@@ -253,6 +256,19 @@ bool fm_capture_is_blank(const char *path)
     fm_session_free(state.decoder.session);
     fm_reading_free(&state);
     return blank;
+}
+
+bool fm_capture_is_unwritten(const char *path)
+{
+    int64_t made = fm_path_modified(path), now = fm_clock_wall();
+    fm_names names = {0};
+    /* The mark first: a recorder that lets go of it has made its files. */
+    bool unwritten =
+        fnmatch("[0-9]???????T[0-9]?????Z-????????*", fm_text_basename(path), 0) == 0 &&
+        now - made > MARKING && !fm_presence_held(path) && fm_directory_list(&names, path) == 0 &&
+        !names.count;
+    fm_names_free(&names);
+    return unwritten;
 }
 
 int fm_capture_read(fm_session **out, const char *path, fm_depth depth, size_t resolution)

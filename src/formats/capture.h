@@ -29,3 +29,6 @@ void fm_follower_free(fm_follower *follower);
 
 /* Whether its recorder stopped before it had written one whole block. */
 bool fm_capture_is_blank(const char *path);
+
+/* Whether it is a session's directory whose recorder stopped before it had made any file. */
+bool fm_capture_is_unwritten(const char *path);

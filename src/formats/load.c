@@ -45,7 +45,8 @@ typedef struct search {
     fm_job *out;
     FM_VEC(candidate) found;
     size_t argument, files, wanted;
-    char blank[PATH_MAX]; /* the last capture that was cut before its first block, or "" */
+    char blank[PATH_MAX];     /* the last capture that was cut before its first block, or "" */
+    char unwritten[PATH_MAX]; /* the last session without a file, or "" */
 } search;
 
 /* Whether two sessions belong in one report. */
@@ -186,7 +187,11 @@ static bool is_session_directory(const char *path)
 
 static int read_capture(search *state, const char *path)
 {
-    return is_session_directory(path) ? identify(state, path) : FM_EABSENT;
+    if (is_session_directory(path))
+        return identify(state, path);
+    if (fm_capture_is_unwritten(path))
+        snprintf(state->unwritten, sizeof state->unwritten, "%s", path);
+    return FM_EABSENT;
 }
 
 /* A file, or a directory that is one thing, such as a sink. */
@@ -361,15 +366,27 @@ static int read_wanted(search *state)
 }
 
 /* It names no job and no time, so it is shown only where there is nothing else. */
-static int add_blank(search *state)
+static int add_blank(search *state, const char *path)
 {
     static const fm_file_format format = {.name = "empty capture"};
     fm_session *session;
     FM_TRY(fm_format_session(&session, state->out, LEAST_RESOLUTION));
     session->status = FM_INTERRUPTED;
-    FM_TRY(fill_in(session, &format, state->blank, 0));
+    FM_TRY(fill_in(session, &format, path, 0));
     return fm_session_note(session, true,
                            "The recording stopped, or its file was cut, before its first reading.");
+}
+
+/* Whoever asks for the newest job must not take an older one for it. */
+static int warn_of_unwritten(const search *state)
+{
+    int64_t made = fm_path_modified(state->unwritten);
+    FM_EACH (session, &state->out->sessions)
+        if ((*session)->origin || (*session)->start_unix_ns > made)
+            return 0;
+    return fm_session_note(state->out->sessions.items[0], true,
+                           "A later recording, %s, stopped before its first reading.",
+                           fm_text_basename(state->unwritten));
 }
 
 int fm_load(fm_job *out, const fm_load_options *options)
@@ -379,10 +396,14 @@ int fm_load(fm_job *out, const fm_load_options *options)
     for (; state.argument < FM_MAX(options->path_count, 1) && rc == 0; state.argument++)
         rc = search_path(&state, options->path_count ? options->paths[state.argument]
                                                      : FM_DEFAULT_DIRECTORY);
-    if (state.blank[0] && !state.found.count && options->path_count <= 1 && !options->session)
-        rc = add_blank(&state);
-    else
-        rc = rc < 0 ? rc : read_wanted(&state);
+    const char *blank = state.blank[0] ? state.blank : state.unwritten;
+    if (blank[0] && !state.found.count && options->path_count <= 1 && !options->session) {
+        rc = add_blank(&state, blank);
+    } else if (rc == 0) {
+        rc = read_wanted(&state);
+        if (rc == 0 && state.unwritten[0] && options->path_count <= 1 && !options->session)
+            rc = warn_of_unwritten(&state);
+    }
     FM_EACH (each, &state.found)
         fm_session_free(each->session);
     FM_RELEASE(&state.found);

@@ -169,7 +169,7 @@ int64_t fm_path_size(const char *path)
 int64_t fm_path_modified(const char *path)
 {
     struct stat status;
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+    if (stat(path, &status) < 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
         return FM_UNKNOWN;
     return FM_MIN(status.st_mtim.tv_sec, INT64_MAX / FM_SECOND - 1) * FM_SECOND +
            status.st_mtim.tv_nsec;

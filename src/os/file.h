@@ -37,7 +37,8 @@ FM_PRINTF(2, 3) int fm_path_format(char *out, const char *format, ...);
 int fm_path_draft(char *out, const char *path);
 
 bool fm_path_is_directory(const char *path);
-/* A regular file's size, and its last change in Unix nanoseconds; else FM_UNKNOWN. */
+/* A regular file's size, and its or a directory's last change in Unix nanoseconds; else FM_UNKNOWN.
+ */
 int64_t fm_path_size(const char *path);
 int64_t fm_path_modified(const char *path);
 bool fm_path_same(const char *a, const char *b);

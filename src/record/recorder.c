@@ -81,9 +81,10 @@ static int open_parts(fm_recorder *recorder, const fm_recorder_options *options)
         survey.root_pid = 0;
         rc = fm_survey_open(&recording->survey, &survey);
     }
-    return rc < 0 || recorder->observer
-               ? rc
-               : fm_store_open(&recorder->store, options->directory, options->max_bytes);
+    if (rc < 0 || recorder->observer)
+        return rc;
+    return fm_store_open(&recorder->store, options->directory, options->max_bytes,
+                         options->presence);
 }
 
 int fm_recorder_open(fm_recorder **out, const fm_recorder_options *options)

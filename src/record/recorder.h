@@ -24,6 +24,7 @@ typedef struct fm_recorder_options {
     int64_t origin;        /* the steady clock when the job began */
     int64_t start_unix_ns; /* the same instant */
     int64_t max_bytes;
+    int presence; /* the directory's mark, or -1; a recorder that opens takes it */
     fm_survey_options survey;
     fm_ledger_port *port; /* borrowed; NULL when there is no probe */
     bool agent;           /* the job's processes may be sent errands */

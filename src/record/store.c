@@ -83,7 +83,7 @@ static void *run(void *argument)
     return NULL;
 }
 
-int fm_store_open(fm_store **out, const char *directory, int64_t max_bytes)
+int fm_store_open(fm_store **out, const char *directory, int64_t max_bytes, int presence)
 {
     fm_store *store = calloc(1, sizeof *store);
     if (!store)
@@ -92,6 +92,7 @@ int fm_store_open(fm_store **out, const char *directory, int64_t max_bytes)
     store->broken = true;
     store->segment_size = FM_MIN(SEGMENT_SIZE, max_bytes / 8);
     int rc = fm_segments_init(&store->segments, directory, max_bytes);
+    store->segments.presence = presence;
     if (rc == 0)
         rc = fm_thread_start(&store->thread, "fm-store", run, store);
     if (rc < 0)

@@ -6,8 +6,9 @@
 
 typedef struct fm_store fm_store;
 
-/* Does not touch the disk. `max_bytes` is the budget for the directory's segments. */
-int fm_store_open(fm_store **out, const char *directory, int64_t max_bytes);
+/* Does not touch the disk. `max_bytes` is the budget for the directory's segments. Unless it
+ * fails, it takes `presence`, the directory's mark or -1. */
+int fm_store_open(fm_store **out, const char *directory, int64_t max_bytes, int presence);
 
 /* Whether the next blocks must restate everything, because they will begin a segment. */
 bool fm_store_wants_restatement(fm_store *store, int64_t now);

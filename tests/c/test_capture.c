@@ -220,7 +220,7 @@ static void pruning_keeps_the_budget_the_peak_and_a_timeline(void **state)
     job made = job_start();
     fm_store *store;
     fm_buf blocks = {0};
-    assert_ok(fm_store_open(&store, *state, FM_MIB));
+    assert_ok(fm_store_open(&store, *state, FM_MIB, -1));
     for (int i = 0; i < 20000; i++) {
         bool begins = fm_store_wants_restatement(store, i * FM_SECOND);
         fm_buf_clear(&blocks);
@@ -270,7 +270,7 @@ static int stall_for(const char *directory, int flushes, bool overflows)
     job made = job_start();
     fm_store *store;
     fm_buf blocks = {0};
-    assert_ok(fm_store_open(&store, directory, 256 * FM_MIB));
+    assert_ok(fm_store_open(&store, directory, 256 * FM_MIB, -1));
     for (int i = -20; i < flushes + 20; i++) {
         if (i == flushes)
             assert_int_equal(fm_store_status(store) < 0, overflows);
@@ -315,7 +315,7 @@ static void a_new_segment_does_not_wait_for_the_last_to_be_compressed(void **sta
     job made = job_start();
     fm_store *store;
     fm_buf blocks = {0};
-    assert_ok(fm_store_open(&store, *state, 256 * FM_MIB));
+    assert_ok(fm_store_open(&store, *state, 256 * FM_MIB, -1));
     while (blocks.size < 512 * FM_KIB)
         job_advance(&blocks, &made, blocks.size ? 0 : FM_FLUSH_RESTATE);
     fm_store_put(store, &blocks, true);
@@ -524,7 +524,7 @@ static void a_follower_outlives_rolling_compressing_and_pruning(void **state)
     fm_follower *follower = NULL;
     fm_session *session = NULL;
     fm_buf blocks = {0};
-    assert_ok(fm_store_open(&store, *state, 2 * FM_MIB));
+    assert_ok(fm_store_open(&store, *state, 2 * FM_MIB, -1));
     for (int i = 0; i <= 24000; i++) {
         bool begins = fm_store_wants_restatement(store, i * FM_SECOND);
         fm_buf_clear(&blocks);
