@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from floodmark._events import field_of
 from floodmark._plots import StrPath, prepared, publish, tables
 from floodmark._plots.sheet import (
     COLORS,
@@ -20,7 +21,6 @@ from floodmark._plots.sheet import (
     thinned,
 )
 from floodmark._profiling import MB
-from floodmark.phases import _field
 
 Profiles = Mapping[str, Mapping[str, Any]]
 
@@ -35,14 +35,14 @@ class _Reading(NamedTuple):
 
 def _size(source: Any, in_bytes: str, in_megabytes: str) -> Value:
     """JAX's field, or else TensorFlow's."""
-    size, megabytes = _field(source, in_bytes), _field(source, in_megabytes)
+    size, megabytes = field_of(source, in_bytes), field_of(source, in_megabytes)
     return size if size is not None or megabytes is None else megabytes * MB  # type: ignore[no-any-return]
 
 
 def _reading(snapshot: Any) -> _Reading:
     return _Reading(
-        _field(snapshot, "timestamp"),
-        _field(snapshot, "name"),
+        field_of(snapshot, "timestamp"),
+        field_of(snapshot, "name"),
         _size(snapshot, "device_memory_bytes", "gpu_memory_mb"),
         _size(snapshot, "device_memory_reserved_bytes", "gpu_memory_reserved_mb"),
         _size(snapshot, "cpu_memory_bytes", "cpu_memory_mb"),
@@ -76,10 +76,10 @@ class SeriesVisualizer:
         self.figure_size = figure_size
 
     def _readings(self, results: Any) -> list[_Reading]:
-        readings = list(map(_reading, _field(results, "snapshots") or ()))
+        readings = list(map(_reading, field_of(results, "snapshots") or ()))
         if not readings:
-            usage = _field(results, "memory_usage") or ()
-            times = _field(results, "timestamps") or range(len(usage))
+            usage = field_of(results, "memory_usage") or ()
+            times = field_of(results, "timestamps") or range(len(usage))
             sizes = (None if size is None else size * self._usage_unit for size in usage)
             readings = [_Reading(t, None, size) for t, size in zip(times, sizes, strict=False)]
         if not readings:
@@ -89,13 +89,13 @@ class SeriesVisualizer:
     def _timeline(self, results: Any) -> Timeline:
         readings = self._readings(results)
         start = min(reading.timestamp for reading in readings)
-        on_host = _field(results, "device_memory_available") is False or all(
+        on_host = field_of(results, "device_memory_available") is False or all(
             reading.memory == reading.host for reading in readings
         )
         held = ((r.timestamp - start, r.memory) for r in readings)
         reserved = ((r.timestamp - start, r.reserved) for r in readings)
         curve = thinned("resident set" if on_host else "in use", held, COLORS[0], "area")
-        clock = bool(_field(results, "snapshots") or _field(results, "timestamps"))
+        clock = bool(field_of(results, "snapshots") or field_of(results, "timestamps"))
         panel = Timeline("", [curve, thinned("reserved", reserved, COLORS[1])], clock=clock)
         panel.mark_peak(curve)
         # A block's peak can fall between two readings.
@@ -139,7 +139,7 @@ class SeriesVisualizer:
     def create_interactive_dashboard(self, results: Any, port: int = 8050) -> Any:
         """A Plotly figure to show or save. It starts no server, so `port` has no effect."""
         rows: list[list[Panel]] = [[self._timeline(results)]]
-        if profiles := _field(results, "function_profiles"):
+        if profiles := field_of(results, "function_profiles"):
             rows.append([*_comparison(profiles)])
         return self._publish(Sheet("memory profile", rows), None, interactive=True)
 
@@ -156,7 +156,7 @@ class SeriesVisualizer:
             tables.write_csv(prepared(output_path), header, rows)
             return
         document = {
-            "peak_memory_mb": _field(results, "peak_memory_mb", _field(results, "peak_memory")),
+            "peak_memory_mb": field_of(results, "peak_memory_mb", field_of(results, "peak_memory")),
             "snapshots": [dict(zip(header, row, strict=True)) for row in rows],
         }
         tables.write_json(prepared(output_path), document)
@@ -166,5 +166,5 @@ class SeriesVisualizer:
         directory = Path(output_dir)
         self.plot_memory_timeline(results, save_path=directory / "timeline.png")
         self.create_memory_heatmap(results, directory / "heatmap.png")
-        if profiles := _field(results, "function_profiles"):
+        if profiles := field_of(results, "function_profiles"):
             self.plot_function_comparison(profiles, directory / "function_comparison.png")

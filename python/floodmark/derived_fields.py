@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from floodmark._events import field_of
 from floodmark._ratios import pool_ratios, ratio
-from floodmark.phases import _field
 from floodmark.telemetry import telemetry_event_to_dict
 
 __all__ = ["compute_event_fields", "compute_session_fields", "enrich_event"]
@@ -15,11 +15,12 @@ __all__ = ["compute_event_fields", "compute_session_fields", "enrich_event"]
 def compute_event_fields(event: Any) -> dict[str, Any]:
     """For an event or its record. Utilization is allocated over the device's total."""
     allocated, reserved, inactive = (
-        _field(event, f"allocator_{level}_bytes") for level in ("allocated", "reserved", "inactive")
+        field_of(event, f"allocator_{level}_bytes")
+        for level in ("allocated", "reserved", "inactive")
     )
-    total = _field(event, "device_total_bytes")
+    total = field_of(event, "device_total_bytes")
     gap, utilization, fragmentation = pool_ratios(allocated, reserved, inactive, total)
-    collector = str(_field(event, "collector", "")).lower()
+    collector = str(field_of(event, "collector", "")).lower()
     return {
         "allocator_gap_bytes": gap,
         "utilization_ratio": utilization,
@@ -40,7 +41,7 @@ def compute_session_fields(events: Iterable[Any]) -> dict[str, Any]:
     return {
         "peak_utilization_ratio": max(used, default=None),
         "avg_fragmentation_ratio": sum(split) / len(split) if split else None,
-        "is_session_interrupted": not events or _field(events[-1], "event_type") != "stop",
+        "is_session_interrupted": not events or field_of(events[-1], "event_type") != "stop",
     }
 
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from floodmark import _native
+from floodmark._events import field_of, metadata_of, time_of
 from floodmark._phase_handle import PhaseHandle, PhaseProtocolError, format_phase_path
 
 __all__ = [
@@ -92,30 +93,13 @@ class PhaseAttribution:
     phase_summary: PhaseSummary | None = None
 
 
-def _field(event: Any, name: str, default: Any = None) -> Any:
-    """From a record, a telemetry event or a TrackingEvent."""
-    return event.get(name, default) if isinstance(event, Mapping) else getattr(event, name, default)
-
-
-def _time_of(event: Any) -> int | None:
-    exact, seconds = _field(event, "timestamp_ns"), _field(event, "timestamp")
-    if isinstance(exact, int):
-        return exact
-    return int(seconds * 1e9) if isinstance(seconds, int | float) else None
-
-
-def _metadata_of(event: Any) -> Mapping[str, Any]:
-    metadata = _field(event, "metadata")
-    return metadata if isinstance(metadata, Mapping) else {}
-
-
 def parse_phase_boundary(event: Any) -> PhaseBoundaryRecord | None:
     """None unless the event is a well-formed entry or exit."""
-    kind = _field(event, "event_type")
+    kind = field_of(event, "event_type")
     if kind not in (PHASE_ENTER_EVENT, PHASE_EXIT_EVENT):
         return None
-    scope = _metadata_of(event).get(PHASE_SCOPE_METADATA_KEY)
-    session_id, time = _field(event, "session_id"), _time_of(event)
+    scope = metadata_of(event).get(PHASE_SCOPE_METADATA_KEY)
+    session_id, time = field_of(event, "session_id"), time_of(event)
     if not isinstance(scope, Mapping) or not isinstance(session_id, str) or time is None:
         return None
     path, attributes = scope.get("path"), scope.get(PHASE_SCOPE_ATTRIBUTES_KEY)
@@ -232,8 +216,8 @@ class PhaseReplayIndex:
         boundaries: dict[tuple[str, int], list[PhaseBoundaryRecord]] = {}
         ends: dict[tuple[str, int], int] = {}
         for event in events:
-            key = _field(event, "session_id"), _field(event, "rank") or 0
-            ends[key] = max(ends.get(key, 0), _time_of(event) or 0)
+            key = field_of(event, "session_id"), field_of(event, "rank") or 0
+            ends[key] = max(ends.get(key, 0), time_of(event) or 0)
             if boundary := parse_phase_boundary(event):
                 boundaries.setdefault(key, []).append(boundary)
         return cls({key: _pair(found, key[1], ends[key]) for key, found in boundaries.items()})
@@ -269,17 +253,17 @@ class PhaseReplayIndex:
         )
 
     def resolve_for_event(self, event: Any) -> PhaseAttribution | None:
-        time, metadata = _time_of(event), _metadata_of(event)
+        time, metadata = time_of(event), metadata_of(event)
         if time is None:
             return None
         thread_id, scope_id = (
-            _field(event, hint) or metadata.get(hint)
+            field_of(event, hint) or metadata.get(hint)
             for hint in ("origin_thread_id", "origin_phase_scope_id")
         )
         return self.resolve(
             timestamp_ns=time,
-            session_id=_field(event, "session_id"),
-            rank=_field(event, "rank"),
+            session_id=field_of(event, "session_id"),
+            rank=field_of(event, "rank"),
             origin_thread_id=thread_id,
             origin_phase_scope_id=scope_id,
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from floodmark.phases import _field, _metadata_of
+from floodmark._events import field_of, metadata_of
 
 __all__ = [
     "ALERT_EVENT_TYPES",
@@ -23,7 +23,7 @@ COLLECTOR_TRANSITION_TYPES = frozenset({"collector_degraded", "collector_recover
 
 
 def _stated(event: Any, key: str) -> str:
-    value = _metadata_of(event).get(key)
+    value = metadata_of(event).get(key)
     return value.strip().lower() if isinstance(value, str) else ""
 
 
@@ -34,19 +34,19 @@ def event_backend(event: Any) -> str:
 def event_severity(event: Any) -> str:
     """The metadata's, if it states one."""
     by_type = {"warning": "warning", "critical": "critical", "error": "critical"}
-    return _stated(event, "severity") or by_type.get(_field(event, "event_type"), "info")
+    return _stated(event, "severity") or by_type.get(field_of(event, "event_type"), "info")
 
 
 def is_alert_event(event: Any) -> bool:
     severe = event_severity(event) in ("warning", "critical")
-    return severe or _field(event, "event_type") in ALERT_EVENT_TYPES
+    return severe or field_of(event, "event_type") in ALERT_EVENT_TYPES
 
 
 def is_collector_degradation_event(event: Any) -> bool:
     unwell = _stated(event, "collector_health_status") in COLLECTOR_DEGRADED_STATUSES
-    return unwell or _field(event, "event_type") == "collector_degraded"
+    return unwell or field_of(event, "event_type") == "collector_degraded"
 
 
 def is_oom_event(event: Any) -> bool:
-    marked = _metadata_of(event).keys() & {"oom_reason", "oom_dump_path"}
-    return _field(event, "event_type") == "error" and bool(marked)
+    marked = metadata_of(event).keys() & {"oom_reason", "oom_dump_path"}
+    return field_of(event, "event_type") == "error" and bool(marked)

@@ -6,13 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from floodmark.phases import (
-    PhaseReplayIndex,
-    _field,
-    _metadata_of,
-    _time_of,
-    format_phase_path,
-)
+from floodmark._events import field_of, metadata_of, time_of
+from floodmark.phases import PhaseReplayIndex, format_phase_path
 from floodmark.telemetry_classification import is_oom_event
 
 if TYPE_CHECKING:
@@ -78,11 +73,11 @@ class TimelineMarker:
 
 
 def _point(event: Any) -> TimelineMarker | None:
-    event_type, session_id = _field(event, "event_type"), _field(event, "session_id")
-    if event_type not in _POINTS or not session_id or (time := _time_of(event)) is None:
+    event_type, session_id = field_of(event, "event_type"), field_of(event, "session_id")
+    if event_type not in _POINTS or not session_id or (time := time_of(event)) is None:
         return None
     kind, severity = _POINTS[event_type]
-    metadata = dict(_metadata_of(event))
+    metadata = dict(metadata_of(event))
     if is_oom_event(event):
         kind = MARKER_KIND_OOM
     return TimelineMarker(
@@ -92,10 +87,10 @@ def _point(event: Any) -> TimelineMarker | None:
         kind,
         MARKER_SOURCE_TELEMETRY_EVENT,
         severity,
-        _field(event, "context") or event_type.replace("_", " ").capitalize(),
-        _field(event, "rank"),
-        _field(event, "local_rank"),
-        _field(event, "world_size"),
+        field_of(event, "context") or event_type.replace("_", " ").capitalize(),
+        field_of(event, "rank"),
+        field_of(event, "local_rank"),
+        field_of(event, "world_size"),
         event_type,
         metadata,
     )
@@ -103,7 +98,7 @@ def _point(event: Any) -> TimelineMarker | None:
 
 def _phases(events: Sequence[Any]) -> list[TimelineMarker]:
     index = PhaseReplayIndex.from_events(events)
-    ranks = {(_field(e, "session_id"), _field(e, "rank") or 0): e for e in events}
+    ranks = {(field_of(e, "session_id"), field_of(e, "rank") or 0): e for e in events}
     return [
         TimelineMarker(
             session_id,
@@ -114,8 +109,8 @@ def _phases(events: Sequence[Any]) -> list[TimelineMarker]:
             MARKER_SEVERITY_INFO,
             f"Phase: {format_phase_path(span.path)}",
             rank,
-            _field(event, "local_rank"),
-            _field(event, "world_size"),
+            field_of(event, "local_rank"),
+            field_of(event, "world_size"),
             "phase",
             {
                 "phase_path": list(span.path),

@@ -34,7 +34,8 @@ static int write_through(const char *path, fm_buf *page)
     return rc;
 }
 
-int fm_html_save(const char *path, fm_buf *page)
+/* Frees the page. */
+static int save(const char *path, fm_buf *page)
 {
     if (strcmp(path, "-") == 0)
         return fm_stream_write(stdout, page);
@@ -54,7 +55,7 @@ int fm_report_save_html(const char *path, const fm_report *report)
 {
     fm_buf page = {0};
     fm_render_html(&page, (fm_html_run){&report->job, &report->findings});
-    return fm_html_save(path, &page);
+    return save(path, &page);
 }
 
 int fm_diff_save_html(const char *path, const fm_report *before, const fm_report *after)
@@ -65,7 +66,7 @@ int fm_diff_save_html(const char *path, const fm_report *before, const fm_report
         fm_buf page = {0};
         fm_render_html_diff(&page, (fm_html_run){&before->job, &before->findings},
                             (fm_html_run){&after->job, &after->findings}, &diff);
-        rc = fm_html_save(path, &page);
+        rc = save(path, &page);
     }
     fm_diff_free(&diff);
     return rc;

@@ -6,24 +6,24 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from floodmark._events import field_of, time_of
 from floodmark._plots.sheet import COLORS, REST, Curve, Sheet, Timeline, Value, thinned
 from floodmark.analyzer import MemoryAnalyzer
-from floodmark.phases import _field, _time_of
 
 
 def _samples(events: Iterable[Any]) -> tuple[str | None, dict[int, list[tuple[int, Value]]]]:
     """The commonest job, and the times and device memory of each of its ranks."""
-    timed = [(time, event) for event in events if (time := _time_of(event)) is not None]
-    samples = [row for row in timed if _field(row[1], "event_type") == "sample"] or timed
+    timed = [(time, event) for event in events if (time := time_of(event)) is not None]
+    samples = [row for row in timed if field_of(row[1], "event_type") == "sample"] or timed
     if not samples:
         raise ValueError("No telemetry events to plot")
-    jobs = Counter(job for _, event in samples if (job := _field(event, "job_id")))
+    jobs = Counter(job for _, event in samples if (job := field_of(event, "job_id")))
     job = jobs.most_common(1)[0][0] if jobs else None
     ranks: dict[int, list[tuple[int, Value]]] = {}
     for time, event in samples:
-        if len(jobs) < 2 or _field(event, "job_id") == job:
-            used = _field(event, "device_used_bytes", _field(event, "device_used"))
-            ranks.setdefault(_field(event, "rank") or 0, []).append((time, used))
+        if len(jobs) < 2 or field_of(event, "job_id") == job:
+            used = field_of(event, "device_used_bytes", field_of(event, "device_used"))
+            ranks.setdefault(field_of(event, "rank") or 0, []).append((time, used))
     return job, ranks
 
 
