@@ -153,6 +153,12 @@ def test_command(desk, page, line):
     assert done.returncode == (4 if "--max-peak gpu" in line else 0), f"{page}: {done.stderr}"
 
 
+def test_the_kubernetes_command(desk):
+    (words,) = re.findall(r"command: \[(.*)\]", (ROOT / "docs/deploying.md").read_text())
+    assert desk(words.replace(", ", " ").replace("/runs", "volume")).returncode == 0
+    assert "train.py:2" in desk("floodmark report volume").stdout
+
+
 PRELUDE = """
 import torch
 layer = torch.nn.Linear(8, 8).cuda()
