@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from unharmed import soak_python
+from unharmed import alarms, soak_python
 
 from support import Recording, execute
 
@@ -35,13 +35,15 @@ def compare(directory, command):
     assert outcomes(directory / "recorded.xml") == expected, recording.done.stdout[-8000:]
     assert recording.done.returncode == bare.returncode
     assert recording.report["sessions"][0]["status"] == "completed"
+    print("ALARMS", alarms(recording))
 
 
 @pytest.fixture(scope="module")
 def cpython():
     """The newest CPython that has its own tests, which most distributions leave out."""
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    for path in [*sorted(pyenv.glob("versions/3.1[0-4].*/bin/python"))[::-1], sys.executable]:
+    built = sorted(pyenv.glob("versions/3.1[0-4].*/bin/python"), reverse=True)
+    for path in filter(os.path.exists, [*built, sys.executable, "/usr/bin/python3"]):
         if execute(path, "-c", "import test.test_gc").returncode == 0:
             return path
     pytest.skip("no CPython here has its test package")

@@ -22,7 +22,14 @@ jobs:
       - uses: actions/checkout@v4
       - name: Make room for the frameworks
         run: sudo rm -rf /usr/share/dotnet /usr/local/lib/android
-      - run: make ${{ matrix.target }}
+      - if: matrix.target != 'dist'
+        run: make ${{ matrix.target }}
+      - if: matrix.target == 'test'
+        name: The tests that become another user
+        run: sudo -E ~/.cache/floodmark/job/bin/pytest tests/test_unharmed_ledger.py
+      - if: matrix.target == 'dist'
+        name: make dist, on a C library old enough for manylinux_2_34
+        run: docker run -v "$PWD:/src" -w /src debian:12 sh -c 'apt-get update && apt-get install -y make && make dist'
       - if: matrix.target == 'dist'
         uses: actions/upload-artifact@v4
         with:
