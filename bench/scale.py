@@ -122,7 +122,7 @@ def crowded_job(work: str, job: Command, runs: Path) -> Iterator[Row]:
         bare, probed = map(int, peaks.read().split())
     added = Figure.of([(probed - bare) / 1024])
     yield Row(f"{work}: memory added to the job", added, "MiB", at_most=400)
-    yield Row(f"{work}: recorder's memory", Figure.of([resident_mib(usage)]), "MiB")
+    yield Row(f"{work}: recorder's memory", Figure.of([resident_mib(usage)]), "MiB", at_most=320)
     yield Row(f"{work}: on disk", size(runs), "MiB", at_most=256)
     yield from reading(work, runs)
 

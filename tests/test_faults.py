@@ -1,6 +1,7 @@
 """Whatever happens to the recording, the job runs on and the report stays true."""
 
 import contextlib
+import itertools
 import json
 import math
 import os
@@ -9,6 +10,7 @@ import re
 import resource
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -80,6 +82,43 @@ def test_recording_resumes_when_the_disk_clears(tmp_path):
     assert any("File too large" in warning for warning in result["warnings"])
     assert any("of the timeline is missing" in warning for warning in result["warnings"])
     assert result["spaces"][0]["at_peak"][0]["line"] == 4
+
+
+def shimmed(source, flag):
+    """An environment that preloads this C, in which FLAG names the file that sets it off."""
+    shim = flag.with_suffix(".so")
+    compiler = ["cc", "-shared", "-fPIC", f'-DFLAG="{flag}"', "-xc", "-", "-o", shim]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    return {**os.environ, **PACKAGE_ENV, "LD_PRELOAD": str(shim)}
+
+
+FULL_DISK = """
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+int access(const char *path, int mode);
+int mkdir(const char *path, mode_t mode) {
+    if (access(path, 0) == 0 || access(FLAG, 0) < 0) return mkdirat(AT_FDCWD, path, mode);
+    errno = ENOSPC;
+    return -1;
+}
+"""
+
+
+def test_a_job_starts_on_a_full_disk_and_is_recorded_once_it_clears(tmp_path):
+    full = tmp_path / "full"
+    full.touch()
+    job = "import time; kept = b'x' * (40 << 20); time.sleep(1.5); print(flush=True); input()"
+    run = [FLOODMARK, "run", "-o", tmp_path / "runs", sys.executable, "-c", job]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(run, env=shimmed(FULL_DISK, full), **pipes) as process:
+        process.stdout.readline()
+        full.unlink()
+        process.communicate(b"\n")
+    result = report(tmp_path / "runs")
+    assert (process.returncode, result["sessions"][0]["exit_code"]) == (0, 0)
+    assert result["spaces"][0]["at_peak"][0]["bytes"] // MIB == 40
+    assert any("No space left" in warning for warning in result["warnings"])
 
 
 def test_a_deleted_directory_is_made_again_with_the_peak(tmp_path):
@@ -154,7 +193,7 @@ STEPPED_CLOCK = """
 #include <unistd.h>
 int clock_gettime(clockid_t clock, struct timespec *now) {
     int rc = syscall(SYS_clock_gettime, clock, now);
-    if (clock == CLOCK_REALTIME && access(STEP, F_OK) == 0) now->tv_sec += SECONDS;
+    if (clock == CLOCK_REALTIME && access(FLAG, F_OK) == 0) now->tv_sec += SECONDS;
     return rc;
 }
 """
@@ -163,11 +202,7 @@ int clock_gettime(clockid_t clock, struct timespec *now) {
 @pytest.fixture(params=[-86400, 86400])
 def stepping(request, tmp_path):
     """An environment whose wall clock steps by a day once the file `step` exists."""
-    shim = tmp_path / "clock.so"
-    macros = [f'-DSTEP="{tmp_path / "step"}"', f"-DSECONDS={request.param}"]
-    compiler = ["cc", "-shared", "-fPIC", *macros, "-xc", "-", "-o", shim]
-    subprocess.run(compiler, input=STEPPED_CLOCK, text=True, check=True)
-    return {**os.environ, **PACKAGE_ENV, "LD_PRELOAD": str(shim)}
+    return shimmed(STEPPED_CLOCK.replace("SECONDS", str(request.param)), tmp_path / "step")
 
 
 TRACKS_ACROSS_A_STEP = """
@@ -406,3 +441,33 @@ def test_kills_lose_at_most_250_ms_each(tmp_path, count, stacks):
     # No recorder writes while it has no core, but that must not excuse many.
     assert [(lost, starved) for lost, starved in late if lost - starved > 0.25] == []
     assert len(late) <= count // 50
+
+
+# The first batch fills the table of processes, which has room for 20,000.
+CHURNS = """
+import os, time
+for batch in range(6):
+    for child in range(5_000 if batch else 25_000):
+        if os.fork() == 0:
+            block = b"x" * (1 << 20)
+            time.sleep(0.002)
+            os._exit(0)
+        if batch or child > 2:
+            os.wait()
+    print(flush=True)
+    input()
+"""
+
+
+@pytest.mark.soak
+def test_the_recorders_memory_stays_flat_as_processes_come_and_go(tmp_path):
+    run = [FLOODMARK, "run", "-i", "0.001", "-o", tmp_path, sys.executable, "-c", CHURNS]
+    sizes = []
+    with subprocess.Popen(run, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        while process.stdout.readline():
+            status = Path(f"/proc/{recorder_of(process.pid)}/status").read_text()
+            sizes.append(int(re.search(r"RssAnon:\s*(\d+)", status)[1]) << 10)
+            process.stdin.write(b"\n")
+    # The median, because the first roll-over to a new segment adds a buffer.
+    assert statistics.median(b - a for a, b in itertools.pairwise(sizes)) < 64 << 10, sizes
+    assert sizes[-1] < 40 * MIB
