@@ -91,6 +91,11 @@ def test_the_released_wheel_runs_on_every_python_with_no_compiler_and_no_root():
             top = report(home / "floodmark-runs")["spaces"][0]["at_peak"][0]
             assert (top["line"], top["bytes"] // MIB) == (1, 70)
 
+            command, options = prefix / "bin" / "floodmark", {"cwd": home, "env": {"PATH": ""}}
+            example = shutil.copy(ROOT / "examples" / "leak.py", home)
+            check(command, "run", interpreter, example, **options, **user)
+            assert "trainer.outputs" in check(command, "report", "--html", "-", **options, **user)
+
 
 def test_cmake_installs_the_command_and_the_library(tmp_path):
     prefix = tmp_path / "prefix"

@@ -17,7 +17,7 @@ def grown():
 def in_a_thread():
     kept.append(numpy.zeros((3000, 4001)))
 table = numpy.ones((4000, 2503))
-kept = [numpy.empty(8192 + n) for n in range(1500)]
+kept = [numpy.empty(8192 + n) for n in range(4500)]
 kept += [table.astype("float32") * 2, numpy.sort(table, axis=None)]
 kept.append(pickle.loads(pickle.dumps(table)))
 kept.append(zlib.decompress(zlib.compress(bytes(90 << 20), 1)))
@@ -61,8 +61,7 @@ def test_host_lines_agree_with_memray(tmp_path):
 
     print(large(ours), large(theirs))
     assert len(large(theirs)) == 10
-    # A small block that was sampled stands for 512 KiB, and two would be too many for some lines.
-    assert large(ours) == pytest.approx(large(theirs), rel=0.01, abs=2 << 20)
+    assert large(ours) == pytest.approx(large(theirs), rel=0.01)
 
 
 GPU = """
