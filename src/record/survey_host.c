@@ -257,18 +257,18 @@ static bool is_urgent(const fm_host *host, int64_t used, int64_t missing)
 
 /* Its private pages beyond its growth. A page also turns private when the parent copies it, so no
  * more is counted than the child has faulted on. */
-static int64_t copied(const fm_host *host, const fm_member *member, const fm_smaps *smaps)
+static int64_t copied(const fm_host *host, const fm_member *member, int64_t own, int64_t anon)
 {
-    int64_t inherited = member->charge.inherited, growth = FM_MAX(smaps->anon - inherited, 0);
+    int64_t inherited = member->charge.inherited, growth = FM_MAX(anon - inherited, 0);
     int64_t touched = (int64_t)FM_MIN(member->stat.faults, (uint64_t)1 << 40) * host->page_size;
-    int64_t own = smaps->private_dirty - smaps->proportional[FM_PAGES_SHMEM];
     return fm_charge_clamp(FM_MIN(own, touched) - growth, inherited);
 }
 
 static void note_copies(const fm_host *host, fm_member *member, const fm_smaps *smaps)
 {
     fm_charge *charge = &member->charge;
-    int64_t now = copied(host, member, smaps);
+    int64_t own = smaps->private_dirty - smaps->proportional[FM_PAGES_SHMEM];
+    int64_t now = copied(host, member, own, smaps->anon);
     charge->copying = now >= 2 * FM_SOME_COPIES && now - charge->copied >= charge->unexplained / 4;
     charge->copied = now;
     charge->unexplained = 0;
@@ -299,6 +299,15 @@ static void judge_pilot(fm_host *host, const fm_tree *tree, const fm_rollup_item
     host->vain_pilots = copying ? 0 : FM_MIN(host->vain_pilots + 1, VAIN_PILOTS_MAX);
     host->found_much |= copying;
     host->spacing = copying ? SPACING_MIN : host->spacing;
+}
+
+static void note_answer(fm_host *host, const fm_rollup_round *round, int64_t now)
+{
+    host->answered_at = now;
+    host->missing_much = false;
+    host->cost = round->cost;
+    /* A job of many processes has many cores, and more to lose by a stale figure. */
+    host->budget.share = FM_MIN(FM_MAX(0.0005 * ((double)round->items.count - 5), SHARE_MIN), 0.05);
 }
 
 static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, int64_t now)
@@ -333,22 +342,24 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
         host->false_alarms = 0;
     else if (host->asked_for_others)
         host->false_alarms = FM_MIN(host->false_alarms + 1, FALSE_ALARMS_MAX);
-    host->answered_at = host->corrected_at = now;
+    host->corrected_at = now;
     host->others = FM_UNKNOWN;
-    host->missing_much = false;
-    host->cost = round->cost;
-    /* A job of many processes has many cores, and more to lose by a stale figure. */
-    host->budget.share = FM_MIN(FM_MAX(0.0005 * ((double)round->items.count - 5), SHARE_MIN), 0.05);
+    note_answer(host, round, now);
 }
 
 /* The doubt stands, and so does whatever the machine's use says is missing. */
 static void take_skim(fm_host *host, fm_tree *tree, const fm_rollup_round *round, int64_t now)
 {
     fm_skim_apply(tree, round);
+    FM_EACH (item, &round->items) {
+        fm_member *member = item->skim.parent ? fm_charge_subject(tree, item) : NULL;
+        int64_t found = member ? copied(host, member, item->skim.own.anon, item->skim.anon) : 0;
+        if (found && found > member->charge.copied)
+            member->charge.copied = found;
+    }
     host->doubt = fm_add_known(host->doubt, host->doubt_asked);
-    host->missing_much = false;
-    host->answered_at = host->skimmed_at = now;
-    host->cost = round->cost;
+    host->skimmed_at = now;
+    note_answer(host, round, now);
 }
 
 static int64_t shareable(const fm_member *member)

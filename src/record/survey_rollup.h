@@ -11,7 +11,8 @@ typedef struct fm_skim_item {
     int64_t resident;
     fm_exclusive most; /* that it may have to itself for a skim to do */
     fm_exclusive own;
-    bool read; /* in part, after the first of its set */
+    int64_t anon; /* the higher of its anonymous sizes before and after `own` was counted */
+    bool read;    /* in part, after the first of its set */
 } fm_skim_item;
 
 typedef struct fm_rollup_item {

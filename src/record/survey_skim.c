@@ -46,6 +46,24 @@ bool fm_skim_plan(fm_rollup_round *round, const fm_tree *tree, int64_t used)
     return any;
 }
 
+static bool note_anon(fm_rollup_item *item, fm_buf *scratch, const fm_roots *roots)
+{
+    fm_proc_memory memory;
+    if (fm_pseudo_read(scratch, NULL, "%s/%d/status", roots->proc, item->reader) < 0 ||
+        fm_proc_parse_memory(&memory, scratch) < 0)
+        return false;
+    item->skim.anon = FM_MAX(item->skim.anon, memory.pages[FM_PAGES_ANON]);
+    return true;
+}
+
+static bool count_own(fm_rollup_item *item, fm_page_runs *found, const fm_page_runs *runs,
+                      fm_buf *scratch, const fm_roots *roots)
+{
+    return note_anon(item, scratch, roots) &&
+           fm_pagemap_count(&item->skim.own, found, runs, roots, item->reader) == 0 &&
+           note_anon(item, scratch, roots);
+}
+
 /* Reads the first of a set of workers whole, and leaves in `found` where to read the others. */
 static bool read_guide(fm_page_runs *found, fm_rollup_item *item, fm_buf *scratch,
                        const fm_roots *roots)
@@ -54,7 +72,7 @@ static bool read_guide(fm_page_runs *found, fm_rollup_item *item, fm_buf *scratc
     fm_page_runs mappings = {0};
     bool read = fm_pagemap_mappings(&mappings, scratch, roots, item->reader) == 0 &&
                 fm_pagemap_span(&mappings) / MOST_SPARSE <= skim->resident &&
-                fm_pagemap_count(&skim->own, found, &mappings, roots, item->reader) == 0;
+                count_own(item, found, &mappings, scratch, roots);
     FM_RELEASE(&mappings);
     /* Any process has a page of its own, so none means that the kernel does not tell. */
     return read && skim->own.anon && skim->own.anon <= skim->most.anon &&
@@ -73,7 +91,7 @@ bool fm_skim_read(fm_rollup_round *round, fm_buf *scratch, const fm_roots *roots
         for (fm_rollup_item *item = guide + 1; good && item < end; item++) {
             if (item->skim.parent != guide->skim.parent)
                 continue;
-            good = fm_pagemap_count(&item->skim.own, NULL, &found, roots, item->reader) == 0;
+            good = count_own(item, NULL, &found, scratch, roots);
             item->skim.read = true;
         }
     }
@@ -81,14 +99,15 @@ bool fm_skim_read(fm_rollup_round *round, fm_buf *scratch, const fm_roots *roots
     return good;
 }
 
-/* What the skim found that the member surely still has, if it is one of the parent's workers. */
+/* What the member has to itself now, if it is one of the parent's workers. The skim may have seen
+ * a temporary that no tick did. */
 static int64_t still_own(const fm_tree *tree, const fm_rollup_item *item, const fm_member *parent)
 {
     const fm_member *member = fm_charge_subject(tree, item);
     if (!member || item->skim.parent != parent->pid || member->stat.image != parent->stat.image)
         return 0;
-    return fm_charge_clamp(item->skim.own.anon - member->charge.fallen[FM_PAGES_ANON],
-                           member->memory.pages[FM_PAGES_ANON]);
+    int64_t anon = member->memory.pages[FM_PAGES_ANON];
+    return fm_charge_clamp(item->skim.own.anon + anon - item->skim.anon, anon);
 }
 
 static void apply_to_family(fm_tree *tree, const fm_rollup_round *round, fm_member *parent)
@@ -112,13 +131,28 @@ static void apply_to_family(fm_tree *tree, const fm_rollup_round *round, fm_memb
     }
 }
 
+/* A skim says nothing of files and shared memory that a worker maps beyond what both its parent
+ * and the guide do, so those still wait for a correction. */
+static void vouch_for_mappings(fm_tree *tree, const fm_rollup_round *round, const fm_member *guide,
+                               const fm_member *parent)
+{
+    int64_t common = FM_MIN(guide->charge.shareable_asked, parent->charge.shareable_asked);
+    FM_EACH (item, &round->items) {
+        fm_member *member = item->skim.parent == parent->pid ? fm_charge_subject(tree, item) : NULL;
+        if (member)
+            member->charge.shareable_asked = FM_MIN(member->charge.shareable_asked, common);
+    }
+}
+
 void fm_skim_apply(fm_tree *tree, const fm_rollup_round *round)
 {
     FM_EACH (item, &round->items) {
         const fm_member *guide =
             item->skim.parent && !item->skim.read ? fm_charge_subject(tree, item) : NULL;
         const fm_member *parent = guide ? fm_charge_forked_from(tree, guide) : NULL;
-        if (parent && fm_charge_counts(parent))
-            apply_to_family(tree, round, fm_tree_find(tree, parent->pid));
+        if (!parent || !fm_charge_counts(parent))
+            continue;
+        apply_to_family(tree, round, fm_tree_find(tree, parent->pid));
+        vouch_for_mappings(tree, round, guide, parent);
     }
 }

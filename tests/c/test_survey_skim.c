@@ -1,4 +1,5 @@
 #include "collect/pagemap.h"
+#include "record/survey_skim.h"
 #include "survey_support.h"
 
 /* The workers' sizes add up to more than a correction gets to begin with. */
@@ -65,11 +66,15 @@ static bool is_skimmed(int found)
     int64_t base = tick(survey)->host.used + HEAP;
     ask(job.root, order_allocate);
     tick(survey);
+    int pids[WORKERS];
     for (int i = 0; i < WORKERS; i++)
-        ask(ask(job.root, order_next_worker), order_work);
+        ask(pids[i] = ask(job.root, order_next_worker), order_work);
     const fm_survey_view *view;
     tick_until(view, survey, view->host.used_high > base + found * SLICE - SLACK);
     assert_in_range(view->host.used, base + found * SLICE - SLACK, base + found * SLICE + SLACK);
+    for (int i = 0; i < WORKERS; i++)
+        assert_int_equal((process_of(view, pids[i])->copied + SLICE / 2) / SLICE,
+                         __builtin_popcount((unsigned)slices[i]));
     bool skimmed = process_of(view, job.root)->used >= HEAP;
     end_job(survey);
     return skimmed;
@@ -110,6 +115,57 @@ static void gives_way_to_a_correction_for_shared_memory(void **state)
     assert_false(is_skimmed(4));
 }
 
+/* A parent with pid 1 and its workers, each of which was found to have a slice to itself. */
+static void make_family(fm_tree *tree, fm_rollup_round *round)
+{
+    for (int pid = 1; pid <= 1 + WORKERS; pid++) {
+        fm_member member = {.pid = pid, .living = true, .shown = true};
+        member.stat = (fm_proc_stat){.parent = pid > 1, .forked = pid > 1};
+        member.memory.pages[FM_PAGES_ANON] = HEAP + (pid > 1) * SLICE;
+        fm_rollup_item item = {.pid = pid};
+        if (pid > 1)
+            item.skim = (fm_skim_item){1, .own.anon = SLICE, .anon = HEAP + SLICE, .read = pid > 2};
+        assert_ok(fm_map_put(&tree->by_pid, (uint64_t)pid, (uint32_t)tree->members.count));
+        assert_ok(FM_PUSH(&tree->members, member));
+        assert_ok(FM_PUSH(&round->items, item));
+    }
+}
+
+static void free_family(fm_tree *tree, fm_rollup_round *round)
+{
+    FM_RELEASE(&tree->members);
+    fm_map_free(&tree->by_pid);
+    FM_RELEASE(&round->items);
+}
+
+static void does_not_keep_a_temporary_that_no_tick_saw(void **state)
+{
+    (void)state;
+    fm_tree tree = {0};
+    fm_rollup_round round = {0};
+    make_family(&tree, &round);
+    fm_tree_find(&tree, 3)->memory.pages[FM_PAGES_ANON] = HEAP;
+    fm_skim_apply(&tree, &round);
+    assert_int_equal(fm_tree_find(&tree, 3)->charge.pages[FM_PAGES_ANON], 0);
+    assert_int_equal(fm_tree_find(&tree, 4)->charge.pages[FM_PAGES_ANON], SLICE);
+    free_family(&tree, &round);
+}
+
+static void leaves_a_workers_own_files_to_a_correction(void **state)
+{
+    (void)state;
+    const int64_t mapped[] = {3 * SLICE, 2 * SLICE, SLICE, 20 * SLICE};
+    fm_tree tree = {0};
+    fm_rollup_round round = {0};
+    make_family(&tree, &round);
+    for (int i = 0; i < 4; i++)
+        tree.members.items[i].charge.shareable_asked = mapped[i];
+    fm_skim_apply(&tree, &round);
+    assert_int_equal(fm_tree_find(&tree, 3)->charge.shareable_asked, SLICE);
+    assert_int_equal(fm_tree_find(&tree, 4)->charge.shareable_asked, 2 * SLICE);
+    free_family(&tree, &round);
+}
+
 static void lists_each_page_once_and_leaves_out_what_is_not_resident(void **state)
 {
     const char *maps = "10000-30000 r--p 00000000 08:01 7 /lib/a.so\n"
@@ -140,6 +196,8 @@ int main(void)
         cmocka_unit_test(does_not_take_one_worker_for_all),
         cmocka_unit_test(gives_way_to_a_correction_for_many_copies),
         cmocka_unit_test(gives_way_to_a_correction_for_shared_memory),
+        cmocka_unit_test(does_not_keep_a_temporary_that_no_tick_saw),
+        cmocka_unit_test(leaves_a_workers_own_files_to_a_correction),
         scratch_test(lists_each_page_once_and_leaves_out_what_is_not_resident),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
