@@ -232,18 +232,21 @@ def test_a_stray_context_and_a_collective_on_the_simulator(tmp_path):
     assert "Rank 0, and 1 more alike" in run.done.stderr
 
 
-def test_a_checkpoint_on_another_ranks_card_does_not_move_a_rank(tmp_path):
+@pytest.mark.parametrize(
+    "extra", ["make(300, 0), make(1, 1)", "make(1, 0) if rank else make(40, 2)"]
+)
+def test_tensors_on_other_cards_do_not_move_a_rank(tmp_path, extra):
     script = write_script(
         tmp_path,
-        """
+        f"""
         import os, torch
-        torch.cuda.set_device(int(os.environ["RANK"]))
-        model = torch.zeros(100 << 20, dtype=torch.uint8, device="cuda")
-        loaded = torch.zeros(300 << 20, dtype=torch.uint8, device="cuda:0")
+        rank = int(os.environ["RANK"])
+        make = lambda mib, card: torch.zeros(mib << 20, dtype=torch.uint8, device=card)
+        kept = make(100, rank), {extra}
         """,
     )
     both = 'RANK=0 "$@" & RANK=1 "$@" && wait $!'
-    prefix = (GPUSIM, "--gpus", "2", "--memory", "4GiB", "--")
+    prefix = (GPUSIM, "--gpus", "3", "--memory", "4GiB", "--")
     run = Recording(tmp_path, "sh", "-c", both, "sh", sys.executable, script, prefix=prefix)
     assert run.done.returncode == 0, run.done.stderr
     assert [entry["space"] for entry in run.report["ranks"]] == ["gpu0", "gpu1"]

@@ -60,12 +60,12 @@ static int64_t peak_on_card(const fm_rank *rank)
     return FM_MAX(pool ? pool->peak : FM_UNKNOWN, alone ? card->levels[FM_USED].peak : FM_UNKNOWN);
 }
 
-static bool has_others_tensors(const fm_rank *rank, uint32_t space)
+static bool is_outweighed(const fm_rank *rank, uint32_t space, int64_t tensors)
 {
     const fm_session *session = rank->session;
     FM_EACH (share, &session->shares) {
         if (share->space != space || share->process == FM_NONE ||
-            share->levels[FM_ALLOCATED].peak <= 0)
+            share->levels[FM_ALLOCATED].peak < tensors)
             continue;
         int other = session->processes.items[share->process].rank;
         if (fm_known(other) && other != rank->rank)
@@ -75,13 +75,14 @@ static bool has_others_tensors(const fm_rank *rank, uint32_t space)
 }
 
 /* Tensors decide, since a stray context can outweigh a small model. A checkpoint that is loaded
- * onto the card that saved it can outweigh the model too, so those on another rank's count less. */
+ * onto the card that saved it can outweigh the model too, so they count less where another rank has
+ * more. */
 static int64_t claim_to(const fm_rank *rank, uint32_t space)
 {
     const fm_gauge *tensors = fm_rank_gauge(rank, space, FM_ALLOCATED);
-    if (!tensors)
+    if (!tensors || tensors->peak <= 0)
         return 0;
-    return has_others_tensors(rank, space) ? (tensors->peak + 7) / 8 : tensors->peak;
+    return is_outweighed(rank, space, tensors->peak) ? (tensors->peak + 7) / 8 : tensors->peak;
 }
 
 static void measure(fm_rank *rank)
