@@ -419,16 +419,18 @@ def test_a_kill_at_the_start_leaves_a_capture_that_opens(tmp_path, count):
 
 
 def test_an_older_job_does_not_pass_for_one_that_was_killed_at_the_start(tmp_path):
-    unwritten = tmp_path / "20260101T000000Z-0123abcd"
+    unwritten = tmp_path / "20200101T000000Z-0123abcd"
     unwritten.mkdir()
     os.utime(unwritten, (0, 0))
     assert "before its first reading" in report(tmp_path)["warnings"][0]
     floodmark("run", "-o", tmp_path, "true")
+    unwritten.touch()  # as a copy does
+    time.sleep(0.2)
     assert report(tmp_path)["warnings"] == []
-    time.sleep(0.02)  # a file's time may be a clock tick old
-    unwritten.touch()
+    later = tmp_path / time.strftime("%Y%m%dT%H%M%SZ-0123abcd", time.gmtime(time.time() + 1))
+    later.mkdir()
     (warning,) = wait_for(lambda: report(tmp_path)["warnings"])
-    assert warning.startswith(f"A later recording, {unwritten.name}, stopped")
+    assert warning.startswith(f"A later recording, {later.name}, stopped")
 
 
 @pytest.mark.soak

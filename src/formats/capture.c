@@ -1,7 +1,7 @@
 #include "formats/capture.h"
 
-#include <fnmatch.h>
 #include <limits.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -258,15 +258,25 @@ bool fm_capture_is_blank(const char *path)
     return blank;
 }
 
+int64_t fm_capture_made(const char *path)
+{
+    struct tm parts = {0};
+    if (!strptime(fm_text_basename(path), "%Y%m%dT%H%M%SZ-", &parts) || parts.tm_year < 70 ||
+        parts.tm_year > 300)
+        return FM_UNKNOWN;
+    /* The name gives the second. The directory's own time is finer, but a copy changes it. */
+    int64_t named = timegm(&parts) * FM_SECOND, modified = fm_path_modified(path);
+    return modified > named && modified < named + FM_SECOND + MARKING ? modified : named;
+}
+
 bool fm_capture_is_unwritten(const char *path)
 {
-    int64_t made = fm_path_modified(path), now = fm_clock_wall();
+    int64_t modified = fm_path_modified(path), now = fm_clock_wall();
     fm_names names = {0};
     /* The mark first: a recorder that lets go of it has made its files. */
-    bool unwritten =
-        fnmatch("[0-9]???????T[0-9]?????Z-????????*", fm_text_basename(path), 0) == 0 &&
-        now - made > MARKING && !fm_presence_held(path) && fm_directory_list(&names, path) == 0 &&
-        !names.count;
+    bool unwritten = fm_known(fm_capture_made(path)) && now - modified > MARKING &&
+                     !fm_presence_held(path) && fm_directory_list(&names, path) == 0 &&
+                     !names.count;
     fm_names_free(&names);
     return unwritten;
 }

@@ -46,7 +46,7 @@ typedef struct search {
     FM_VEC(candidate) found;
     size_t argument, files, wanted;
     char blank[PATH_MAX];     /* the last capture that was cut before its first block, or "" */
-    char unwritten[PATH_MAX]; /* the last session without a file, or "" */
+    char unwritten[PATH_MAX]; /* the latest session without a file, or "" */
 } search;
 
 /* Whether two sessions belong in one report. */
@@ -189,7 +189,8 @@ static int read_capture(search *state, const char *path)
 {
     if (is_session_directory(path))
         return identify(state, path);
-    if (fm_capture_is_unwritten(path))
+    if (strcmp(fm_text_basename(path), fm_text_basename(state->unwritten)) > 0 &&
+        fm_capture_is_unwritten(path))
         snprintf(state->unwritten, sizeof state->unwritten, "%s", path);
     return FM_EABSENT;
 }
@@ -380,7 +381,7 @@ static int add_blank(search *state, const char *path)
 /* Whoever asks for the newest job must not take an older one for it. */
 static int warn_of_unwritten(const search *state)
 {
-    int64_t made = fm_path_modified(state->unwritten);
+    int64_t made = fm_capture_made(state->unwritten);
     FM_EACH (session, &state->out->sessions)
         if ((*session)->origin || (*session)->start_unix_ns > made)
             return 0;
