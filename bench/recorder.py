@@ -46,7 +46,7 @@ def rows(options: Options) -> Iterator[Row]:
     runs = follow("workers.py", 20, options.pick(3, quick=1))
     share = Figure.of(map(percent_of_core, runs))
     yield Row(f"{work} of NumPy, over 20 s", share, "% of a core", at_most=1)
-    for seconds, count in options.pick([(20, 3), (60, 1), (300, 1)], quick=[(20, 1)]):
+    for seconds, count in options.pick([(20, 3), (60, 3), (300, 1)], quick=[(20, 1)]):
         runs = follow("loader.py", seconds, count)
         share = Figure.of(map(percent_of_core, runs))
         yield Row(f"{work} of a DataLoader, over {seconds} s", share, "% of a core", at_most=1)
