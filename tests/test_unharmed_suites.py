@@ -35,7 +35,7 @@ def compare(directory, command):
     assert outcomes(directory / "recorded.xml") == expected, recording.done.stdout[-8000:]
     assert recording.done.returncode == bare.returncode
     assert recording.report["sessions"][0]["status"] == "completed"
-    print("ALARMS", alarms(recording))
+    assert alarms(recording) == []
 
 
 @pytest.fixture(scope="module")
