@@ -38,6 +38,7 @@ void fm_monitor_free(fm_monitor *monitor);
  * where a monitor's costs two. */
 typedef atomic_uint fm_latch;
 
-/* True once it is raised; false once fm_clock_steady() has reached `deadline`. */
+/* True once it is raised; false once fm_clock_steady() has reached `deadline`. A wait of up to
+ * 10 ms is not cut short. */
 bool fm_latch_wait(fm_latch *latch, int64_t deadline);
 void fm_latch_raise(fm_latch *latch);

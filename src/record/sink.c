@@ -285,7 +285,7 @@ static int begin_unasked(fm_sink *sink, const char *id, const fm_telemetry_event
     return begin(sink, session);
 }
 
-/* Needs the monitor. Either `event` or `line` is given. */
+/* Needs the monitor. Either `event` or `line` is given. 1 if the thread should be woken. */
 static int enqueue(fm_sink *sink, const char *id, const fm_telemetry_event *event, const char *line)
 {
     if (!sink->open)
@@ -319,27 +319,29 @@ static int enqueue(fm_sink *sink, const char *id, const fm_telemetry_event *even
     w->bytes += size;
     if (!w->queued++)
         w->due = FM_MIN(w->due, fm_clock_steady() + sink->config.flush_ns);
-    if (deadline(w) < was)
+    return deadline(w) < was;
+}
+
+static int append(fm_sink *sink, const char *id, const fm_telemetry_event *event, const char *line)
+{
+    fm_monitor_lock(&sink->monitor);
+    int rc = enqueue(sink, id, event, line);
+    fm_monitor_unlock(&sink->monitor);
+    if (rc > 0)
         fm_monitor_wake(&sink->monitor);
-    return 0;
+    return FM_MIN(rc, 0);
 }
 
 int fm_sink_append(fm_sink *sink, const fm_telemetry_event *event)
 {
-    fm_monitor_lock(&sink->monitor);
-    int rc = enqueue(sink, event->session_id, event, NULL);
-    fm_monitor_unlock(&sink->monitor);
-    return rc;
+    return append(sink, event->session_id, event, NULL);
 }
 
 int fm_sink_append_line(fm_sink *sink, const char *session_id, const char *line)
 {
     if (strchr(line, '\n'))
         return fm_fail(FM_EINVALID, "a record must be on one line");
-    fm_monitor_lock(&sink->monitor);
-    int rc = enqueue(sink, session_id, NULL, line);
-    fm_monitor_unlock(&sink->monitor);
-    return rc;
+    return append(sink, session_id, NULL, line);
 }
 
 fm_sink_slack fm_sink_slack_now(fm_sink *sink)

@@ -61,7 +61,7 @@ FM_HOT int64_t fm_journal_now(const fm_journal *journal)
     return journal->booted_ns + fm_clock_read(CLOCK_BOOTTIME);
 }
 
-static fm_track_event event_now(fm_journal *journal, fm_track_kind kind)
+FM_HOT static fm_track_event event_now(fm_journal *journal, fm_track_kind kind)
 {
     /* Readers order events by time, so no two have the same. */
     int64_t now = fm_journal_now(journal);
