@@ -197,10 +197,15 @@ class Tracker:
         with suppress(ValueError):
             self.alert_callbacks.remove(callback)
 
+    def _watch(self, watcher: Callable[[], object]) -> None:
+        self._watchers.append(watcher)
+        if run := self._run:
+            run.core.rouse()
+
     def _deliver(self, run: Run) -> None:
         """Calls back with each alert, until the run is stopped and none is left."""
         while not run.abandoned:
-            patience = min(max(self.sampling_interval, 0.05), 1) if self._watchers else 1
+            patience = min(max(self.sampling_interval, 0.05), 1) if self._watchers else 60
             record = run.core.await_alert(nanoseconds(patience))
             if record is None:
                 return

@@ -35,7 +35,7 @@ class MemoryWatchdog:
         self._counting = threading.Lock()
         tracker.add_alert_callback(self._on_alert)
         # Alerts come only on a change, and none comes below the tracker's own thresholds.
-        tracker._watchers.append(self._check)
+        tracker._watch(self._check)
 
     def _on_alert(self, event: TrackingEvent) -> None:
         usage = (event.metadata or {}).get("usage_percent")

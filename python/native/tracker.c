@@ -94,6 +94,13 @@ static PyObject *clear(PyObject *self, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+static PyObject *rouse(PyObject *self, PyObject *unused)
+{
+    (void)unused;
+    fm_tracker_rouse(fm_py_tracker_of(self));
+    Py_RETURN_NONE;
+}
+
 static PyObject *set_thresholds(PyObject *self, PyObject *arguments)
 {
     fm_thresholds to;
@@ -195,6 +202,7 @@ int fm_py_add_tracker(PyObject *module)
         {"read", read_now, METH_NOARGS, NULL},
         {"note", add_note, METH_VARARGS, NULL},
         {"await_alert", fm_py_tracker_await_alert, METH_VARARGS, NULL},
+        {"rouse", rouse, METH_NOARGS, NULL},
         {"count", fm_py_tracker_count, METH_VARARGS, NULL},
         {"events", fm_py_tracker_events, METH_VARARGS, NULL},
         {"export", fm_py_tracker_export, METH_VARARGS, NULL},

@@ -34,7 +34,7 @@ struct fm_tracker {
     bool driver_answered; /* at some time */
     fm_reading supplied;
     int64_t supplied_peak, supplied_high;
-    bool running;
+    bool running, roused;
     int64_t started_ns, started_at, stopped_at;
     fm_journal journal;
 };
@@ -376,13 +376,23 @@ int fm_tracker_await_alert(fm_track_event *out, fm_tracker *tracker, int64_t tim
     fm_ring *undelivered = &tracker->journal.undelivered;
     int64_t deadline = fm_clock_steady() + timeout_ns;
     lock(tracker);
-    while (!undelivered->count && tracker->running && fm_monitor_wait(&tracker->state, deadline)) {
+    while (!undelivered->count && tracker->running && !tracker->roused &&
+           fm_monitor_wait(&tracker->state, deadline)) {
     }
+    tracker->roused = false;
     int result = undelivered->count ? 1 : tracker->running ? 0 : -1;
     if (result > 0)
         *out = fm_ring_take(undelivered);
     fm_monitor_unlock(&tracker->state);
     return result;
+}
+
+void fm_tracker_rouse(fm_tracker *tracker)
+{
+    lock(tracker);
+    tracker->roused = true;
+    fm_monitor_wake(&tracker->state);
+    fm_monitor_unlock(&tracker->state);
 }
 
 void fm_tracker_describe(fm_tracker_state *out, fm_tracker *tracker)

@@ -59,6 +59,9 @@ bool fm_tracker_boundary(fm_tracker *tracker, fm_track_kind kind, fm_track_note 
  * `timeout_ns` without one, and -1 at once if there is none and the tracker is not running. */
 int fm_tracker_await_alert(fm_track_event *out, fm_tracker *tracker, int64_t timeout_ns);
 
+/* Makes the present wait for an alert, or else the next, time out at once. */
+void fm_tracker_rouse(fm_tracker *tracker);
+
 typedef struct fm_tracker_state {
     fm_track_totals totals;
     fm_reading last;
