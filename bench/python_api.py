@@ -50,6 +50,7 @@ def rows(options: Options) -> Iterator[Row]:
 
     runs = beside("sample", seconds, pairs)
     yield saving("A sample at 100 Hz, with the sink: less CPU", runs, 8, 1e6, "µs")
+    yield saving("The same, beside a busy job", beside("busy_sample", seconds, pairs), 8, 1e6, "µs")
     yield saving("Phase enter and exit: less CPU", beside("phase", 20000, pairs), 10, 1e6, "µs")
     yield saving("The same, with work around it", beside("spaced", 4000, pairs), 10, 1e6, "µs")
 

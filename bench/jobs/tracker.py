@@ -1,9 +1,12 @@
 """Uses whichever `stormlog` is installed, and prints one figure as JSON."""
 
 import ctypes
+import hashlib
 import json
 import sys
 import time
+
+BLOCK = bytes(1 << 20)
 
 
 def startup(_: float) -> float:
@@ -28,18 +31,26 @@ def rate(seconds: float) -> float:
     return sum(event.timestamp < begun + seconds for event in taken) / seconds
 
 
-def sample(seconds: float) -> float:
+def sample(seconds: float, busy: bool = False) -> float:
     """Seconds of CPU for each sample at 100 Hz, with the sink's writing but not its closing."""
     from stormlog import CPUMemoryTracker
     from stormlog.telemetry_sink import TelemetrySinkConfig
 
     tracker = CPUMemoryTracker(0.01, telemetry_sink_config=TelemetrySinkConfig("sink"))
     tracker.start_tracking()
-    begun = time.process_time()
-    time.sleep(seconds)
-    spent, taken = time.process_time() - begun, len(tracker.get_events("sample"))
+    clock = (lambda: time.process_time() - time.thread_time()) if busy else time.process_time
+    begun, end = clock(), time.monotonic() + seconds
+    while busy and time.monotonic() < end:
+        hashlib.sha256(BLOCK)
+    time.sleep(max(end - time.monotonic(), 0))
+    spent, taken = clock() - begun, len(tracker.get_events("sample"))
     tracker.stop_tracking()
     return spent / taken
+
+
+def busy_sample(seconds: float) -> float:
+    """The same, in the other threads alone, while this one computes without the GIL."""
+    return sample(seconds, busy=True)
 
 
 def phase(count: float) -> float:
