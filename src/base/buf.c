@@ -10,8 +10,11 @@ char *fm_buf_room(fm_buf *buf, size_t size)
     if (size > SIZE_MAX / 4)
         buf->failed = true;
     size_t wanted = buf->size + size + 1;
-    if (!buf->failed && wanted > buf->capacity)
-        buf->failed = fm_vec_grow(&buf->data, &buf->capacity, wanted, 1) < 0;
+    if (!buf->failed && wanted > buf->capacity) {
+        buf->failed = fm_vec_grow_untouched(&buf->data, &buf->capacity, wanted, 1) < 0;
+        if (!buf->failed)
+            buf->data[buf->size] = '\0';
+    }
     return buf->failed ? NULL : buf->data + buf->size;
 }
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-int fm_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
+int fm_vec_grow_untouched(void *items, size_t *capacity, size_t wanted, size_t item_size)
 {
     if (wanted > SIZE_MAX / 2 / item_size)
         return fm_fail_memory();
@@ -17,8 +17,17 @@ int fm_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
     char *block = realloc(old, grown * item_size);
     if (!block)
         return fm_fail_memory();
-    memset(block + *capacity * item_size, 0, (grown - *capacity) * item_size);
     memcpy(items, &block, sizeof block);
     *capacity = grown;
+    return 0;
+}
+
+int fm_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
+{
+    size_t before = *capacity;
+    FM_TRY(fm_vec_grow_untouched(items, capacity, wanted, item_size));
+    char *block;
+    memcpy(&block, items, sizeof block);
+    memset(block + before * item_size, 0, (*capacity - before) * item_size);
     return 0;
 }

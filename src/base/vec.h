@@ -15,6 +15,9 @@
 /* Makes room for `wanted` items in the array that `*items` points to; new room is zeroed. */
 int fm_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
 
+/* The same without the zeroing, so that room which is never used takes no memory. */
+int fm_vec_grow_untouched(void *items, size_t *capacity, size_t wanted, size_t item_size);
+
 /* These three evaluate to 0 or FM_ENOMEM, and evaluate `vec` more than once. */
 #define FM_RESERVE(vec, wanted)                                                                    \
     ((vec)->items && (size_t)(wanted) <= (vec)->capacity                                           \
