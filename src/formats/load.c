@@ -398,11 +398,12 @@ int fm_load(fm_job *out, const fm_load_options *options)
         rc = search_path(&state, options->path_count ? options->paths[state.argument]
                                                      : FM_DEFAULT_DIRECTORY);
     const char *blank = state.blank[0] ? state.blank : state.unwritten;
-    if (blank[0] && !state.found.count && options->path_count <= 1 && !options->session) {
+    bool wants_newest = options->path_count <= 1 && !options->session;
+    if (blank[0] && !state.found.count && wants_newest) {
         rc = add_blank(&state, blank);
     } else if (rc == 0) {
         rc = read_wanted(&state);
-        if (rc == 0 && state.unwritten[0] && options->path_count <= 1 && !options->session)
+        if (rc == 0 && state.unwritten[0] && wants_newest)
             rc = warn_of_unwritten(&state);
     }
     FM_EACH (each, &state.found)

@@ -353,9 +353,10 @@ static void take_skim(fm_host *host, fm_tree *tree, const fm_rollup_round *round
     fm_skim_apply(tree, round);
     FM_EACH (item, &round->items) {
         fm_member *member = item->skim.parent ? fm_charge_subject(tree, item) : NULL;
-        int64_t found = member ? copied(host, member, item->skim.own.anon, item->skim.anon) : 0;
-        if (found && found > member->charge.copied)
-            member->charge.copied = found;
+        if (!member)
+            continue;
+        int64_t found = copied(host, member, item->skim.own.anon, item->skim.anon);
+        member->charge.copied = FM_MAX(member->charge.copied, found);
     }
     host->doubt = fm_add_known(host->doubt, host->doubt_asked);
     host->skimmed_at = now;
