@@ -11,7 +11,7 @@
 #include "ledger/reader.h"
 
 /* Change it with the layout. */
-#define FM_LEDGER_MAGIC UINT64_C(0x37524744454c4d46)
+#define FM_LEDGER_MAGIC UINT64_C(0x38524744454c4d46)
 
 enum {
     FM_LEDGER_PAGE = 64 * 1024, /* the largest page size in use; every part is a multiple */
@@ -45,6 +45,7 @@ typedef struct fm_shared_space {
     int64_t allocated_high, reserved_high; /* the reader resets them */
     int64_t allocated_low;                 /* and this, to FM_BYTES_MAX */
     int64_t watch;                         /* the reader's request plus one; the writer resets it */
+    uint64_t watch_epoch;                  /* the reader's: the `peak_epoch` it had seen by then */
     int64_t phase_allocated_high, phase_reserved_high; /* since a phase was last entered or left */
     int64_t peak, peak_ns, at_end;
     uint64_t peak_epoch, refusal_epoch;

@@ -153,6 +153,8 @@ static void read_space(fm_ledger *ledger, uint32_t index)
     int64_t allocated_high = size_in_range(take_mark(&shared->allocated_high, 0));
     int64_t reserved_high = size_or_unknown(take_mark(&shared->reserved_high, FM_UNKNOWN));
     int64_t allocated_low = size_in_range(take_mark(&shared->allocated_low, FM_BYTES_MAX));
+    /* First, so that no peak counts as seen before its size has been. */
+    uint64_t peak_epoch = FM_SHARED_LOAD(shared->peak_epoch);
     copy_shared(&space, shared, sizeof space);
 
     if (index >= FM_LEDGER_FIRST_GPU && !out->active) {
@@ -168,7 +170,7 @@ static void read_space(fm_ledger *ledger, uint32_t index)
     out->reserved_high = FM_MAX(out->reserved_high, FM_MAX(reserved_high, out->reserved));
     out->peak = size_in_range(space.peak);
     out->peak_ns = FM_MAX(space.peak_ns, 0);
-    out->peak_moved |= space.peak_epoch != ledger->epochs[index].peak;
+    out->peak_moved |= peak_epoch != ledger->epochs[index].peak;
     out->at_end = ledger->end_epoch ? size_in_range(space.at_end) : out->allocated;
     out->refusals = space.refusals;
     out->refused_bytes = size_or_unknown(space.refused_bytes);
@@ -178,7 +180,7 @@ static void read_space(fm_ledger *ledger, uint32_t index)
     out->refused_unsure = space.refused_unsure;
     out->refused_site = space.refused_site;
     out->allocated_since_refusal = size_in_range(space.allocated_since_refusal);
-    ledger->epochs[index].peak = space.peak_epoch;
+    ledger->epochs[index].peak = peak_epoch;
     ledger->epochs[index].refusal = space.refusal_epoch;
 }
 
@@ -405,8 +407,11 @@ const char *fm_ledger_next_name(uint32_t *offset, fm_ledger *ledger)
 
 void fm_ledger_peak_watch(fm_ledger *ledger, uint32_t space, int64_t bytes)
 {
-    if (space < FM_LEDGER_SPACES)
-        FM_SHARED_STORE(ledger->header->spaces[space].watch, size_in_range(bytes) + 1);
+    if (space >= FM_LEDGER_SPACES)
+        return;
+    fm_shared_space *shared = &ledger->header->spaces[space];
+    FM_SHARED_STORE(shared->watch_epoch, ledger->epochs[space].peak);
+    FM_SHARED_STORE(shared->watch, size_in_range(bytes) + 1);
 }
 
 int fm_ledger_pid(const fm_ledger *ledger)

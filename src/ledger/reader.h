@@ -153,6 +153,6 @@ const char *fm_ledger_next_name(uint32_t *offset, fm_ledger *ledger);
 /* Asks the writer to freeze `at_peak` again once the space holds more than `bytes`, even if the
  * process has been higher before. A job peaks when the sum does, which need not be when any one
  * process does. The latest request stands until it is met; a process's own record always freezes.
- * Once it is met, each further rise freezes too, until the next request.
- */
+ * Once it is met, each further rise freezes too, until the next request. A peak that the last
+ * poll did not see gives way only to a higher one. */
 void fm_ledger_peak_watch(fm_ledger *ledger, uint32_t space, int64_t bytes);

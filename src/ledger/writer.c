@@ -174,7 +174,18 @@ static void freeze_if_peak(fm_writer *writer, uint32_t index, int64_t now)
     writer->spaces[index].record = FM_MAX(writer->spaces[index].record, space->allocated);
     FM_SHARED_SET(space->peak_ns,
                   now ? now : FM_MAX(space->peak_ns, fm_clock_read(CLOCK_MONOTONIC_COARSE)));
-    FM_SHARED_SET(space->peak_epoch, ++writer->header->epoch);
+    FM_SHARED_STORE(space->peak_epoch, ++writer->header->epoch);
+}
+
+/* A request made before the reader saw the latest peak must not let a lower one replace it. */
+static void take_request(fm_writer *writer, uint32_t index, int64_t now)
+{
+    fm_shared_space *space = &writer->header->spaces[index];
+    int64_t bar = FM_SHARED_SWAP(space->watch, 0) - 1;
+    if (FM_SHARED_LOAD(space->watch_epoch) != space->peak_epoch)
+        bar = FM_MAX(bar, space->peak);
+    writer->spaces[index].bar = FM_MIN(bar, writer->spaces[index].record);
+    freeze_if_peak(writer, index, now);
 }
 
 static void change_site(fm_writer *writer, const fm_shared_space *space, uint32_t index,
@@ -205,11 +216,8 @@ void fm_writer_report(fm_writer *writer, uint32_t space, uint32_t site, int64_t 
     int64_t now = large ? fm_clock_steady() : 0;
 
     begin_update(header);
-    if (FM_SHARED_LOAD(shared->watch)) {
-        int64_t bar = FM_SHARED_SWAP(shared->watch, 0) - 1;
-        writer->spaces[space].bar = FM_MIN(bar, writer->spaces[space].record);
-        freeze_if_peak(writer, space, now);
-    }
+    if (FM_SHARED_LOAD(shared->watch))
+        take_request(writer, space, now);
     if (site != FM_NONE) {
         change_site(writer, shared, site, bytes);
         if (large) {

@@ -52,7 +52,7 @@ typedef struct model {
     struct model_space {
         int64_t total, high, peak, record, bar, watch, since_refusal;
         uint32_t refusals;
-        bool moved;
+        bool moved, moved_past_watch; /* since the last poll: now, and at the last request */
     } spaces[SPACES];
     bool ended;
 } model;
@@ -74,7 +74,7 @@ static void model_change(model *naive, uint32_t index, int64_t bytes)
     struct model_space *space = &naive->spaces[index % SPACES];
     fm_ledger_site *site = &naive->sites[index];
     if (space->watch) {
-        space->bar = space->watch - 1;
+        space->bar = FM_MAX(space->watch - 1, space->moved_past_watch ? space->peak : 0);
         space->watch = 0;
         model_check_peak(naive, index % SPACES);
     }
@@ -137,6 +137,7 @@ static void take_random_step(pair *both, model *naive, uint64_t *seed)
             (int64_t)(random_next(seed) % (2 * (uint64_t)naive->spaces[space].total + 1));
         fm_ledger_peak_watch(both->ledger, space, bytes);
         naive->spaces[space].watch = bytes + 1;
+        naive->spaces[space].moved_past_watch = naive->spaces[space].moved;
     } else {
         uint64_t most = choice % 2 ? 4 * FM_MIB : (uint64_t)naive->sites[index].live + 1;
         int64_t bytes = (int64_t)(random_next(seed) % most) * (choice % 2 ? 1 : -1);
@@ -164,6 +165,33 @@ static void agrees_with_a_naive_model(void **state)
         }
         pair_close(&both);
     }
+}
+
+/* The reader works out a request from a poll, and the writer does not wait for it. */
+static void a_stale_request_keeps_an_unread_peak(void **state)
+{
+    (void)state;
+    pair both;
+    pair_open(&both, SIZE_MAX);
+    uint32_t early = site_at_line(&both.writer, FM_LEDGER_HOST, 1);
+    uint32_t spike = site_at_line(&both.writer, FM_LEDGER_HOST, 2);
+    fm_writer_change(&both.writer, early, 32, 16);
+    assert_int_equal(poll_ledger(both.ledger)->spaces[FM_LEDGER_HOST].peak, 32);
+    fm_writer_change(&both.writer, spike, 512, 32);
+    fm_writer_change(&both.writer, spike, -512, 32);
+    fm_ledger_peak_watch(both.ledger, FM_LEDGER_HOST, 32);
+    fm_writer_change(&both.writer, early, 64, 48);
+
+    assert_int_equal(poll_ledger(both.ledger)->spaces[FM_LEDGER_HOST].peak, 544);
+    fm_ledger_site site;
+    fm_ledger_site_get(&site, both.ledger, spike);
+    assert_int_equal(site.at_peak, 512);
+
+    /* Once it has been read, the same request is met. */
+    fm_ledger_peak_watch(both.ledger, FM_LEDGER_HOST, 32);
+    fm_writer_change(&both.writer, early, 1, 64);
+    assert_int_equal(poll_ledger(both.ledger)->spaces[FM_LEDGER_HOST].peak, 97);
+    pair_close(&both);
 }
 
 static void keeps_the_latest_large_events(void **state)
@@ -335,6 +363,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(agrees_with_a_naive_model),
+        cmocka_unit_test(a_stale_request_keeps_an_unread_peak),
         cmocka_unit_test(keeps_the_latest_large_events),
         cmocka_unit_test(overflow_keeps_every_byte),
         cmocka_unit_test(survives_scribbling),
