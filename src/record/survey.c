@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "collect/machine.h"
+#include "record/survey_charge.h"
 #include "record/survey_gpus.h"
 #include "record/survey_host.h"
 #include "record/survey_limits.h"
@@ -68,7 +69,7 @@ static int list_processes(fm_survey *survey)
             .rank = member->rank,
             .resident = member->readable ? member->memory.resident : FM_UNKNOWN,
             .high_water = member->readable ? member->memory.high_water : FM_UNKNOWN,
-            .used = member->readable ? fm_host_share(member) : FM_UNKNOWN,
+            .used = member->readable ? fm_charge_share(member) : FM_UNKNOWN,
             .copied = member->charge.copied,
         };
         FM_TRY(FM_PUSH(&survey->processes, process));

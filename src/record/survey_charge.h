@@ -1,4 +1,4 @@
-/* What the files that charge host memory to members have in common. */
+/* Each member's part of the job's host memory, from one tick to the next. */
 #pragma once
 
 #include "record/survey_rollup.h"
@@ -17,6 +17,11 @@ static inline int64_t fm_charge_clamp(int64_t value, int64_t most)
     return FM_MAX(FM_MIN(value, most), 0);
 }
 
+static inline int64_t fm_charge_shareable(const fm_member *member)
+{
+    return member->memory.pages[FM_PAGES_FILE] + member->memory.pages[FM_PAGES_SHMEM];
+}
+
 /* The parent, if the member still has its image. */
 static inline const fm_member *fm_charge_forked_from(const fm_tree *tree, const fm_member *member)
 {
@@ -32,3 +37,18 @@ static inline fm_member *fm_charge_subject(const fm_tree *tree, const fm_rollup_
     bool same = member && member->serial == item->serial && member->execs == item->execs;
     return same && fm_charge_counts(member) ? member : NULL;
 }
+
+int64_t fm_charge_share(const fm_member *member);
+int64_t fm_charge_total(const fm_tree *tree);
+
+/* Brings the member's charge up to this tick, and returns how far it may have drifted. */
+int64_t fm_charge_follow(const fm_tree *tree, fm_member *member, int64_t page_size);
+
+/* Makes members that can share pages add up to at least what the largest of them maps. */
+void fm_charge_raise(fm_tree *tree);
+
+/* The highest total since the previous tick, as far as high-water marks tell. */
+int64_t fm_charge_highest(const fm_tree *tree, int64_t page_size);
+
+/* Makes this tick the previous one. */
+void fm_charge_close(fm_tree *tree);

@@ -1,19 +1,11 @@
-/* Each member is charged for some of the pages that it maps, and no page is charged twice. The
- * sum is therefore never too high, which matters because one high tick is the peak for ever.
- *
- * - Anonymous pages that a member gains are its own. File and shared-memory pages may be
- *   another's, so they wait for a correction.
- * - Pages that it loses come off its charge, though another member may still map them.
- * - Members that can share pages are charged at least what the largest of them maps.
- * - A correction replaces the charges with proportional set sizes. Only that, or a skim, shows
- *   copy-on-write.
- */
+/* Decides when the members' charges are worth a correction, within a share of a core. */
 #include "record/survey_host.h"
 
 #include <string.h>
 #include <unistd.h>
 
 #include "record/survey_charge.h"
+#include "record/survey_correct.h"
 #include "record/survey_skim.h"
 
 enum {
@@ -21,8 +13,6 @@ enum {
      * growing to the second while they do not. */
     SPACING_MIN = 8,
     SPACING_MAX = 1000,
-    /* A child between vfork and exec touches only a little stack and code. */
-    VFORK_FAULTS_MAX = 64,
     /* Workers start and end one by one, so a correction waits for some ticks without a change, but
      * not for ever. */
     CALM_TICKS = 3,
@@ -57,221 +47,11 @@ void fm_host_free(fm_host *host)
     fm_rollup_free(host->rollup);
 }
 
-int64_t fm_host_share(const fm_member *member)
-{
-    const int64_t *pages = member->charge.pages;
-    return fm_charge_counts(member)
-               ? pages[FM_PAGES_ANON] + pages[FM_PAGES_FILE] + pages[FM_PAGES_SHMEM]
-               : 0;
-}
-
-static int64_t total(const fm_tree *tree)
-{
-    int64_t sum = 0;
-    FM_EACH (member, &tree->members)
-        sum = fm_add_known(sum, fm_host_share(member));
-    return sum;
-}
-
-/* The most that the member can have touched since the previous tick, huge pages aside. */
-static int64_t faulted(const fm_host *host, const fm_member *member)
-{
-    uint64_t faults = member->stat.faults - member->charge.faults_before;
-    return (int64_t)FM_MIN(faults, (uint64_t)1 << 32) * host->page_size;
-}
-
-/* Fork does not copy the mappings of library code, so only a child in its parent's own address
- * space has the same file pages. The two are read at different moments, hence the tolerance. */
-static bool is_borrowed(const fm_member *member, const fm_member *parent)
-{
-    if (!parent)
-        return false;
-    int64_t slack = 0;
-    if (member->stat.faults < VFORK_FAULTS_MAX)
-        slack = 1;
-    else if (member->stat.mapped != parent->stat.mapped)
-        return false;
-    for (int kind = FM_PAGES_ANON; kind <= FM_PAGES_FILE; kind++) {
-        int64_t theirs = parent->memory.pages[kind];
-        int64_t tolerance = slack * theirs / (kind == FM_PAGES_ANON ? 2 : 16);
-        if (llabs(member->memory.pages[kind] - theirs) > tolerance)
-            return false;
-    }
-    return true;
-}
-
-/* The most that a forked child, on being first seen, can have from its parent. */
-static int64_t most_inherited(const fm_member *member, const fm_member *parent)
-{
-    if (!parent || !member->recent)
-        return member->memory.pages[FM_PAGES_ANON];
-    int64_t inherited =
-        FM_MAX(parent->memory.pages[FM_PAGES_ANON], parent->charge.before.pages[FM_PAGES_ANON]);
-    if (parent->memory.high_water > parent->charge.before.high_water)
-        inherited += parent->memory.high_water - parent->memory.resident;
-    return FM_MIN(inherited, member->memory.pages[FM_PAGES_ANON]);
-}
-
-static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
-{
-    fm_charge *charge = &member->charge;
-    const fm_member *parent = fm_charge_forked_from(tree, member);
-    if (member->new_image) {
-        *charge = (fm_charge){0};
-        int64_t anon = member->memory.pages[FM_PAGES_ANON];
-        charge->inherited = member->stat.forked ? most_inherited(member, parent) : 0;
-        /* A forked child is charged what it has surely added, which huge pages may exceed. */
-        charge->pages[FM_PAGES_ANON] =
-            member->stat.forked ? FM_MIN(anon - charge->inherited, faulted(host, member)) : anon;
-        if (parent && parent->memory.high_water > 0) /* which also bounds one that is seen late */
-            charge->inherited = FM_MIN(charge->inherited, parent->memory.high_water);
-        /* A forked child starts with its parent's size as its mark; an old mark is history. */
-        if (member->stat.forked || !(member->recent || member->execs))
-            charge->before.high_water = member->memory.high_water;
-        host->doubt = fm_add_known(host->doubt, member->memory.resident);
-        host->unsettled = CALM_TICKS;
-        host->spacing = SPACING_MIN;
-        host->newcomers |= parent != NULL;
-    }
-    charge->borrowed = is_borrowed(member, parent);
-    if (charge->borrowed)
-        memset(charge->pages, 0, sizeof charge->pages);
-    if (member->new_image || charge->borrowed)
-        return;
-    int64_t drift = faulted(host, member);
-    for (int kind = 0; kind < FM_PAGE_KINDS; kind++) {
-        int64_t change = member->memory.pages[kind] - charge->before.pages[kind];
-        int64_t *sum = change > 0 ? &charge->risen[kind] : &charge->fallen[kind];
-        *sum = fm_add_known(*sum, llabs(change));
-        if (change < 0 || kind == FM_PAGES_ANON)
-            charge->pages[kind] =
-                fm_charge_clamp(charge->pages[kind] + change, member->memory.pages[kind]);
-        drift += change > 0 && kind == FM_PAGES_ANON ? -change : llabs(change);
-    }
-    host->doubt = fm_add_known(host->doubt, FM_MAX(drift, 0));
-    int64_t growth = FM_MAX(member->memory.resident - charge->before.resident, 0);
-    charge->unexplained =
-        fm_add_known(charge->unexplained, FM_MAX(faulted(host, member) - growth, 0));
-}
-
-/* Raises a group's charges to what its largest member maps. Anonymous pages have a group for each
- * image, named by `family`; the other kinds have one group. */
-static void raise_to_largest(fm_tree *tree, int kind, const fm_member *family)
-{
-    fm_member *largest = NULL;
-    int64_t sum = 0;
-    FM_EACH (member, &tree->members) {
-        if (!fm_charge_counts(member) || (family && member->stat.image != family->stat.image))
-            continue;
-        sum = fm_add_known(sum, member->charge.pages[kind]);
-        if (!largest || member->memory.pages[kind] > largest->memory.pages[kind])
-            largest = member;
-    }
-    if (largest && sum < largest->memory.pages[kind])
-        largest->charge.pages[kind] += largest->memory.pages[kind] - sum;
-}
-
-static void raise_all(fm_tree *tree)
-{
-    raise_to_largest(tree, FM_PAGES_FILE, NULL);
-    raise_to_largest(tree, FM_PAGES_SHMEM, NULL);
-    const fm_member *done = NULL;
-    FM_EACH (member, &tree->members) {
-        if (fm_charge_counts(member) && (!done || done->stat.image != member->stat.image) &&
-            member->charge.pages[FM_PAGES_ANON] < member->memory.pages[FM_PAGES_ANON]) {
-            raise_to_largest(tree, FM_PAGES_ANON, member);
-            done = member;
-        }
-    }
-}
-
-/* A round reads one member after another. Pages that one mapped or dropped meanwhile may have
- * been counted in full for another, so they are left out. */
-static int64_t settled(const fm_member *member, int kind, int64_t bytes)
-{
-    return fm_charge_clamp(bytes - member->charge.risen[kind] - member->charge.fallen[kind],
-                           member->memory.pages[kind]);
-}
-
-/* Pages of a kind that no other process maps. A shared page adds half of itself at most. */
-static int64_t exclusive(const fm_member *member, int kind, const fm_smaps *smaps)
-{
-    int64_t most_resident = member->memory.pages[kind] + member->charge.fallen[kind];
-    int64_t part = smaps->proportional[kind], bytes = 2 * part - most_resident;
-    if (kind == FM_PAGES_FILE)
-        bytes = FM_MAX(bytes, smaps->private_clean);
-    return settled(member, kind, FM_MIN(bytes, part));
-}
-
-/* Proportional sizes give away part of a library to processes outside the job. So where it comes
- * to more, the largest member is charged in full and the others for what only they map. */
-static void correct_shared(fm_tree *tree, const fm_rollup_round *round, int kind)
-{
-    fm_member *largest = NULL;
-    int64_t proportional = 0, exclusives = 0, largest_exclusive = 0;
-    FM_EACH (member, &tree->members)
-        member->charge.pages[kind] = 0;
-    FM_EACH (item, &round->items) {
-        fm_member *member = item->rc == 0 ? fm_charge_subject(tree, item) : NULL;
-        if (!member)
-            continue;
-        member->charge.pages[kind] = settled(member, kind, item->smaps.proportional[kind]);
-        proportional = fm_add_known(proportional, member->charge.pages[kind]);
-        exclusives = fm_add_known(exclusives, exclusive(member, kind, &item->smaps));
-        if (!largest || member->memory.pages[kind] > largest->memory.pages[kind]) {
-            largest = member;
-            largest_exclusive = exclusive(member, kind, &item->smaps);
-        }
-    }
-    if (!largest)
-        return;
-    int64_t whole = settled(largest, kind, largest->memory.pages[kind]);
-    if (whole + exclusives - largest_exclusive <= proportional)
-        return;
-    FM_EACH (item, &round->items) {
-        fm_member *member = item->rc == 0 ? fm_charge_subject(tree, item) : NULL;
-        if (member)
-            member->charge.pages[kind] =
-                member == largest ? whole : exclusive(member, kind, &item->smaps);
-    }
-}
-
-/* A member that could not be read keeps its charge, which may cover pages that it shares. */
-static bool family_was_read(const fm_tree *tree, const fm_rollup_round *round,
-                            const fm_member *member)
-{
-    FM_EACH (item, &round->items) {
-        const fm_member *other = item->rc < 0 ? fm_charge_subject(tree, item) : NULL;
-        if (other && other->stat.image == member->stat.image)
-            return false;
-    }
-    return true;
-}
-
 /* Whether that much missing from `used` would move the peak, or distort the timeline. */
 static bool is_urgent(const fm_host *host, int64_t used, int64_t missing)
 {
     int64_t peak = FM_MAX(host->peak, used);
     return missing > used / 3 || used + missing > peak + peak / 8;
-}
-
-/* Its private pages beyond its growth. A page also turns private when the parent copies it, so no
- * more is counted than the child has faulted on. */
-static int64_t copied(const fm_host *host, const fm_member *member, int64_t own, int64_t anon)
-{
-    int64_t inherited = member->charge.inherited, growth = FM_MAX(anon - inherited, 0);
-    int64_t touched = (int64_t)FM_MIN(member->stat.faults, (uint64_t)1 << 40) * host->page_size;
-    return fm_charge_clamp(FM_MIN(own, touched) - growth, inherited);
-}
-
-static void note_copies(const fm_host *host, fm_member *member, const fm_smaps *smaps)
-{
-    fm_charge *charge = &member->charge;
-    int64_t own = smaps->private_dirty - smaps->proportional[FM_PAGES_SHMEM];
-    int64_t now = copied(host, member, own, smaps->anon);
-    charge->copying = now >= 2 * FM_SOME_COPIES && now - charge->copied >= charge->unexplained / 4;
-    charge->copied = now;
-    charge->unexplained = 0;
 }
 
 /* A worker that has faulted on enough to be read again, or NULL. Each such reading finds its copies
@@ -294,7 +74,7 @@ static void judge_pilot(fm_host *host, const fm_tree *tree, const fm_rollup_item
 {
     fm_member *member = fm_charge_subject(tree, item);
     if (member && item->rc == 0)
-        note_copies(host, member, &item->smaps);
+        fm_correct_copies(member, &item->smaps, host->page_size);
     bool copying = member && member->charge.copying;
     host->vain_pilots = copying ? 0 : FM_MIN(host->vain_pilots + 1, VAIN_PILOTS_MAX);
     host->found_much |= copying;
@@ -312,32 +92,11 @@ static void note_answer(fm_host *host, const fm_rollup_round *round, int64_t now
 
 static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, int64_t now)
 {
-    int64_t before = total(tree);
-    FM_EACH (item, &round->items) {
-        fm_member *member = fm_charge_subject(tree, item);
-        host->uncorrected |= member && item->rc == FM_EINPUT;
-        if (!member || !family_was_read(tree, round, member))
-            continue;
-        note_copies(host, member, &item->smaps);
-        int64_t anon = member->memory.pages[FM_PAGES_ANON];
-        member->charge.pages[FM_PAGES_ANON] = fm_charge_clamp(
-            item->smaps.proportional[FM_PAGES_ANON] + anon - item->smaps.anon, anon);
-    }
-    /* One forked since may have been raised for pages that the round gives to others. */
-    FM_EACH (member, &tree->members) {
-        fm_charge *charge = &member->charge;
-        if (!charge->in_round && member->stat.forked)
-            charge->pages[FM_PAGES_ANON] =
-                fm_charge_clamp(charge->risen[FM_PAGES_ANON] - charge->fallen[FM_PAGES_ANON],
-                                charge->pages[FM_PAGES_ANON]);
-    }
-    correct_shared(tree, round, FM_PAGES_FILE);
-    correct_shared(tree, round, FM_PAGES_SHMEM);
-    raise_all(tree);
-
-    bool found_something = llabs(total(tree) - before) > before / 32;
+    int64_t before = fm_charge_total(tree);
+    host->uncorrected |= !fm_correct_apply(tree, round, host->page_size);
+    bool found_something = llabs(fm_charge_total(tree) - before) > before / 32;
     host->spacing = found_something ? SPACING_MIN : FM_MIN(8 * host->spacing, SPACING_MAX);
-    host->found_much = is_urgent(host, before, total(tree) - before);
+    host->found_much = is_urgent(host, before, fm_charge_total(tree) - before);
     if (found_something)
         host->false_alarms = 0;
     else if (host->asked_for_others)
@@ -350,22 +109,10 @@ static void correct(fm_host *host, fm_tree *tree, const fm_rollup_round *round, 
 /* The doubt stands, and so does whatever the machine's use says is missing. */
 static void take_skim(fm_host *host, fm_tree *tree, const fm_rollup_round *round, int64_t now)
 {
-    fm_skim_apply(tree, round);
-    FM_EACH (item, &round->items) {
-        fm_member *member = item->skim.parent ? fm_charge_subject(tree, item) : NULL;
-        if (!member)
-            continue;
-        int64_t found = copied(host, member, item->skim.own.anon, item->skim.anon);
-        member->charge.copied = FM_MAX(member->charge.copied, found);
-    }
+    fm_correct_apply_skim(tree, round, host->page_size);
     host->doubt = fm_add_known(host->doubt, host->doubt_asked);
     host->skimmed_at = now;
     note_answer(host, round, now);
-}
-
-static int64_t shareable(const fm_member *member)
-{
-    return member->memory.pages[FM_PAGES_FILE] + member->memory.pages[FM_PAGES_SHMEM];
 }
 
 /* The most that the member's new mappings can add. The machine's use does not show those that were
@@ -374,7 +121,7 @@ static int64_t newly_mapped_by(const fm_member *member)
 {
     const fm_charge *charge = &member->charge;
     int64_t charged = charge->pages[FM_PAGES_FILE] + charge->pages[FM_PAGES_SHMEM];
-    return FM_MAX(shareable(member) - FM_MAX(charge->shareable_asked, charged), 0);
+    return FM_MAX(fm_charge_shareable(member) - FM_MAX(charge->shareable_asked, charged), 0);
 }
 
 static int64_t newly_mapped(const fm_tree *tree)
@@ -392,7 +139,7 @@ static int64_t uncharged(const fm_tree *tree)
     int64_t sum = 0;
     FM_EACH (member, &tree->members)
         if (fm_charge_counts(member))
-            sum = fm_add_known(sum, FM_MAX(member->memory.resident - fm_host_share(member), 0));
+            sum = fm_add_known(sum, FM_MAX(member->memory.resident - fm_charge_share(member), 0));
     return sum;
 }
 
@@ -432,13 +179,13 @@ static bool plan_skim(const fm_host *host, const fm_tree *tree, fm_rollup_round 
 {
     if (!host->newcomers || host->found_much ||
         has_earned(host, tree, (now - host->corrected_at) / 2) ||
-        !fm_skim_plan(round, tree, total(tree)))
+        !fm_skim_plan(round, tree, fm_charge_total(tree)))
         return false;
     int64_t elsewhere = 0;
     FM_EACH (item, &round->items)
         if (!item->skim.parent)
             elsewhere = fm_add_known(elsewhere, newly_mapped_by(fm_tree_find(tree, item->pid)));
-    return elsewhere <= total(tree) / 32;
+    return elsewhere <= fm_charge_total(tree) / 32;
 }
 
 static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
@@ -450,13 +197,14 @@ static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
     if (copying)
         host->spacing = SPACING_MIN;
     bool urgent = copying || host->found_much || host->missing_much ||
-                  is_urgent(host, total(tree), newly_mapped(tree));
+                  is_urgent(host, fm_charge_total(tree), newly_mapped(tree));
     host->budget.burst = urgent ? URGENT_BURST : ROUTINE_BURST;
     int64_t doubt = FM_MIN(host->doubt, uncharged(tree));
     bool skim_serves = host->skimmed_at > host->corrected_at && !urgent && !host->newcomers &&
                        !has_earned(host, tree, now - host->corrected_at);
-    if (host->asked || tree->members.count < 2 || doubt < FM_MAX(LEAST_DOUBT, total(tree) / 128) ||
-        skim_serves || now < host->answered_at + host->cost * host->spacing ||
+    if (host->asked || tree->members.count < 2 ||
+        doubt < FM_MAX(LEAST_DOUBT, fm_charge_total(tree) / 128) || skim_serves ||
+        now < host->answered_at + host->cost * host->spacing ||
         !fm_budget_allows(&host->budget, now)) {
         if (suspect && !copying && !host->asked)
             ask_for_pilot(host, suspect, now);
@@ -474,7 +222,7 @@ static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
         memset(member->charge.risen, 0, sizeof member->charge.risen);
         memset(member->charge.fallen, 0, sizeof member->charge.fallen);
         member->charge.in_round = fm_charge_counts(member);
-        member->charge.shareable_asked = shareable(member);
+        member->charge.shareable_asked = fm_charge_shareable(member);
     }
     if (round->items.count < 2)
         return;
@@ -485,41 +233,6 @@ static void ask_for_correction(fm_host *host, fm_tree *tree, int64_t now)
     host->newcomers = false;
     host->waited = 0;
     host->asked_for_others = host->missing_much;
-}
-
-/* The member's charge at the moment its high-water mark rose since the previous tick, or 0. */
-static int64_t spike(const fm_host *host, const fm_member *member, const int64_t *job_pages)
-{
-    const fm_charge *charge = &member->charge;
-    if (member->memory.high_water <= charge->before.high_water)
-        return 0;
-    bool shrank = charge->before.resident > member->memory.resident;
-    const fm_proc_memory *nearest = shrank ? &charge->before : &member->memory;
-    int64_t excess = member->memory.high_water - nearest->resident;
-    /* It may have mapped what another member holds. File pages come many to a fault. */
-    if (faulted(host, member) < excess / 2)
-        excess -= FM_MAX(job_pages[FM_PAGES_FILE] - nearest->pages[FM_PAGES_FILE], 0);
-    excess -= FM_MAX(job_pages[FM_PAGES_SHMEM] - nearest->pages[FM_PAGES_SHMEM], 0);
-    return (shrank ? charge->used_before : fm_host_share(member)) + FM_MAX(excess, 0);
-}
-
-/* Two spikes need not have coincided, so only the largest counts, on top of what the other
- * members held at both ticks. */
-static int64_t highest(const fm_host *host, const fm_tree *tree)
-{
-    int64_t job_pages[FM_PAGE_KINDS] = {0}, held = 0, most = 0;
-    FM_EACH (member, &tree->members)
-        for (int kind = 0; kind < FM_PAGE_KINDS && fm_charge_counts(member); kind++)
-            job_pages[kind] = fm_add_known(job_pages[kind], member->charge.pages[kind]);
-    FM_EACH (member, &tree->members) {
-        if (!fm_charge_counts(member))
-            continue;
-        int64_t least = FM_MIN(member->charge.used_before, fm_host_share(member));
-        int64_t above = spike(host, member, job_pages) - least;
-        held = fm_add_known(held, least);
-        most = FM_MAX(most, above);
-    }
-    return fm_add_known(held, most);
 }
 
 void fm_host_compare(fm_host *host, const fm_tree *tree, int64_t everyone, int64_t anonymous)
@@ -548,6 +261,16 @@ void fm_host_prepare(fm_host *host)
     host->answer = host->asked ? fm_rollup_take(host->rollup) : NULL;
 }
 
+static void follow(fm_host *host, const fm_tree *tree, fm_member *member)
+{
+    host->doubt = fm_add_known(host->doubt, fm_charge_follow(tree, member, host->page_size));
+    if (!member->new_image)
+        return;
+    host->unsettled = CALM_TICKS;
+    host->spacing = SPACING_MIN;
+    host->newcomers |= fm_charge_forked_from(tree, member) != NULL;
+}
+
 void fm_host_update(fm_host *host, fm_tree *tree, int64_t now)
 {
     bool readable = true;
@@ -562,7 +285,7 @@ void fm_host_update(fm_host *host, fm_tree *tree, int64_t now)
         host->doubt = FM_BYTES_MAX;
         host->spacing = SPACING_MIN;
     }
-    raise_all(tree);
+    fm_charge_raise(tree);
     if (host->answer) {
         if (host->answer->items.count == 1)
             judge_pilot(host, tree, host->answer->items.items);
@@ -574,18 +297,12 @@ void fm_host_update(fm_host *host, fm_tree *tree, int64_t now)
         fm_budget_spend(&host->budget, now, host->answer->cost * (host->answer->skim ? 2 : 1));
         host->asked = false;
     }
-    int64_t used = total(tree), high = highest(host, tree);
+    int64_t used = fm_charge_total(tree), high = fm_charge_highest(tree, host->page_size);
     bool known = readable && tree->options.root_pid;
     host->used = known ? used : FM_UNKNOWN;
     host->used_high = known ? FM_MAX(used, high) : FM_UNKNOWN;
     host->peak = FM_MAX(host->peak, used);
-    FM_EACH (member, &tree->members) {
-        if (tree->members.count == 1) /* alone, it is charged in full */
-            member->charge.shareable_asked = shareable(member);
-        member->charge.before = member->memory;
-        member->charge.faults_before = member->stat.faults;
-        member->charge.used_before = fm_host_share(member);
-    }
+    fm_charge_close(tree);
     if (readable)
         ask_for_correction(host, tree, now);
 }

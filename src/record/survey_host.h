@@ -40,6 +40,3 @@ void fm_host_update(fm_host *host, fm_tree *tree, int64_t now);
  * preferred where it is known: the kernel's own memory and its lists of free pages do not move it.
  */
 void fm_host_compare(fm_host *host, const fm_tree *tree, int64_t everyone, int64_t anonymous);
-
-/* The member's part of `used`. */
-int64_t fm_host_share(const fm_member *member);

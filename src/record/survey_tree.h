@@ -6,7 +6,7 @@
 #include "collect/proc.h"
 #include "record/survey.h"
 
-/* A member's part in the job's host memory. survey_host.c keeps it. */
+/* A member's part in the job's host memory. survey_charge.c keeps it. */
 typedef struct fm_charge {
     int64_t pages[FM_PAGE_KINDS]; /* bytes that are counted here and for no other member */
     int64_t risen[FM_PAGE_KINDS], fallen[FM_PAGE_KINDS]; /* since a correction was asked for */
