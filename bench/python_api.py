@@ -48,7 +48,8 @@ def rows(options: Options) -> Iterator[Row]:
     work = "Rate at 1 ms while a C call holds the GIL"
     yield Row(work, side(runs, 0), "Hz", at_least=950, peers={"Stormlog": side(runs, 1)})
 
-    runs = beside("sample", seconds, pairs)
+    # An idle core's wakings vary most from run to run.
+    runs = beside("sample", seconds, 3 * pairs)
     yield saving("A sample at 100 Hz, with the sink: less CPU", runs, 8, 1e6, "µs")
     yield saving("The same, beside a busy job", beside("busy_sample", seconds, pairs), 8, 1e6, "µs")
     yield saving("Phase enter and exit: less CPU", beside("phase", 20000, pairs), 10, 1e6, "µs")

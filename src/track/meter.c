@@ -65,6 +65,15 @@ FM_HOT static int read_resident(fm_reading *now, fm_reading *high, void *self, b
     return 0;
 }
 
+FM_HOT static bool glance_at_resident(fm_reading *now, void *self)
+{
+    resident *meter = self;
+    if (fm_statm_read(&meter->statm).resident != meter->size)
+        return false;
+    now->allocated = now->reserved = now->used = meter->size;
+    return true;
+}
+
 static void close_resident(void *self)
 {
     resident *meter = self;
@@ -80,6 +89,9 @@ int fm_meter_resident(fm_meter *out)
     if (!meter)
         return fm_fail_memory();
     *meter = (resident){.statm = -1, .status = -1, .high_water = FM_UNKNOWN};
-    *out = (fm_meter){.read = read_resident, .close = close_resident, .self = meter};
+    *out = (fm_meter){.read = read_resident,
+                      .glance = glance_at_resident,
+                      .close = close_resident,
+                      .self = meter};
     return 0;
 }

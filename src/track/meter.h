@@ -7,6 +7,9 @@ typedef struct fm_meter {
     /* Fills in what it knows of `now`, and of `high`: the highest allocated and reserved since the
      * previous call. `tick` is false at a phase's boundary. Calls never overlap. */
     int (*read)(fm_reading *now, fm_reading *high, void *self, bool tick);
+    /* Cheaper than `read`, or NULL. Fills in `now` and returns true only if the level is still that
+     * of the previous reading. A spike in between waits for the next `read`. */
+    bool (*glance)(fm_reading *now, void *self);
     /* Gives allocated and reserved, and leaves the high alone. NULL unless it follows a GPU. */
     void (*peek)(fm_reading *now, void *self);
     void (*close)(void *self);

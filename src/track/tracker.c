@@ -9,6 +9,8 @@
 
 /* Beside a meter, supplies only add detail, and each takes the interpreter from the job. */
 #define DETAIL_PERIOD_MIN (50 * FM_MILLISECOND)
+/* The longest that a spike waits for a meter's full reading while the level holds still. */
+#define GLANCE_SPAN (50 * FM_MILLISECOND)
 /* How late a tick can come on a busy machine, or behind a slow driver. */
 #define LATE_TICK (300 * FM_MILLISECOND)
 /* About how long the kernel lets a busy thread run before one that has woken. */
@@ -30,6 +32,7 @@ struct fm_tracker {
 
     fm_monitor state; /* guards the rest, briefly; woken by an alert */
     fm_meter meter;
+    int64_t glances_left;
     fm_charge_figures figures;
     bool driver_answered; /* at some time */
     fm_reading supplied;
@@ -115,6 +118,17 @@ static void unlock(fm_tracker *tracker)
     unlock_until(tracker, FM_NEVER);
 }
 
+/* Call it locked. */
+FM_HOT static int read_meter(fm_reading *now, fm_reading *high, fm_tracker *tracker, bool tick)
+{
+    const fm_meter *meter = &tracker->meter;
+    if (tick && tracker->glances_left-- > 0 && meter->glance(now, meter->self))
+        return 0;
+    if (tick)
+        tracker->glances_left = meter->glance ? GLANCE_SPAN / tracker->interval_ns - 1 : 0;
+    return meter->read(now, high, meter->self, tick);
+}
+
 /* Reads the meter. False if that failed, or is not to be tried yet. Call it locked. */
 FM_HOT static bool measure(fm_reading *now, fm_reading *high, fm_tracker *tracker, bool tick)
 {
@@ -122,7 +136,7 @@ FM_HOT static bool measure(fm_reading *now, fm_reading *high, fm_tracker *tracke
     const fm_reading *supplied = &tracker->supplied;
     if (journal->health.retry_at && fm_clock_steady() < journal->health.retry_at)
         return false;
-    if (tracker->meter.read(now, high, tracker->meter.self, tick) < 0) {
+    if (read_meter(now, high, tracker, tick) < 0) {
         fm_journal_health(journal, FM_UNHEALTHY, fm_error_message(), CORE_FIELDS);
         return false;
     }
@@ -179,6 +193,8 @@ FM_HOT static void lock_and_observe(fm_tracker *tracker, bool afresh)
     lock(tracker);
     pthread_mutex_unlock(&tracker->charge_lock);
     tracker->figures = figures;
+    if (afresh)
+        tracker->glances_left = 0;
     tracker->driver_answered |= fm_known(figures.used);
     observe(tracker, true);
 }

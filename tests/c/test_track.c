@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "track/history.h"
@@ -181,6 +182,67 @@ static void the_thread_samples_while_events_are_added_and_read(void **state)
     fm_tracker_free(tracker);
 }
 
+/* Holds 1 MiB, but for the spikes that it is given. */
+typedef struct still_meter {
+    _Atomic int64_t spike, glances, most_glances;
+} still_meter;
+
+static bool glance_at_still(fm_reading *now, void *self)
+{
+    still_meter *meter = self;
+    if (++meter->glances > meter->most_glances)
+        meter->most_glances = meter->glances;
+    now->allocated = FM_MIB;
+    return true;
+}
+
+static int read_still(fm_reading *now, fm_reading *high, void *self, bool is_tick)
+{
+    (void)is_tick;
+    still_meter *meter = self;
+    meter->glances = 0;
+    now->allocated = FM_MIB;
+    high->allocated = atomic_exchange(&meter->spike, FM_UNKNOWN);
+    return 0;
+}
+
+static fm_track_totals totals_of(fm_tracker *tracker)
+{
+    fm_tracker_state described;
+    fm_tracker_describe(&described, tracker);
+    fm_track_note_free(described.health);
+    return described.totals;
+}
+
+static void a_spike_on_a_still_level_waits_fifty_milliseconds_at_most(void **state)
+{
+    (void)state;
+    const int64_t glances_by_interval[][2] = {{10, 4}, {25, 1}, {30, 0}};
+    for (size_t i = 0; i < FM_COUNT(glances_by_interval); i++) {
+        still_meter meter = {.spike = FM_UNKNOWN};
+        fm_tracker_options options = {
+            .meter = {.read = read_still, .glance = glance_at_still, .self = &meter},
+            .interval_ns = glances_by_interval[i][0] * FM_MILLISECOND,
+            .history = 50};
+        fm_tracker *tracker;
+        assert_ok(fm_tracker_open(&tracker, &options));
+        assert_ok(fm_tracker_start(tracker));
+        meter.spike = 5 * FM_MIB;
+        for (int64_t enough = totals_of(tracker).samples + 6; totals_of(tracker).samples < enough;)
+            usleep(1000);
+        assert_int_equal(totals_of(tracker).peak, 5 * FM_MIB);
+        assert_int_equal(meter.most_glances, glances_by_interval[i][1]);
+
+        /* A reading on demand is a full one, and so is the stop's. */
+        fm_tracker_halt(tracker);
+        fm_tracker_read(tracker);
+        meter.spike = 9 * FM_MIB;
+        fm_tracker_stop(tracker);
+        assert_int_equal(totals_of(tracker).peak, 9 * FM_MIB);
+        fm_tracker_free(tracker);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +252,7 @@ int main(void)
         cmocka_unit_test(changes_add_up_and_the_peak_is_the_largest_event),
         cmocka_unit_test(retries_double_up_to_thirty_seconds),
         cmocka_unit_test(the_thread_samples_while_events_are_added_and_read),
+        cmocka_unit_test(a_spike_on_a_still_level_waits_fifty_milliseconds_at_most),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
