@@ -233,7 +233,8 @@ def test_a_stray_context_and_a_collective_on_the_simulator(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "extra", ["make(300, 0), make(1, 1)", "make(1, 0) if rank else make(40, 2)"]
+    "extra",
+    ["make(300, 0), make(1, 1)", "rank and make(300, 0)", "make(1, 0) if rank else make(40, 2)"],
 )
 def test_tensors_on_other_cards_do_not_move_a_rank(tmp_path, extra):
     script = write_script(

@@ -60,29 +60,40 @@ static int64_t peak_on_card(const fm_rank *rank)
     return FM_MAX(pool ? pool->peak : FM_UNKNOWN, alone ? card->levels[FM_USED].peak : FM_UNKNOWN);
 }
 
-static bool is_outweighed(const fm_rank *rank, uint32_t space, int64_t tensors)
+static bool is_only_card(const fm_session *session, const fm_share *share)
+{
+    FM_EACH (other, &session->shares)
+        if (other->process == share->process && other->space != share->space &&
+            session->spaces.items[other->space].kind == FM_SPACE_GPU &&
+            other->levels[FM_ALLOCATED].peak > 0)
+            return false;
+    return true;
+}
+
+/* Whether another rank has as many tensors there, or a fair part of that and no other card. */
+static bool is_anothers(const fm_rank *rank, uint32_t space, int64_t tensors)
 {
     const fm_session *session = rank->session;
     FM_EACH (share, &session->shares) {
         if (share->space != space || share->process == FM_NONE ||
-            share->levels[FM_ALLOCATED].peak < tensors)
+            share->levels[FM_ALLOCATED].peak < (tensors + 7) / 8)
             continue;
         int other = session->processes.items[share->process].rank;
-        if (fm_known(other) && other != rank->rank)
+        if (fm_known(other) && other != rank->rank &&
+            (share->levels[FM_ALLOCATED].peak >= tensors || is_only_card(session, share)))
             return true;
     }
     return false;
 }
 
 /* Tensors decide, since a stray context can outweigh a small model. A checkpoint that is loaded
- * onto the card that saved it can outweigh the model too, so they count less where another rank has
- * more. */
+ * onto the card that saved it can outweigh the model too, so they count less on another rank's. */
 static int64_t claim_to(const fm_rank *rank, uint32_t space)
 {
     const fm_gauge *tensors = fm_rank_gauge(rank, space, FM_ALLOCATED);
     if (!tensors || tensors->peak <= 0)
         return 0;
-    return is_outweighed(rank, space, tensors->peak) ? (tensors->peak + 7) / 8 : tensors->peak;
+    return is_anothers(rank, space, tensors->peak) ? (tensors->peak + 7) / 8 : tensors->peak;
 }
 
 static void measure(fm_rank *rank)
