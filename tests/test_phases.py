@@ -70,6 +70,32 @@ def test_a_phase_between_two_ticks_has_its_own_peak(tmp_path, version):
     assert "train / large" in recording.done.stderr
 
 
+def test_a_lower_stay_beside_a_grown_worker_is_the_phases_peak(tmp_path):
+    source = """
+        import os, time
+        from floodmark import phase
+        def step(mib):
+            with phase("step"):
+                bytes(mib << 20)
+        step(100)
+        time.sleep(0.3)
+        (ready, tell), (wait, release) = os.pipe(), os.pipe()
+        if not os.fork():
+            block = bytes(500 << 20)
+            os.write(tell, b"x")
+            os.read(wait, 1)
+            os._exit(0)
+        os.read(ready, 1)
+        for _ in range(20):
+            time.sleep(0.1)
+            step(90)
+        os.write(release, b"x")
+        os.wait()
+    """
+    recording, phases = record(tmp_path, source)
+    assert 590 * MIB < peak(phases["step"]) <= recording.space()["allocated_peak_bytes"] < 600 * MIB
+
+
 def test_threads_tasks_decorators_and_forks_nest_on_their_own(tmp_path):
     source = """
         import asyncio, inspect, os, threading

@@ -28,7 +28,8 @@ typedef struct fm_shared_phase {
     fm_shared_tally tally;
     uint32_t parent; /* a lower index, or FM_NONE */
     char name[FM_PHASE_NAME_MAX];
-    /* Up to the last entry or exit of any phase. Each space's `phase_high` covers the rest. */
+    /* Up to the last entry or exit of any phase. Each space's `phase_high` covers the rest.
+     * The reader resets them. */
     fm_totals high[FM_LEDGER_SPACES];
 } fm_shared_phase;
 
@@ -91,7 +92,7 @@ static inline fm_annex *fm_writer_annex(fm_writer *writer)
 
 /* For the reader, who must check whatever it copies from them. The annex is NULL until used. */
 fm_shared_header *fm_ledger_header(fm_ledger *ledger);
-const fm_annex *fm_ledger_annex(fm_ledger *ledger);
+fm_annex *fm_ledger_annex(fm_ledger *ledger);
 
 /* Copies, and ends the copy with a NUL. */
 void fm_shared_text(char *out, const char *shared, size_t size);

@@ -424,7 +424,7 @@ fm_shared_header *fm_ledger_header(fm_ledger *ledger)
     return ledger->header;
 }
 
-const fm_annex *fm_ledger_annex(fm_ledger *ledger)
+fm_annex *fm_ledger_annex(fm_ledger *ledger)
 {
     fm_window *window = &ledger->parts[FM_PART_ANNEX];
     bool mapped = window->size >= sizeof(fm_annex) || (FM_SHARED_LOAD(ledger->header->has_annex) &&

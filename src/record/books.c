@@ -1,5 +1,7 @@
 #include "record/books.h"
 
+#include "base/clock.h"
+
 /* Runs its body for each space of each ledger that belongs to an account. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): declarators */
 #define EACH_SLOT(tenant, slot, books, index)                                                      \
@@ -140,7 +142,7 @@ static int64_t allocated_now(const fm_tenant *tenant, uint32_t slot)
 
 static int64_t reserved_now(const fm_tenant *tenant, uint32_t slot)
 {
-    return tenant->gone ? 0 : FM_MAX(tenant->view->spaces[slot].reserved, 0);
+    return tenant->gone || tenant->vanished ? 0 : FM_MAX(tenant->view->spaces[slot].reserved, 0);
 }
 
 /* A reading, unless the process is known to have dipped well below it. Slight dips are ignored,
@@ -151,16 +153,19 @@ static int64_t allowing_for_dip(int64_t reading, int64_t low)
 }
 
 /* Memory that merely changed hands must not count twice, whether it did so while the ledgers were
- * being read one after another, or between two ticks. */
-static void weigh(fm_tenant *tenant, uint32_t slot, bool alone)
+ * being read one after another, or between two ticks. With `early`, some ledger peaked while
+ * the previous tick was still reading the others, so that tick's interval counts too. */
+static void weigh(fm_tenant *tenant, uint32_t slot, bool alone, bool early)
 {
     fm_slot *state = &tenant->slots[slot];
-    state->held = allocated_now(tenant, slot);
+    state->held = tenant->vanished ? 0 : allocated_now(tenant, slot);
     if (!alone)
         state->held =
             allowing_for_dip(state->held, fm_ledger_held_since_poll(tenant->ledger, slot));
-    state->least = allowing_for_dip(FM_MIN(state->allocated, state->held),
-                                    tenant->view->spaces[slot].allocated_low);
+    int64_t steady = allowing_for_dip(FM_MIN(state->allocated, state->held),
+                                      tenant->view->spaces[slot].allocated_low);
+    state->least = early && !alone ? FM_MIN(steady, state->steady) : steady;
+    state->steady = steady;
 }
 
 static int64_t reserved_throughout(const fm_tenant *tenant, uint32_t slot)
@@ -211,11 +216,15 @@ static int sum_allocated(fm_books *books, fm_recording *recording, uint32_t inde
     int64_t now = 0, throughout = 0, rise = 0, frozen_rise = FM_UNKNOWN;
     const fm_slot *star = NULL;
     size_t holders = 0;
-    EACH_SLOT (tenant, slot, books, index)
-        holders++;
+    bool early = false;
     EACH_SLOT (tenant, slot, books, index) {
         const fm_ledger_space *space = &(*tenant)->view->spaces[slot];
-        weigh(*tenant, slot, holders == 1);
+        early |= space->peak_moved && space->peak_ns <= books->polled;
+        holders++;
+    }
+    EACH_SLOT (tenant, slot, books, index) {
+        const fm_ledger_space *space = &(*tenant)->view->spaces[slot];
+        weigh(*tenant, slot, holders == 1, early);
         int64_t least = (*tenant)->slots[slot].least;
         now = fm_add_known(now, (*tenant)->slots[slot].held);
         throughout = fm_add_known(throughout, least);
@@ -247,10 +256,12 @@ static int sum_allocated(fm_books *books, fm_recording *recording, uint32_t inde
 
 int fm_books_open(fm_books *books, fm_recording *recording)
 {
+    int64_t polled = fm_clock_steady();
     for (uint32_t i = 0; i < books->accounts.count; i++) {
         FM_TRY(sum_allocated(books, recording, i));
         sum_reserved(books, i);
     }
+    books->polled = polled;
     return 0;
 }
 

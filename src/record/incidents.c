@@ -343,6 +343,7 @@ static int ends(fm_books *books, fm_recording *recording, uint32_t index, bool l
             bool python = tenant->view->process.python_version != 0;
             bool first = tenant->pid == recording->session->pid;
             account->python_seen |= python;
+            account->end_final &= !(first && tenant->fresh); /* it was an exec, not the end */
             first_lives |= first && !tenant->ended && !tenant->gone;
             if (!tenant->ending || !end_matters(account, tenant, slot, recording))
                 continue;

@@ -82,6 +82,23 @@ static bool read_phase(reading *out, fm_tenant *tenant, const fm_shared_phase *s
     return tenant->gone;
 }
 
+static void clear_mark(int64_t *mark, int64_t read)
+{
+    int64_t value = FM_SHARED_LOAD(*mark);
+    if (fm_known(value) && value <= read)
+        __atomic_compare_exchange_n(mark, &value, FM_UNKNOWN, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_RELAXED);
+}
+
+/* A later, lower high can still be the phase's peak, beside processes that have grown. */
+static void clear_highs(fm_shared_phase *shared, const fm_tenant *tenant, const reading *read)
+{
+    for (uint32_t i = 0; i < tenant->slot_count; i++) {
+        clear_mark(&shared->high[i].allocated, read->high[i].allocated);
+        clear_mark(&shared->high[i].reserved, read->high[i].reserved);
+    }
+}
+
 /* The driver charges at least the pool, though it may be read too seldom to show it. */
 static int64_t used_now(const fm_recording *recording, const fm_slot *state, uint32_t slot,
                         bool throughout, int64_t pool)
@@ -98,8 +115,9 @@ static int take_peaks(fm_phasing *phasing, const fm_books *books, fm_recording *
                       const fm_tenant *tenant, fm_tenant_phase *known, const reading *now)
 {
     int64_t opened = now->tally.open > 0 && !tenant->gone ? now->tally.opened_ns : INT64_MAX;
-    bool open = opened <= recording->origin + recording->now;
-    bool throughout = opened <= recording->origin + recording->session->duration;
+    bool open = opened <= recording->began;
+    bool throughout = opened <= recording->began_before;
+    bool entered = now->tally.entries > known->entries;
     /* A driver's reading may be a tick old, so a phase that lasts longer waits for the next. */
     bool brief = known->entries && known->time / known->entries < 2 * recording->session->interval;
     FM_TRY(FM_EXTEND(&known->high, 2 * (size_t)tenant->slot_count));
@@ -111,16 +129,21 @@ static int take_peaks(fm_phasing *phasing, const fm_books *books, fm_recording *
         const fm_ledger_space *space = &tenant->view->spaces[slot];
         const fm_reading sums[] = {account->allocated, account->reserved};
         const int64_t highs[] = {now->high[slot].allocated, now->high[slot].reserved};
+        const int64_t polled[] = {space->allocated_high, space->reserved_high};
         const int64_t others[] = {
             account->least - state->least,
             account->least_reserved -
-                (tenant->gone ? 0 : FM_MIN(state->reserved, space->reserved))};
+                (tenant->gone || tenant->vanished ? 0 : FM_MIN(state->reserved, space->reserved))};
         for (fm_level level = FM_ALLOCATED; level <= FM_RESERVED; level++) {
             int64_t *before = &known->high.items[2 * slot + level];
             int64_t peak = throughout ? sums[level].high : FM_UNKNOWN;
-            if (fm_known(highs[level]) && highs[level] >= *before)
-                peak = FM_MAX(peak, fm_add_known(highs[level], FM_MAX(others[level], 0)));
-            *before = FM_MAX(*before, highs[level] + 1);
+            /* A high from before or after the polls' interval did not meet the others' figures. */
+            if (fm_known(highs[level]) && (entered || highs[level] >= *before)) {
+                int64_t sum =
+                    fm_add_known(FM_MIN(highs[level], polled[level]), FM_MAX(others[level], 0));
+                peak = FM_MAX(peak, FM_MAX(highs[level], FM_MIN(sum, sums[level].high)));
+            }
+            *before = highs[level] + 1;
             FM_TRY(raise_peak(phasing, recording, known->phase, account->space, level, peak));
         }
         if (open && (throughout || brief || slot == FM_LEDGER_HOST))
@@ -160,7 +183,7 @@ int fm_phasing_update(fm_phasing *phasing, fm_books *books, fm_recording *record
 {
     FM_EACH (entry, &books->tenants) {
         fm_tenant *tenant = *entry;
-        const fm_annex *annex = fm_ledger_annex(tenant->ledger);
+        fm_annex *annex = fm_ledger_annex(tenant->ledger);
         if (!annex)
             continue;
         FM_TRY(name_phases(tenant, annex, recording->session));
@@ -171,6 +194,7 @@ int fm_phasing_update(fm_phasing *phasing, fm_books *books, fm_recording *record
                          known->sequence == FM_SHARED_LOAD(annex->phases[i].sequence);
             if (quiet || !read_phase(&now, tenant, &annex->phases[i]))
                 continue;
+            clear_highs(&annex->phases[i], tenant, &now);
             known->sequence = now.sequence;
             known->slots = tenant->slot_count;
             FM_TRY(take_peaks(phasing, books, recording, tenant, known, &now));

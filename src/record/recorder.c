@@ -130,6 +130,8 @@ static int look(fm_recorder *recorder, bool last)
         (!incidents->refreshed || recording->now - incidents->refreshed > FM_SECOND);
     if (last || after_refusal)
         fm_survey_refresh(recording->survey, last && unsettled ? DRIVER_START : DRIVER_READ);
+    recording->began_before = recording->began;
+    recording->began = fm_clock_steady();
     FM_TRY(fm_survey_tick(&recording->view, recording->survey));
     recording->now = FM_MAX(fm_clock_steady() - recording->origin, recording->now + 1);
     if (after_refusal) {

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "base/clock.h"
 #include "base/launcher.h"
 #include "os/file.h"
 
@@ -10,6 +11,9 @@
 #define MEMORY_MAX_AGE (2 * FM_SECOND)
 /* Below this interval, the lag of a process's CPU time would show. */
 #define SKIP_INTERVAL_MIN (20 * FM_MILLISECOND)
+/* A pass over the members that takes longer than this was held up. */
+#define STALL (5 * FM_MILLISECOND)
+#define STALL_EACH (FM_MILLISECOND / 10)
 
 static void close_member(fm_member *member)
 {
@@ -227,14 +231,39 @@ static void read_members(fm_tree *tree, size_t first, int64_t now, bool thorough
     tree->members.count = kept;
 }
 
+/* Memory may have changed hands between two members' readings. Each keeps the lower of two, which
+ * is no more than it held at the moment between the passes. */
+static void read_again(fm_tree *tree)
+{
+    FM_EACH (member, &tree->members) {
+        if (!member->living || !member->readable)
+            continue;
+        fm_proc_memory memory;
+        int rc = read_file(tree, member->status_fd < 0 ? NULL : &member->status_fd, member->reader,
+                           "status");
+        rc = rc < 0 ? rc : fm_proc_parse_memory(&memory, &tree->text);
+        if (rc == 0 && memory.resident < member->memory.resident) {
+            member->memory = memory;
+        } else if (rc == FM_EABSENT && !member->new_image &&
+                   (member->stat.threads <= 1 || !fm_proc_may_exist(member->pid))) {
+            member->living = false;
+            tree->any_ended = true;
+        }
+    }
+}
+
 int fm_tree_update(fm_tree *tree, int64_t now, bool thorough)
 {
     /* The dead go first, or the children of a pid's next owner would pass for theirs. */
     tree->any_ended = false;
+    int64_t began = fm_clock_steady();
     read_members(tree, 0, now, thorough);
     size_t known = tree->members.count;
     int rc = fm_tree_search(tree, now, thorough);
     read_members(tree, known, now, thorough);
+    int64_t count = (int64_t)tree->members.count;
+    if (count > 1 && fm_clock_steady() - began > STALL + count * STALL_EACH)
+        read_again(tree);
     tree->prompt = !tree->sweep_owed;
     return rc;
 }

@@ -38,6 +38,7 @@ typedef struct fm_slot {
     uint32_t account; /* FM_NONE until the space is active */
     int64_t allocated, reserved; /* at the previous tick */
     int64_t held, least; /* what it counts for in the job's sum: at this tick, and all through it */
+    int64_t steady;      /* `least` by its own ledger alone, kept for the next tick */
     int gpu;             /* in the survey, or -1 */
     uint32_t refusals;
     int64_t since_refusal; /* allocated after the last, as of the previous tick */
@@ -58,7 +59,7 @@ typedef struct fm_tenant_phase {
     uint32_t phase, slots;
     uint64_t sequence;
     int64_t entries, time, open;
-    FM_VEC(int64_t) high; /* allocated and reserved for each slot, plus one */
+    FM_VEC(int64_t) high; /* allocated and reserved for each slot as last read, plus one */
 } fm_tenant_phase;
 
 /* An open stay that has a span in the session. */
@@ -78,6 +79,7 @@ typedef struct fm_tenant {
     uint32_t process; /* in the session, or FM_NONE */
     bool fresh;       /* it arrived since the previous tick */
     bool gone;        /* this tick is its last */
+    bool vanished;    /* since the survey, so the next tick is its last */
     bool replaced;    /* it has gone by exec */
     bool ending;      /* it ended, or vanished, on this tick */
     bool ended;       /* on this tick or before */
