@@ -59,7 +59,13 @@ def test_every_make_target_exists():
 def test_the_readme_names_every_package_that_the_build_needs():
     needed = (ROOT / "tools" / "packages.txt").read_text().split("\n# Tests")[0]
     libraries = set(re.findall(r"^(lib(?!c6)\S+|\S+-dev|\S+-compiler)$", needed, re.MULTILINE))
-    assert libraries - {"libc6-dev"} <= set(PAGES[0].read_text().split())
+    assert libraries - {"libc6-dev"} | {"python3-venv"} <= set(PAGES[0].read_text().split())
+
+
+def test_the_readme_installs_into_a_virtual_environment(tmp_path):
+    (line,) = re.findall(r"^    (.*)\n    pip install \.$", PAGES[0].read_text(), re.MULTILINE)
+    done = execute("sh", "-c", f"{line}\ncommand -v pip", cwd=tmp_path)
+    assert done.stdout == f"{tmp_path}/.venv/bin/pip\n", done.stderr
 
 
 @pytest.fixture(scope="module")
