@@ -1,8 +1,20 @@
-# Defines fm_dependencies. A wheel links the libraries in, so that it needs only libc.
+# Defines fm_dependencies. A wheel links the libraries in, so that it needs only libc, and
+# carries their notices.
 
 find_package(Threads REQUIRED)
 add_library(fm_dependencies INTERFACE)
 target_link_libraries(fm_dependencies INTERFACE Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# Not in the wheel's metadata, which pip asks for before CMake runs and which must not change after.
+function(fm_carry_notice package)
+  set(notice /usr/share/doc/${package}/copyright)
+  if(EXISTS ${notice})
+    file(REAL_PATH ${notice} notice)
+    install(FILES ${notice} DESTINATION floodmark/licenses RENAME ${package}.txt)
+  else()
+    message(WARNING "There is no ${notice}: add that library's licence before you distribute this wheel.")
+  endif()
+endfunction()
 
 function(fm_depend package header shared static)
   set(target fm_dependencies)
@@ -11,6 +23,7 @@ function(fm_depend package header shared static)
   endif()
   if(SKBUILD)
     set(name lib${static}.a)
+    fm_carry_notice(${package})
   else()
     set(name ${shared})
   endif()

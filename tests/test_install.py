@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -52,15 +53,35 @@ def assert_pip_installs(source, directory):
     return command
 
 
-def test_a_wheel_built_from_the_sdist(tmp_path):
-    check(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
-    (wheel,) = tmp_path.glob("*-cp310-abi3-*.whl")
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """A directory with a wheel that was built from the sdist, and its build tree."""
+    directory = tmp_path_factory.mktemp("built")
+    tree = f"-Cbuild-dir={directory / 'tree'}"
+    check(sys.executable, "-m", "build", "--no-isolation", tree, "--outdir", directory, ROOT)
+    return directory
+
+
+def test_a_wheel_built_from_the_sdist(built, tmp_path):
+    (wheel,) = built.glob("*-cp310-abi3-*.whl")
     assert not [name for name in zipfile.ZipFile(wheel).namelist() if "gpusim" in name]
     needed = check("readelf", "--dynamic", assert_pip_installs(wheel, tmp_path))
     libraries = {
         line.split("[")[1].split(".")[0] for line in needed.splitlines() if "NEEDED" in line
     }
     assert {name for name in libraries if not name.startswith("ld-")} <= {"libc", "libm"}
+
+
+@pytest.mark.skipif(not Path("/usr/share/doc/zlib1g-dev/copyright").exists(), reason="no notices")
+def test_a_wheel_has_the_notice_of_each_library_in_it(built):
+    (wheel,) = map(zipfile.ZipFile, built.glob("*.whl"))
+    archives = set(re.findall(r" (/usr/\S+\.a)\b", (built / "tree" / "build.ninja").read_text()))
+    owners = {line.split(":")[0] for line in check("dpkg", "--search", *archives).splitlines()}
+    packages = owners - {"libc6-dev"}
+    assert len(packages) >= 6
+    for package in packages:
+        notice = Path("/usr/share/doc", package, "copyright").read_bytes()
+        assert wheel.read(f"floodmark/licenses/{package}.txt") == notice
 
 
 @pytest.mark.soak
