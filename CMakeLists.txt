@@ -21,7 +21,7 @@ add_compile_definitions(_GNU_SOURCE)
 
 # The build tree has the installed layout, so the command finds the probe the same way in both.
 if(SKBUILD)
-  set(CMAKE_INSTALL_LIBDIR lib)
+  set(CMAKE_INSTALL_LIBDIR libexec) # `pip install --target` discards a wheel's lib
 endif()
 include(GNUInstallDirs)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,8 +1,8 @@
-# A wheel puts the command and the probe where `cmake --install` does, under the environment's
-# prefix, so the command is native and finds the probe the same way.
+# A wheel puts the command and the probe under the environment's prefix, as `cmake --install`
+# does, so the command is native and finds the probe the same way.
 if(SKBUILD)
   install(TARGETS floodmark DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  install(TARGETS fm_probe DESTINATION ${SKBUILD_DATA_DIR}/lib/floodmark)
+  install(TARGETS fm_probe DESTINATION ${SKBUILD_DATA_DIR}/${CMAKE_INSTALL_LIBDIR}/floodmark)
   return()
 endif()
 

@@ -72,6 +72,15 @@ def test_a_wheel_built_from_the_sdist(built, tmp_path):
     assert {name for name in libraries if not name.startswith("ld-")} <= {"libc", "libm"}
 
 
+def test_a_wheel_in_a_target_directory(built, tmp_path):
+    (wheel,) = built.glob("*.whl")
+    target = tmp_path / "target"
+    check(sys.executable, "-m", "pip", "install", "--no-index", "--target", target, wheel)
+    assert_profiles(target / "bin" / "floodmark", tmp_path)
+    watched = [target / "bin" / "gpumemprof", "monitor", "--", "printenv", "LD_PRELOAD"]
+    assert str(target) in check(*watched, env={"PYTHONPATH": str(target)})
+
+
 @pytest.mark.skipif(not Path("/usr/share/doc/zlib1g-dev/copyright").exists(), reason="no notices")
 def test_a_wheel_has_the_notice_of_each_library_in_it(built):
     (wheel,) = map(zipfile.ZipFile, built.glob("*.whl"))

@@ -36,10 +36,10 @@ static int make_preloadable(char *path)
 
 static bool found_near(char *out, const char *file)
 {
-    /* Beside the library; from the command; from the Python extension in site-packages, or
-     * in a checkout. */
+    /* Beside the library; from the command, or the Python extension in pip's --target; from the
+     * extension in site-packages, or in a checkout. */
     static const char *const places[] = {"floodmark", "../" FM_LIBDIR "/floodmark",
-                                         "../../../../lib/floodmark", "."};
+                                         "../../../../" FM_LIBDIR "/floodmark", "."};
     char base[PATH_MAX], candidate[PATH_MAX];
     if (!realpath(file, base))
         return false;
