@@ -75,6 +75,19 @@ def test_lines_and_a_peak_while_the_gil_is_held(tmp_path):
     )
 
 
+@pytest.mark.parametrize("flags", [[], ["--wsl"]])
+def test_an_overviews_peak_includes_a_profiles_readings(tmp_path, flags):
+    source = """
+        with vram_overview(0, 60) as same, vram_overview(1, 60) as other:
+            time.sleep(0.1)
+            with vram_profile():
+                block = take(512)
+                cuda.cudaFree(block)
+        print(same.peak_delta, other.peak_delta)
+    """
+    assert run(tmp_path, source, "--gpus", "2", *flags).stdout.endswith(f"\n{512 * MIB} 0\n")
+
+
 def test_gmprof_prints_the_same(tmp_path):
     python = CACHE / "peers" / "bin" / "python"
     if not python.exists():

@@ -244,11 +244,13 @@ class _Tool(Generic[_Stats]):
     ) -> AbstractContextManager[_Stats]:
         raise NotImplementedError
 
+    def _subject(self) -> tuple[int, int, bool]:
+        return self._device, os.getpid() if self._pid is None else self._pid, self._children
+
     @contextmanager
     def _run(self, label: str, frame: FrameType | None, func: Any) -> Iterator[_Stats]:
-        pid = os.getpid() if self._pid is None else self._pid
         try:
-            sampler = _native.sampler_open_vram(self._device, pid, self._children, self._interval)
+            sampler = _native.sampler_open_vram(*self._subject(), self._interval)
         except RuntimeError as error:
             sampler = None
             _warn_once(f"GPU memory is unknown: {error}.")
@@ -281,6 +283,10 @@ def _read(sampler: object) -> tuple[int | None, int | None, int | None, int | No
     return _native.sampler_read(sampler) if sampler else (None, None, None, None)
 
 
+# Each open overview's subject, and the highest reading that a profile of the same has taken.
+_overviews: dict[int, tuple[object, list[_Pair]]] = {}
+
+
 class _Overview(_Tool[OverviewStats]):
     _block_label = "overview"
 
@@ -290,12 +296,15 @@ class _Overview(_Tool[OverviewStats]):
     ) -> Iterator[OverviewStats]:
         stats = OverviewStats(self._device, label=label, include_children=self._children)
         first, pid, started = _read(sampler), os.getpid(), time.perf_counter()
+        seen = [first[:2]]
+        _overviews[id(stats)] = self._subject(), seen
         try:
             yield stats
         finally:
             stats.elapsed_sec = time.perf_counter() - started
+            del _overviews[id(stats)]
             last = _read(sampler)
-            stats._fill([first[:2], last[2:], last[:2]])
+            stats._fill([first[:2], *seen, last[2:], last[:2]])
             if pid == os.getpid():
                 print(stats)
 
@@ -303,12 +312,20 @@ class _Overview(_Tool[OverviewStats]):
 class _Profile(_Tool[ProfileStats]):
     _block_label = "profile"
 
+    def _share_reading(self, sampler: object) -> _Pair:
+        overviews, reading = _overviews.copy(), _read(sampler)[:2]
+        for subject, seen in overviews.values():
+            if subject == self._subject():
+                seen[0] = max(seen[0], reading, key=lambda pair: [size or 0 for size in pair])
+        return reading
+
     @contextmanager
     def _measure(
         self, sampler: object, label: str, frame: FrameType | None, func: Any
     ) -> Iterator[ProfileStats]:
         stats = ProfileStats(self._device, label=label, include_children=self._children)
-        lines, pid = _Lines(lambda: _read(sampler)[:2], frame, _code_of(func)), os.getpid()
+        lines = _Lines(lambda: self._share_reading(sampler), frame, _code_of(func))
+        pid = os.getpid()
         try:
             yield stats
         finally:
