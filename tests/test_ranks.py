@@ -113,10 +113,18 @@ def test_a_requeued_job_is_not_joined_with_its_earlier_run(tmp_path):
     for ranks in ([0, 1, 2], [0, 2]):
         for rank in ranks:
             env = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "3", "SLURM_PROCID": str(rank)}
-            run = Recording(tmp_path, "sleep", "0.1", env=env)
+            run = Recording(tmp_path, "sleep", "0.1", env={**env, "SLURM_STEP_ID": "0"})
         execute("sleep", "2")
     assert [entry["rank"] for entry in run.report["ranks"]] == [0, 2]
     assert run.report["warnings"] == ["1 of 3 ranks has no recording here: 1."]
+
+
+@pytest.mark.parametrize(("step", "size"), [({}, 1), ({"SLURM_STEP_ID": "0"}, 4)])
+def test_slurms_tasks_are_ranks_only_in_a_step(tmp_path, step, size):
+    env = {"SLURM_JOB_ID": "10", "SLURM_NTASKS": "4", "SLURM_PROCID": "0", **step}
+    result = Recording(tmp_path, sys.executable, "-c", "", env=env).report
+    assert result["world_size"] == size
+    assert result["warnings"] == (["3 of 4 ranks have no recording here: 1-3."] if step else [])
 
 
 def test_a_restarted_rank_is_one_rank(tmp_path):

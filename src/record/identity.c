@@ -18,7 +18,9 @@ static int world_size(fm_buf *environment)
 {
     static const char *const names[] = {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
                                         "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"};
-    for (size_t i = 0; i < FM_COUNT(names); i++) {
+    /* A batch script is one process outside any step: SLURM_NTASKS is what srun would start. */
+    size_t count = FM_COUNT(names) - !lookup("SLURM_STEP_ID", environment);
+    for (size_t i = 0; i < count; i++) {
         int64_t size = fm_text_number(lookup(names[i], environment));
         if (size > 0 && size < INT_MAX)
             return (int)size;
