@@ -127,6 +127,13 @@ def test_slurms_tasks_are_ranks_only_in_a_step(tmp_path, step, size):
     assert result["warnings"] == (["3 of 4 ranks have no recording here: 1-3."] if step else [])
 
 
+def test_a_nodes_summary_does_not_miss_the_other_nodes(tmp_path):
+    run = Recording(tmp_path, sys.executable, "-c", "", env={"RANK": "0", "WORLD_SIZE": "2"})
+    assert "finished after" in run.done.stderr
+    assert "of 2 ranks" not in run.done.stderr
+    assert run.report["warnings"] == ["1 of 2 ranks has no recording here: 1."]
+
+
 def test_a_restarted_rank_is_one_rank(tmp_path):
     worker = f"{sys.executable} -c 'import time; x = b\"x\" * (50 << 20); time.sleep(0.5)'"
     attempt = f"RANK=0 {worker} & RANK=1 {worker}; wait; sleep 0.3"

@@ -26,7 +26,7 @@ static int explain(const fm_across *across)
     fm_buf list = {0};
     int missing = list_missing(&list, &across->ranks), rc = 0, restarts = 0;
     /* A log names only the ranks that failed. */
-    if (missing && first->timeline != FM_TIMELINE_NONE)
+    if (missing && first->timeline != FM_TIMELINE_NONE && !across->job->one_node)
         rc = fm_session_note(first, true, "%d of %d ranks %s no recording here: %s.", missing,
                              across->ranks.world_size, missing > 1 ? "have" : "has",
                              fm_buf_string(&list));

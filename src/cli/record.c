@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "api/report.h"
 #include "cli/cli.h"
 #include "os/supervisor.h"
 
@@ -33,9 +34,9 @@ static unsigned record_flags(void)
 static void summarise(const fm_result *result)
 {
     const char *path = fm_result_path(result), *problem = fm_result_problem(result);
-    fm_read_options from = {.size = sizeof from, .paths = &path, .path_count = 1};
+    fm_load_options from = {.paths = &path, .path_count = 1, .one_node = true};
     fm_report *report = NULL;
-    if (!quiet && fm_report_open(&report, &from) == 0)
+    if (!quiet && fm_report_load(&report, &from) == 0)
         fm_report_write(stderr, report, NULL);
     else if (!quiet && !problem)
         fprintf(stderr, "floodmark: no summary: %s\n", fm_error_message());

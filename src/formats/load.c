@@ -394,6 +394,7 @@ int fm_load(fm_job *out, const fm_load_options *options)
 {
     search state = {.options = options, .out = out};
     int rc = 0;
+    out->one_node = options->one_node;
     for (; state.argument < FM_MAX(options->path_count, 1) && rc == 0; state.argument++)
         rc = search_path(&state, options->path_count ? options->paths[state.argument]
                                                      : FM_DEFAULT_DIRECTORY);

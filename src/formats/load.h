@@ -12,6 +12,7 @@ typedef struct fm_load_options {
     bool list;            /* every session, each without its full series */
     bool every_reading;   /* thin no series, whatever memory that takes */
     bool unread_captures; /* give captures only their identity, and the resolution that is due */
+    bool one_node;        /* the paths are one recorder's, so other nodes' ranks are not missed */
 } fm_load_options;
 
 /* Adds to `out`. FM_EINPUT if nothing can be read; what is skipped becomes a warning. */
