@@ -10,7 +10,18 @@ import sys
 import pytest
 
 from corpus import TWINS_ENV
-from support import FLOODMARK, GPUSIM, MIB, Recording, execute, line_of, report, write_script
+from support import (
+    FLOODMARK,
+    GPUSIM,
+    MIB,
+    Recording,
+    execute,
+    floodmark,
+    line_of,
+    report,
+    wait_for,
+    write_script,
+)
 
 # All settle; then the rank named by the argument grows, and the others follow two seconds later.
 # They wait in slices, of which a stall can swallow only one, and note when they rose.
@@ -109,14 +120,85 @@ def test_one_recorder_for_each_mpi_task(tmp_path):
             assert result["findings"] == []
 
 
+def left_out(session, rank=1):
+    why = f"Rank {rank}'s recording seems to be of an earlier run"
+    return f"{why}, and is left out: see --session {session}."
+
+
+def killed_before(session, rank):
+    why = f"Rank {rank} was retried. An earlier attempt was killed by SIGKILL"
+    return f"{why}, and is left out: see --session {session}."
+
+
+def pod(directory, index, source="", **env):
+    """Records one pod of an indexed Job, and returns its session's id."""
+    env |= {"FLOODMARK_JOB_ID": "j", "JOB_COMPLETION_INDEX": str(index)}
+    before = set(directory.glob("runs/*"))
+    run = Recording(directory, sys.executable, "-c", source, env=env)
+    (made,) = set(run.runs.iterdir()) - before
+    return report(made)["sessions"][0]["id"]
+
+
+KILLED = "import os; os.kill(os.getpid(), 9)"
+
+
+# Pods in turn, of which those with a ! are killed; then places in that list.
+@pytest.mark.parametrize(
+    ("pods", "shown", "killed", "missed"),
+    [
+        ("0 1 2 1", [0, 3, 2], None, None),
+        ("0! 1 2 0", [3, 1, 2], 0, None),
+        ("0! 1! 2 1 0", [4, 3, 2], 1, None),
+        ("0 1! 2 0 1 2", [3, 4, 5], None, None),
+        ("0 1 2 0 1", [3, 4], None, 2),
+        ("0! 1 2 0 1", [3, 4], None, 2),
+        ("0 1 2 0! 1 2 0", [6, 4, 5], 3, None),
+    ],
+)
+def test_an_indexed_job_is_the_latest_attempts_of_its_last_run(
+    tmp_path, pods, shown, killed, missed
+):
+    indices = [int(each[0]) for each in pods.split()]
+    ids = [pod(tmp_path, each[0], KILLED if "!" in each else "") for each in pods.split()]
+    result = report(tmp_path / "runs")
+    assert [entry["session"] for entry in result["ranks"]] == [ids[at] for at in shown]
+    assert len(result["sessions"]) == len(shown)
+    warnings = [] if killed is None else [killed_before(ids[killed], indices[killed])]
+    warnings += [] if missed is None else [left_out(ids[missed], indices[missed])]
+    assert result["warnings"] == warnings
+
+
+@pytest.mark.parametrize("size", [{}, {"WORLD_SIZE": "2"}])
+def test_a_rank_that_runs_on_is_joined_with_anothers_retry(tmp_path, size):
+    source = "import sys; x = b'x' * (200 << 20); print(flush=True); sys.stdin.read()"
+    with subprocess.Popen(
+        [FLOODMARK, "run", "-q", "-o", tmp_path / "runs", "--", sys.executable, "-c", source],
+        env={**os.environ, "FLOODMARK_JOB_ID": "j", "JOB_COMPLETION_INDEX": "0", **size},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as first:
+        first.stdout.readline()
+        wait_for(lambda: list(tmp_path.glob("runs/*")))
+        killed, retry = pod(tmp_path, 1, KILLED, **size), pod(tmp_path, 1, **size)
+    result = report(tmp_path / "runs")
+    assert [entry["rank"] for entry in result["ranks"]] == [0, 1]
+    assert result["ranks"][1]["session"] == retry
+    assert result["warnings"] == [killed_before(killed, 1)]
+    assert floodmark("check", tmp_path / "runs", "--max-peak", "host=100MiB").returncode == 4
+    alone = report(tmp_path / "runs", "--session", killed)
+    assert alone["warnings"] == ["1 of 2 ranks is not shown: 0."]
+
+
 def test_a_requeued_job_is_not_joined_with_its_earlier_run(tmp_path):
     for ranks in ([0, 1, 2], [0, 2]):
         for rank in ranks:
             env = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "3", "SLURM_PROCID": str(rank)}
             run = Recording(tmp_path, "sleep", "0.1", env={**env, "SLURM_STEP_ID": "0"})
+            if rank == 1:
+                earlier = run.report["sessions"][-1]["id"]
         execute("sleep", "2")
     assert [entry["rank"] for entry in run.report["ranks"]] == [0, 2]
-    assert run.report["warnings"] == ["1 of 3 ranks has no recording here: 1."]
+    assert run.report["warnings"] == [left_out(earlier), "1 of 3 ranks is not shown: 1."]
 
 
 @pytest.mark.parametrize(("step", "size"), [({}, 1), ({"SLURM_STEP_ID": "0"}, 4)])

@@ -25,11 +25,13 @@ static int explain(const fm_across *across)
     fm_session *first = across->job->sessions.items[0];
     fm_buf list = {0};
     int missing = list_missing(&list, &across->ranks), rc = 0, restarts = 0;
+    const char *absent = missing > 1 ? "have no recording here" : "has no recording here";
+    if (across->job->left_out)
+        absent = missing > 1 ? "are not shown" : "is not shown";
     /* A log names only the ranks that failed. */
     if (missing && first->timeline != FM_TIMELINE_NONE && !across->job->one_node)
-        rc = fm_session_note(first, true, "%d of %d ranks %s no recording here: %s.", missing,
-                             across->ranks.world_size, missing > 1 ? "have" : "has",
-                             fm_buf_string(&list));
+        rc = fm_session_note(first, true, "%d of %d ranks %s: %s.", missing,
+                             across->ranks.world_size, absent, fm_buf_string(&list));
     fm_buf_free(&list);
     FM_TRY(rc);
     FM_EACH (rank, &across->ranks.list)

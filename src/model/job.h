@@ -7,6 +7,7 @@ typedef struct fm_job {
     FM_VEC(fm_session *) sessions; /* owned; oldest first */
     FM_VEC(const char *) warnings; /* about input that belongs to no session */
     bool one_node;                 /* other nodes' recordings were not looked for */
+    bool left_out; /* a rank that these sessions lack has a recording that is not shown */
     fm_pool pool;
 } fm_job;
 
