@@ -1,6 +1,10 @@
 """`floodmark diff` and `floodmark check`."""
 
 import json
+import os
+import resource
+import shutil
+import time
 
 import pytest
 from telemetry_support import as_jsonl, record
@@ -120,6 +124,77 @@ def test_a_failed_jobs_peak_passes_with_a_caveat(runs, tmp_path):
         assert [(g["passed"], "may need more" in g["message"]) for g in gates] == [
             (True, caveat)
         ] * 2
+
+
+def verdicts(baseline, *job):
+    """Whether each kind of gate passed, and its message, under budgets that any test job meets."""
+    gates = []
+    for flags in ["--max-peak", "host=1GiB", "--no-leak", "--baseline", baseline], []:
+        done = floodmark("check", "--json", *flags, *job)
+        result = json.loads(done.stdout)
+        assert done.returncode == (0 if result["passed"] else 4)
+        gates += result["gates"]
+    assert [g["gate"] for g in gates] == ["max_peak", "no_leak", "baseline", "no_critical"]
+    return [(g["passed"], g["message"]) for g in gates]
+
+
+def sessions(path):
+    return json.loads(floodmark("sessions", "--json", path).stdout)["sessions"]
+
+
+def session_directory(capture, second):
+    path = capture / time.strftime("%Y%m%dT%H%M%SZ-0123abcd", time.gmtime(second))
+    path.mkdir()
+    return path
+
+
+@pytest.mark.parametrize(
+    ("after", "content", "words"),
+    [
+        (5, None, "A later recording"),
+        (5, b"", "A later recording"),
+        (5, b"damaged" * 20, "A later recording"),
+        (0, None, "A recording of the same second"),
+    ],
+)
+def test_no_gate_passes_on_the_run_before_an_unrecorded_one(runs, tmp_path, after, content, words):
+    capture = shutil.copytree(runs[0], tmp_path / "runs")
+    (older,) = sessions(capture)
+    newer = session_directory(capture, older["started_at_ns"] // 10**9 + after)
+    if content is not None:
+        (newer / "00000001.fmk").write_bytes(content)
+    os.utime(newer, (time.time() + 3600,) * 2)  # however slow the test, its last try is recent
+    reason = f"{words}, {newer.name}, is empty or unreadable."
+    assert reason in json.loads(floodmark("check", "--json", capture).stdout)["warnings"]
+    for job in [capture], [capture, runs[0]]:
+        assert [(ok, text.endswith(reason)) for ok, text in verdicts(runs[1], *job)] == [
+            (False, True)
+        ] * 4
+    assert all(ok for ok, _ in verdicts(runs[1], capture, "--session", older["id"]))
+
+
+def test_check_fails_straight_after_a_run_that_could_not_write(runs, tmp_path):
+    def prepare():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    capture = shutil.copytree(runs[0], tmp_path / "runs")
+    floodmark("run", "-q", "-o", capture, "true", preexec_fn=prepare)
+    assert floodmark("check", "--max-peak", "host=1GiB", capture).returncode == 4
+
+
+def test_an_earlier_empty_session_is_listed_and_fails_no_gate(runs, tmp_path):
+    capture = shutil.copytree(runs[0], tmp_path / "runs")
+    session_directory(capture, 1_600_000_000)
+    empty, whole = sessions(capture)
+    assert (empty["id"], empty["status"], whole["status"]) == (
+        "0123abcd",
+        "interrupted",
+        "completed",
+    )
+    assert empty["started_at_ns"] == 1_600_000_000 * 10**9
+    assert all(ok for ok, _ in verdicts(runs[1], capture))
+    done = floodmark("check", "--session", "0123abcd", capture)
+    assert (done.returncode, "no reading was recorded" in done.stderr) == (5, True)
 
 
 @pytest.mark.parametrize(("size", "code"), [(900, 0), (1200, 4)])

@@ -429,8 +429,9 @@ def test_an_older_job_does_not_pass_for_one_that_was_killed_at_the_start(tmp_pat
     assert report(tmp_path)["warnings"] == []
     later = tmp_path / time.strftime("%Y%m%dT%H%M%SZ-0123abcd", time.gmtime(time.time() + 1))
     later.mkdir()
-    (warning,) = wait_for(lambda: report(tmp_path)["warnings"])
-    assert warning.startswith(f"A later recording, {later.name}, stopped")
+    assert report(tmp_path)["warnings"] == [
+        f"A later recording, {later.name}, is empty or unreadable."
+    ]
 
 
 @pytest.mark.soak

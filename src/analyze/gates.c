@@ -20,6 +20,14 @@ static int add(fm_gates *gates, const char *name, bool passed, fm_buf *message)
     return rc < 0 ? rc : FM_PUSH(&gates->list, gate);
 }
 
+/* Adds a gate that the readings meet. It fails if they do not cover what was asked about. */
+static int add_met(fm_gates *gates, const char *name, const fm_job *job, fm_buf *message)
+{
+    if (job->superseded)
+        fm_buf_printf(message, " %s", job->superseded);
+    return add(gates, name, !job->superseded, message);
+}
+
 static void qualify_peak(fm_buf *out, const fm_job *job, const char *name)
 {
     FM_EACH (session, &job->sessions) {
@@ -70,15 +78,16 @@ int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int6
         fm_buf_printf(&message, "%s over", fm_bytes_label(peak - bytes).text);
     fm_buf_printf(&message, "%s %s.", peak > bytes ? "" : "within", fm_bytes_label(bytes).text);
     fm_finding over = fm_finding_blank("max_peak", "", fullest, index);
-    if (peak > bytes)
-        fm_blame_largest(&message, &over, FM_AT_PEAK);
-    else
+    if (peak <= bytes) {
         qualify_peak(&message, job, "job");
-    return add(gates, "max_peak", peak <= bytes, &message);
+        return add_met(gates, "max_peak", job, &message);
+    }
+    fm_blame_largest(&message, &over, FM_AT_PEAK);
+    return add(gates, "max_peak", false, &message);
 }
 
-static int forbid(fm_gates *gates, const char *name, const fm_findings *findings, const char *kind,
-                  const char *all_clear)
+static int forbid(fm_gates *gates, const char *name, const fm_job *job, const fm_findings *findings,
+                  const char *kind, const char *all_clear)
 {
     size_t before = gates->list.count;
     fm_buf message = {0};
@@ -94,7 +103,7 @@ static int forbid(fm_gates *gates, const char *name, const fm_findings *findings
     if (gates->list.count > before)
         return 0;
     fm_buf_text(&message, all_clear);
-    return add(gates, name, true, &message);
+    return add_met(gates, name, job, &message);
 }
 
 int fm_gate_no_leak(fm_gates *gates, const fm_job *job, const fm_findings *findings)
@@ -105,7 +114,7 @@ int fm_gate_no_leak(fm_gates *gates, const fm_job *job, const fm_findings *findi
             timed |= (*session)->timeline == FM_TIMELINE_CLOCK &&
                      fm_known(space->levels[fm_space_main_level(space)].peak);
     if (timed)
-        return forbid(gates, "no_leak", findings, "leak",
+        return forbid(gates, "no_leak", job, findings, "leak",
                       findings->unjudged ? "No leak was found, but the run was too short to judge."
                                          : "No leak was found.");
     fm_buf message = {0};
@@ -113,9 +122,9 @@ int fm_gate_no_leak(fm_gates *gates, const fm_job *job, const fm_findings *findi
     return add(gates, "no_leak", false, &message);
 }
 
-int fm_gate_no_critical(fm_gates *gates, const fm_findings *findings)
+int fm_gate_no_critical(fm_gates *gates, const fm_job *job, const fm_findings *findings)
 {
-    return forbid(gates, "no_critical", findings, NULL, "Nothing critical was found.");
+    return forbid(gates, "no_critical", job, findings, NULL, "Nothing critical was found.");
 }
 
 static bool misses_peak(const fm_space_change *change, int side)
@@ -162,7 +171,8 @@ static int compare_space(fm_gates *gates, const fm_diff *diff, const fm_space_ch
     }
     qualify_peak(&message, diff->jobs[excess <= 0 ? FM_AFTER : FM_BEFORE],
                  excess <= 0 ? "job" : "baseline");
-    return add(gates, "baseline", excess <= 0, &message);
+    return excess <= 0 ? add_met(gates, "baseline", diff->jobs[FM_AFTER], &message)
+                       : add(gates, "baseline", false, &message);
 }
 
 int fm_gate_baseline(fm_gates *gates, const fm_diff *diff, double tolerance)

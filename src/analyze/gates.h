@@ -19,7 +19,7 @@ typedef struct fm_gates {
 /* `space` is a name, or "gpu" for every GPU. */
 int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int64_t bytes);
 int fm_gate_no_leak(fm_gates *gates, const fm_job *job, const fm_findings *findings);
-int fm_gate_no_critical(fm_gates *gates, const fm_findings *findings);
+int fm_gate_no_critical(fm_gates *gates, const fm_job *job, const fm_findings *findings);
 /* `tolerance` is the share by which a peak may exceed the baseline's. */
 int fm_gate_baseline(fm_gates *gates, const fm_diff *diff, double tolerance);
 

@@ -39,7 +39,7 @@ static int judge(fm_gates *out, const fm_report *report, const fm_check_options 
         fm_diff_free(&diff);
         FM_TRY(rc);
     }
-    return out->list.count ? 0 : fm_gate_no_critical(out, &report->findings);
+    return out->list.count ? 0 : fm_gate_no_critical(out, &report->job, &report->findings);
 }
 
 int fm_check_write(bool *passed, FILE *out, const fm_report *report, const fm_check_options *gates,

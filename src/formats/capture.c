@@ -264,21 +264,27 @@ int64_t fm_capture_made(const char *path)
     if (!strptime(fm_text_basename(path), "%Y%m%dT%H%M%SZ-", &parts) || parts.tm_year < 70 ||
         parts.tm_year > 300)
         return FM_UNKNOWN;
-    /* The name gives the second. The directory's own time is finer, but a copy changes it. */
-    int64_t named = timegm(&parts) * FM_SECOND, modified = fm_path_modified(path);
-    return modified > named && modified < named + FM_SECOND + MARKING ? modified : named;
+    /* The name gives the second. The directory's own time is finer, but a failed write or a copy
+     * makes it later. */
+    int64_t named = timegm(&parts) * FM_SECOND;
+    return FM_MIN(FM_MAX(fm_path_modified(path), named), named + FM_SECOND - 1);
+}
+
+bool fm_capture_is_empty(const char *path)
+{
+    fm_names names = {0};
+    bool empty =
+        fm_known(fm_capture_made(path)) && fm_directory_list(&names, path) == 0 && !names.count;
+    fm_names_free(&names);
+    return empty;
 }
 
 bool fm_capture_is_unwritten(const char *path)
 {
-    int64_t modified = fm_path_modified(path), now = fm_clock_wall();
-    fm_names names = {0};
+    int64_t made = FM_MIN(fm_capture_made(path), fm_path_modified(path));
     /* The mark first: a recorder that lets go of it has made its files. */
-    bool unwritten = fm_known(fm_capture_made(path)) && now - modified > MARKING &&
-                     !fm_presence_held(path) && fm_directory_list(&names, path) == 0 &&
-                     !names.count;
-    fm_names_free(&names);
-    return unwritten;
+    return fm_known(made) && fm_clock_wall() - made > MARKING && !fm_presence_held(path) &&
+           fm_capture_is_empty(path);
 }
 
 int fm_capture_read(fm_session **out, const char *path, fm_depth depth, size_t resolution)

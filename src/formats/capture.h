@@ -30,9 +30,12 @@ void fm_follower_free(fm_follower *follower);
 /* Whether its recorder stopped before it had written one whole block. */
 bool fm_capture_is_blank(const char *path);
 
-/* When an unwritten session's directory was made, in Unix nanoseconds. FM_UNKNOWN if its name is
- * not a session's. */
+/* The latest that a session's directory can have been made, in Unix nanoseconds. FM_UNKNOWN if its
+ * name is not a session's. */
 int64_t fm_capture_made(const char *path);
+
+/* Whether it is a session's directory without a file, which its recorder may yet make. */
+bool fm_capture_is_empty(const char *path);
 
 /* Whether it is a session's directory whose recorder stopped before it had made any file. */
 bool fm_capture_is_unwritten(const char *path);

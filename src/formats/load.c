@@ -49,6 +49,7 @@ typedef struct search {
     size_t argument, files, wanted;
     char blank[PATH_MAX];     /* the last capture that was cut before its first block, or "" */
     char unwritten[PATH_MAX]; /* the latest session without a file, or "" */
+    char unread[PATH_MAX]; /* the latest under this path that gave nothing, for any reason, or "" */
 } search;
 
 /* Whether two sessions belong in one report. */
@@ -187,13 +188,49 @@ static bool is_session_directory(const char *path)
     return any;
 }
 
+/* A session's directory is named for its second and the start of its id. */
+static int describe_blank(fm_session *session, const char *path)
+{
+    static const fm_file_format format = {.name = "empty capture"};
+    int64_t made = fm_capture_made(path);
+    if (fm_known(made)) {
+        session->start_unix_ns = made / FM_SECOND * FM_SECOND;
+        FM_TRY(fm_pool_keep(&session->id, &session->pool, strchr(fm_text_basename(path), '-') + 1));
+    }
+    session->status = FM_INTERRUPTED;
+    FM_TRY(fill_in(session, &format, path, 0));
+    return fm_session_note(session, true,
+                           "The recording stopped, or its file was cut, before its first reading.");
+}
+
+static int keep_blank(search *state, const char *path)
+{
+    fm_session *session;
+    FM_TRY(fm_session_create(&session, LEAST_RESOLUTION));
+    int rc = describe_blank(session, path);
+    if (rc < 0)
+        fm_session_free(session);
+    state->files++;
+    return rc < 0 ? rc : keep(state, session, false);
+}
+
+static void hold_latest(char latest[PATH_MAX], const char *path)
+{
+    if (fm_capture_made(path) > fm_capture_made(latest))
+        snprintf(latest, PATH_MAX, "%s", path);
+}
+
 static int read_capture(search *state, const char *path)
 {
-    if (is_session_directory(path))
-        return identify(state, path);
-    if (strcmp(fm_text_basename(path), fm_text_basename(state->unwritten)) > 0 &&
-        fm_capture_is_unwritten(path))
-        snprintf(state->unwritten, sizeof state->unwritten, "%s", path);
+    bool empty = fm_capture_is_empty(path);
+    int rc = !empty && is_session_directory(path) ? identify(state, path) : FM_EABSENT;
+    if (rc == FM_EINPUT || empty)
+        hold_latest(state->unread, path);
+    if (!empty || !fm_capture_is_unwritten(path))
+        return rc;
+    hold_latest(state->unwritten, path);
+    if (state->options->list || state->options->session)
+        FM_TRY(keep_blank(state, path));
     return FM_EABSENT;
 }
 
@@ -231,18 +268,38 @@ static int read_within(search *state, const char *directory, int (*reader)(searc
     return rc < 0 || any ? rc : FM_EABSENT;
 }
 
+/* Whoever asks for a path's newest job must not take an older one for it. */
+static int warn_of_unread(const search *state)
+{
+    int64_t made = fm_capture_made(state->unread), newest = FM_UNKNOWN;
+    FM_EACH (each, &state->found)
+        if (each->argument == state->argument)
+            newest = FM_MAX(newest, each->session->start_unix_ns);
+    if (!fm_known(newest) || newest > made || state->options->list || state->options->session)
+        return 0;
+    char text[PATH_MAX];
+    snprintf(text, sizeof text, "A %s, %s, is empty or unreadable.",
+             newest / FM_SECOND < made / FM_SECOND ? "later recording"
+                                                   : "recording of the same second",
+             fm_text_basename(state->unread));
+    FM_TRY(fm_pool_keep(&state->out->superseded, &state->out->pool, text));
+    return fm_job_warn(state->out, text);
+}
+
 static int search_path(search *state, const char *path)
 {
     if (strcmp(path, "-") == 0 || !fm_path_is_directory(path)) {
         int rc = read_file(state, path);
         return rc == FM_EABSENT ? FM_EINPUT : rc;
     }
+    size_t before = state->found.count;
+    state->unread[0] = '\0';
     /* Files that lie beside captures are most likely exports of them. */
     int rc = read_within(state, path, read_capture);
     rc = rc == FM_EABSENT ? read_within(state, path, read_other) : rc;
-    if (rc == FM_EABSENT)
+    if (rc == FM_EABSENT && state->found.count == before)
         return fm_fail(FM_EINPUT, "%s holds no capture, nor any file that Floodmark reads", path);
-    return rc;
+    return rc < 0 && rc != FM_EABSENT ? rc : warn_of_unread(state);
 }
 
 static int choose_by_id(search *state, const char *id)
@@ -518,28 +575,12 @@ static int read_wanted(search *state)
     return 0;
 }
 
-/* It names no job and no time, so it is shown only where there is nothing else. */
+/* It names no job, so unless it is asked for, it is shown only where there is nothing else. */
 static int add_blank(search *state, const char *path)
 {
-    static const fm_file_format format = {.name = "empty capture"};
     fm_session *session;
     FM_TRY(fm_format_session(&session, state->out, LEAST_RESOLUTION));
-    session->status = FM_INTERRUPTED;
-    FM_TRY(fill_in(session, &format, path, 0));
-    return fm_session_note(session, true,
-                           "The recording stopped, or its file was cut, before its first reading.");
-}
-
-/* Whoever asks for the newest job must not take an older one for it. */
-static int warn_of_unwritten(const search *state)
-{
-    int64_t made = fm_capture_made(state->unwritten);
-    FM_EACH (session, &state->out->sessions)
-        if ((*session)->origin || (*session)->start_unix_ns > made)
-            return 0;
-    return fm_session_note(state->out->sessions.items[0], true,
-                           "A later recording, %s, stopped before its first reading.",
-                           fm_text_basename(state->unwritten));
+    return describe_blank(session, path);
 }
 
 int fm_load(fm_job *out, const fm_load_options *options)
@@ -552,13 +593,10 @@ int fm_load(fm_job *out, const fm_load_options *options)
                                                      : FM_DEFAULT_DIRECTORY);
     const char *blank = state.blank[0] ? state.blank : state.unwritten;
     bool wants_newest = options->path_count <= 1 && !options->session;
-    if (blank[0] && !state.found.count && wants_newest) {
+    if (blank[0] && !state.found.count && wants_newest)
         rc = add_blank(&state, blank);
-    } else if (rc == 0) {
+    else if (rc == 0)
         rc = read_wanted(&state);
-        if (rc == 0 && state.unwritten[0] && wants_newest)
-            rc = warn_of_unwritten(&state);
-    }
     FM_EACH (each, &state.found)
         fm_session_free(each->session);
     FM_RELEASE(&state.found);

@@ -7,7 +7,8 @@ typedef struct fm_job {
     FM_VEC(fm_session *) sessions; /* owned; oldest first */
     FM_VEC(const char *) warnings; /* about input that belongs to no session */
     bool one_node;                 /* other nodes' recordings were not looked for */
-    bool left_out; /* a rank that these sessions lack has a recording that is not shown */
+    bool left_out;          /* a rank that these sessions lack has a recording that is not shown */
+    const char *superseded; /* the warning that a newer run has no recording, or NULL */
     fm_pool pool;
 } fm_job;
 
