@@ -4,12 +4,14 @@ import json
 import os
 import resource
 import shutil
+import signal
 import time
 
 import pytest
 from telemetry_support import as_jsonl, record
 
 from corpus import TWINS_ENV
+from running import listener, recorder_of
 from support import MIB, floodmark, record_script
 
 BEFORE = """
@@ -195,6 +197,35 @@ def test_an_earlier_empty_session_is_listed_and_fails_no_gate(runs, tmp_path):
     assert all(ok for ok, _ in verdicts(runs[1], capture))
     done = floodmark("check", "--session", "0123abcd", capture)
     assert (done.returncode, "no reading was recorded" in done.stderr) == (5, True)
+
+
+def test_no_gate_passes_once_the_recording_has_stopped_before_the_job(runs, tmp_path):
+    capture = tmp_path / "runs"
+    with listener(tmp_path) as (process, _):
+        running = verdicts(runs[1], capture)
+        os.kill(recorder_of(process.pid), signal.SIGKILL)
+        process.communicate()
+    assert all(ok for ok, _ in running)
+    assert running[0][1].endswith("The job has not run to its end, so it may need more.")
+    for passed, message in verdicts(runs[1], capture):
+        assert (passed, "The recording stops after" in message) == (False, True)
+        assert "not run to its end" not in message
+    (over,) = json.loads(floodmark("check", "--json", "--baseline", capture, runs[1]).stdout)[
+        "gates"
+    ]
+    assert over["message"].endswith(
+        "The baseline was not recorded to its end, so it may need more."
+    )
+
+
+def test_no_gate_passes_on_a_file_that_was_cut_before_the_jobs_end(runs, tmp_path):
+    with listener(tmp_path) as (process, _):
+        (segment,) = (tmp_path / "runs").glob("*/*.fmk")
+        size = segment.stat().st_size
+        process.communicate()
+    os.truncate(segment, size + 1)
+    for passed, message in verdicts(runs[1], segment):
+        assert (passed, "The recording stops after" in message) == (False, True)
 
 
 @pytest.mark.parametrize(("size", "code"), [(900, 0), (1200, 4)])

@@ -20,23 +20,48 @@ static int add(fm_gates *gates, const char *name, bool passed, fm_buf *message)
     return rc < 0 ? rc : FM_PUSH(&gates->list, gate);
 }
 
-/* Adds a gate that the readings meet. It fails if they do not cover what was asked about. */
-static int add_met(fm_gates *gates, const char *name, const fm_job *job, fm_buf *message)
+/* Another tool's session is also interrupted when its job exits without stopping it. */
+static bool stops_early(const fm_session *session)
 {
-    if (job->superseded)
-        fm_buf_printf(message, " %s", job->superseded);
-    return add(gates, name, !job->superseded, message);
+    return (session->status == FM_INTERRUPTED && !session->origin) ||
+           fm_session_noted(session, FM_NOTE_GAVE_UP);
 }
 
 static void qualify_peak(fm_buf *out, const fm_job *job, const char *name)
 {
-    FM_EACH (session, &job->sessions) {
-        if (fm_session_failed(*session) || (*session)->status == FM_RUNNING ||
-            (*session)->status == FM_INTERRUPTED) {
-            fm_buf_printf(out, " The %s has not run to its end, so it may need more.", name);
+    FM_EACH (each, &job->sessions) {
+        const fm_session *session = *each;
+        const char *state = fm_session_failed(session) || session->status == FM_RUNNING
+                                ? "has not run to its end"
+                            : session->status == FM_INTERRUPTED || stops_early(session)
+                                ? "was not recorded to its end"
+                                : NULL;
+        if (state) {
+            fm_buf_printf(out, " The %s %s, so it may need more.", name, state);
             return;
         }
     }
+}
+
+/* Adds a gate that the readings meet. It fails if they do not cover what was asked about. */
+static int add_met(fm_gates *gates, const char *name, const fm_job *job, bool peak, fm_buf *message)
+{
+    if (job->superseded) {
+        fm_buf_printf(message, " %s", job->superseded);
+        return add(gates, name, false, message);
+    }
+    FM_EACH (session, &job->sessions) {
+        if (stops_early(*session)) {
+            fm_buf_printf(message,
+                          " %s recording stops after %s, so the rest of the job is unknown.",
+                          job->sessions.count > 1 ? "One session's" : "The",
+                          fm_duration_label((*session)->duration).text);
+            return add(gates, name, false, message);
+        }
+    }
+    if (peak)
+        qualify_peak(message, job, "job");
+    return add(gates, name, true, message);
 }
 
 /* A card charges at least the pool, which is still known when its driver is not. */
@@ -78,10 +103,8 @@ int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int6
         fm_buf_printf(&message, "%s over", fm_bytes_label(peak - bytes).text);
     fm_buf_printf(&message, "%s %s.", peak > bytes ? "" : "within", fm_bytes_label(bytes).text);
     fm_finding over = fm_finding_blank("max_peak", "", fullest, index);
-    if (peak <= bytes) {
-        qualify_peak(&message, job, "job");
-        return add_met(gates, "max_peak", job, &message);
-    }
+    if (peak <= bytes)
+        return add_met(gates, "max_peak", job, true, &message);
     fm_blame_largest(&message, &over, FM_AT_PEAK);
     return add(gates, "max_peak", false, &message);
 }
@@ -103,7 +126,7 @@ static int forbid(fm_gates *gates, const char *name, const fm_job *job, const fm
     if (gates->list.count > before)
         return 0;
     fm_buf_text(&message, all_clear);
-    return add_met(gates, name, job, &message);
+    return add_met(gates, name, job, false, &message);
 }
 
 int fm_gate_no_leak(fm_gates *gates, const fm_job *job, const fm_findings *findings)
@@ -169,10 +192,10 @@ static int compare_space(fm_gates *gates, const fm_diff *diff, const fm_space_ch
                       fm_bytes_label(fm_line_growth(line)).text);
         break;
     }
-    qualify_peak(&message, diff->jobs[excess <= 0 ? FM_AFTER : FM_BEFORE],
-                 excess <= 0 ? "job" : "baseline");
-    return excess <= 0 ? add_met(gates, "baseline", diff->jobs[FM_AFTER], &message)
-                       : add(gates, "baseline", false, &message);
+    if (excess <= 0)
+        return add_met(gates, "baseline", diff->jobs[FM_AFTER], true, &message);
+    qualify_peak(&message, diff->jobs[FM_BEFORE], "baseline");
+    return add(gates, "baseline", false, &message);
 }
 
 int fm_gate_baseline(fm_gates *gates, const fm_diff *diff, double tolerance)

@@ -70,7 +70,7 @@ static int record(fm_plan *plan, fm_supervisor *supervisor, const char *no_probe
     fm_outcome outcome;
     rc = record_until_end(&outcome, recorder, supervisor, port);
     if (rc < 0)
-        fm_session_note(fm_recorder_session(recorder), true, "The recorder gave up: %s.",
+        fm_session_note(fm_recorder_session(recorder), true, FM_NOTE_GAVE_UP "%s.",
                         fm_error_message());
     rc = fm_recorder_finish(recorder, outcome);
     fm_recorder_free(recorder);

@@ -173,6 +173,14 @@ int fm_session_site(uint32_t *out, fm_session *session, uint32_t space, uint32_t
     return fm_map_put(&session->site_index, key, *out);
 }
 
+bool fm_session_noted(const fm_session *session, const char *lead)
+{
+    FM_EACH (note, &session->notes)
+        if (strncmp(note->text, lead, strlen(lead)) == 0)
+            return true;
+    return false;
+}
+
 int fm_session_note(fm_session *session, bool warning, const char *format, ...)
 {
     if (session->notes.count >= FM_NOTES_MAX)

@@ -315,6 +315,10 @@ int fm_session_site(uint32_t *out, fm_session *session, uint32_t space, uint32_t
 #define FM_NOTES_MAX 100
 FM_PRINTF(3, 4) int fm_session_note(fm_session *session, bool warning, const char *format, ...);
 
+/* Whether a note starts with `lead`. Captures hold these leads, so they must not change. */
+bool fm_session_noted(const fm_session *session, const char *lead);
+#define FM_NOTE_GAVE_UP "The recorder gave up: "
+
 /* Each adds a reading, with `high` the most since the last, and extends the duration to it. */
 int fm_space_sample(fm_session *session, uint32_t space, fm_level level, int64_t time,
                     int64_t value, int64_t high);

@@ -297,9 +297,8 @@ static int conclude(fm_recorder *recorder, fm_outcome outcome)
     char lead[PATH_MAX];
     snprintf(lead, sizeof lead, "No lines for %.*s: ", (int)strcspn(session->command, " "),
              session->command);
-    FM_EACH (note, &session->notes) /* a closer look has given the reason already */
-        if (fm_text_starts(note->text, lead))
-            return 0;
+    if (fm_session_noted(session, lead)) /* a closer look has given the reason already */
+        return 0;
     return fm_session_note(session, true, "%s" FM_NO_PROBE_REASON, lead);
 }
 
