@@ -130,6 +130,8 @@ def test_a_deleted_directory_is_made_again_with_the_peak(tmp_path):
     result = report(tmp_path / "runs")
     assert result["spaces"][0]["at_peak"][0]["bytes"] // MIB == 40
     assert any("deleted" in warning for warning in result["warnings"])
+    assert result["sessions"][0]["status"] == "incomplete"
+    assert " incomplete " in floodmark("sessions", tmp_path / "runs").stdout
     assert any("kept only as its peaks" in note for note in result["notes"])
 
 

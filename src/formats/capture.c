@@ -194,7 +194,9 @@ static int state_losses(const fm_reading *state)
         FM_TRY(fm_session_note(session, false,
                                "The first %s is kept only as its peaks and a coarse timeline.",
                                fm_duration_label(decoder->first_time).text));
-    if (session->status == FM_COMPLETED && (state->harms || decoder->malformed || decoder->gaps))
+    /* A lost beginning leaves no gap, and only the recorder can tell it from a pruned one. */
+    if (session->status == FM_COMPLETED && (state->harms || decoder->malformed || decoder->gaps ||
+                                            fm_session_noted(session, FM_NOTE_UNSAVED)))
         session->status = FM_INCOMPLETE;
     if (session->status == FM_INTERRUPTED)
         FM_TRY(fm_session_note(session, true,

@@ -318,6 +318,7 @@ FM_PRINTF(3, 4) int fm_session_note(fm_session *session, bool warning, const cha
 /* Whether a note starts with `lead`. Captures hold these leads, so they must not change. */
 bool fm_session_noted(const fm_session *session, const char *lead);
 #define FM_NOTE_GAVE_UP "The recorder gave up: "
+#define FM_NOTE_UNSAVED "Part of the timeline could not be saved: "
 
 /* Each adds a reading, with `high` the most since the last, and extends the duration to it. */
 int fm_space_sample(fm_session *session, uint32_t space, fm_level level, int64_t time,

@@ -199,8 +199,8 @@ static int note_store_failure(fm_recorder *recorder)
     if (recorder->store_failed || fm_store_status(recorder->store) == 0)
         return 0;
     recorder->store_failed = true;
-    return fm_session_note(recorder->recording.session, true,
-                           "Part of the timeline could not be saved: %s.", fm_error_message());
+    return fm_session_note(recorder->recording.session, true, FM_NOTE_UNSAVED "%s.",
+                           fm_error_message());
 }
 
 /* The encoder keeps what it has not flushed, so its blocks are made and dropped. */
