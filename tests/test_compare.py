@@ -218,6 +218,13 @@ def test_no_gate_passes_once_the_recording_has_stopped_before_the_job(runs, tmp_
     )
 
 
+def test_every_gate_that_passes_says_that_the_job_failed(runs, tmp_path):
+    failed = record_script(tmp_path, "raise ValueError", status=1).runs
+    for job, caveat in (failed, True), (runs[0], False):
+        said = [(ok, "The job failed, so" in text) for ok, text in verdicts(runs[1], job)]
+        assert said == [(True, caveat)] * 4
+
+
 def test_no_gate_passes_on_a_file_that_was_cut_before_the_jobs_end(runs, tmp_path):
     with listener(tmp_path) as (process, _):
         (segment,) = (tmp_path / "runs").glob("*/*.fmk")

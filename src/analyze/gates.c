@@ -27,20 +27,27 @@ static bool stops_early(const fm_session *session)
            fm_session_noted(session, FM_NOTE_GAVE_UP);
 }
 
-static void qualify_peak(fm_buf *out, const fm_job *job, const char *name)
+/* Why the readings may fall short of a whole run's, or NULL. */
+static const char *shortfall(const fm_job *job)
 {
-    FM_EACH (each, &job->sessions) {
-        const fm_session *session = *each;
-        const char *state = fm_session_failed(session) || session->status == FM_RUNNING
-                                ? "has not run to its end"
-                            : session->status == FM_INTERRUPTED || stops_early(session)
-                                ? "was not recorded to its end"
-                                : NULL;
-        if (state) {
-            fm_buf_printf(out, " The %s %s, so it may need more.", name, state);
-            return;
-        }
+    FM_EACH (session, &job->sessions)
+        if (fm_session_failed(*session))
+            return "failed";
+    FM_EACH (session, &job->sessions) {
+        if ((*session)->status == FM_RUNNING)
+            return "has not run to its end";
+        if ((*session)->status == FM_INTERRUPTED || stops_early(*session))
+            return "was not recorded to its end";
     }
+    return NULL;
+}
+
+static void qualify(fm_buf *out, const fm_job *job, const char *name, bool peak)
+{
+    const char *reason = shortfall(job);
+    if (reason)
+        fm_buf_printf(out, " The %s %s, so %s.", name, reason,
+                      peak ? "it may need more" : "a whole run may show more");
 }
 
 /* Adds a gate that the readings meet. It fails if they do not cover what was asked about. */
@@ -59,8 +66,7 @@ static int add_met(fm_gates *gates, const char *name, const fm_job *job, bool pe
             return add(gates, name, false, message);
         }
     }
-    if (peak)
-        qualify_peak(message, job, "job");
+    qualify(message, job, "job", peak);
     return add(gates, name, true, message);
 }
 
@@ -194,7 +200,7 @@ static int compare_space(fm_gates *gates, const fm_diff *diff, const fm_space_ch
     }
     if (excess <= 0)
         return add_met(gates, "baseline", diff->jobs[FM_AFTER], true, &message);
-    qualify_peak(&message, diff->jobs[FM_BEFORE], "baseline");
+    qualify(&message, diff->jobs[FM_BEFORE], "baseline", true);
     return add(gates, "baseline", false, &message);
 }
 
