@@ -256,7 +256,7 @@ static int sum_allocated(fm_books *books, fm_recording *recording, uint32_t inde
 
 int fm_books_open(fm_books *books, fm_recording *recording)
 {
-    int64_t polled = fm_clock_steady();
+    int64_t polled = fm_recording_is_slow(recording) ? fm_clock_steady() : FM_UNKNOWN;
     for (uint32_t i = 0; i < books->accounts.count; i++) {
         FM_TRY(sum_allocated(books, recording, i));
         sum_reserved(books, i);

@@ -34,7 +34,7 @@ typedef struct fm_books {
     FM_VEC(fm_account) accounts;
     FM_VEC(fm_site_total) totals; /* by the session's site */
     FM_VEC(uint32_t) touched;
-    int64_t polled; /* the steady clock, once the previous tick had read every ledger */
+    int64_t polled; /* the steady clock, once the previous tick had read every ledger, if slowly */
 } fm_books;
 
 /* Finds or adds. */

@@ -1,8 +1,15 @@
 #include "record/recording.h"
 
+#include "base/clock.h"
+
 int64_t fm_recording_time(const fm_recording *recording, int64_t steady)
 {
     return steady <= recording->origin ? 0 : FM_MIN(steady - recording->origin, recording->now);
+}
+
+bool fm_recording_is_slow(const fm_recording *recording)
+{
+    return fm_clock_steady() - recording->began > FM_MILLISECOND;
 }
 
 int fm_recording_event(uint32_t *out, fm_recording *recording, fm_event event)

@@ -29,6 +29,9 @@ typedef struct fm_recording {
 /* A reading of the steady clock as a time in the session, no later than this tick. */
 int64_t fm_recording_time(const fm_recording *recording, int64_t steady);
 
+/* Whether this tick has taken long enough for memory to have changed hands between its readings. */
+bool fm_recording_is_slow(const fm_recording *recording);
+
 /* Adds an event. When the table is full, the newest entry gives way. */
 int fm_recording_event(uint32_t *out, fm_recording *recording, fm_event event);
 

@@ -2,15 +2,12 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "collect/proc.h"
 #include "os/preload.h"
 
 /* How long a new image has to load the probe, and how large it must be for a warning. */
 #define LOAD_TIME FM_SECOND
 #define NOTABLE (32 * FM_MIB)
-/* Less than it takes to kill a process, reap it and allocate in its place. */
-#define INSTANT FM_MILLISECOND
 
 int fm_tenancy_admit(fm_books *books, fm_recording *recording, fm_ledger *ledger)
 {
@@ -179,7 +176,7 @@ int fm_tenancy_update(fm_books *books, fm_roster *roster, fm_recording *recordin
                 member->exited |= member->pid == tenant->pid;
     }
     /* The ledger of a process that a signal has ended still shows what it held. */
-    if (books->tenants.count > 1 && fm_clock_steady() - recording->began > INSTANT)
+    if (books->tenants.count > 1 && fm_recording_is_slow(recording))
         FM_EACH (tenant, &books->tenants)
             (*tenant)->vanished = !fm_proc_may_exist((*tenant)->pid);
     return 0;
