@@ -1,5 +1,6 @@
 """Distributed jobs under real launchers, on loopback."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -150,6 +151,7 @@ KILLED = "import os; os.kill(os.getpid(), 9)"
         ("0! 1 2 0", [3, 1, 2], 0, None),
         ("0! 1! 2 1 0", [4, 3, 2], 1, None),
         ("0 1! 2 0 1 2", [3, 4, 5], None, None),
+        ("0 1 1 0", [3, 2], None, None),
         ("0 1 2 0 1", [3, 4], None, 2),
         ("0! 1 2 0 1", [3, 4], None, 2),
         ("0 1 2 0! 1 2 0", [6, 4, 5], 3, None),
@@ -168,17 +170,37 @@ def test_an_indexed_job_is_the_latest_attempts_of_its_last_run(
     assert result["warnings"] == warnings
 
 
-@pytest.mark.parametrize("size", [{}, {"WORLD_SIZE": "2"}])
-def test_a_rank_that_runs_on_is_joined_with_anothers_retry(tmp_path, size):
+def test_a_failed_rank_that_a_rerun_lacks_is_doubted(tmp_path):
+    for index, source in [(0, KILLED), (1, KILLED), (0, "")]:
+        pod(tmp_path, index, source)
+    warning = "Rank 1 failed before rank 0 came again, and may be of an earlier run."
+    assert warning in report(tmp_path / "runs")["warnings"]
+
+
+@contextlib.contextmanager
+def running_pod(tmp_path, index, **size):
     source = "import sys; x = b'x' * (200 << 20); print(flush=True); sys.stdin.read()"
     with subprocess.Popen(
         [FLOODMARK, "run", "-q", "-o", tmp_path / "runs", "--", sys.executable, "-c", source],
-        env={**os.environ, "FLOODMARK_JOB_ID": "j", "JOB_COMPLETION_INDEX": "0", **size},
+        env={**os.environ, "FLOODMARK_JOB_ID": "j", "JOB_COMPLETION_INDEX": str(index), **size},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
     ) as first:
         first.stdout.readline()
         wait_for(lambda: list(tmp_path.glob("runs/*")))
+        yield
+
+
+def test_a_rank_that_lingers_from_a_larger_run_is_not_joined(tmp_path):
+    with running_pod(tmp_path, 1, WORLD_SIZE="2"):
+        pod(tmp_path, 0, WORLD_SIZE="2")
+        rerun = pod(tmp_path, 0, WORLD_SIZE="1")
+    assert [session["id"] for session in report(tmp_path / "runs")["sessions"]] == [rerun]
+
+
+@pytest.mark.parametrize("size", [{}, {"WORLD_SIZE": "2"}])
+def test_a_rank_that_runs_on_is_joined_with_anothers_retry(tmp_path, size):
+    with running_pod(tmp_path, 0, **size):
         killed, retry = pod(tmp_path, 1, KILLED, **size), pod(tmp_path, 1, **size)
     result = report(tmp_path / "runs")
     assert [entry["rank"] for entry in result["ranks"]] == [0, 1]

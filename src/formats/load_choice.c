@@ -108,15 +108,18 @@ static int64_t return_of_first(const search *state, const fm_session *session)
  * and it repeats rank 0. The latest come first, which spares reading the others. */
 static int64_t started_over(const search *state, const fm_session *newest)
 {
-    int64_t since = 0, now = newest->start_unix_ns;
+    int64_t since = 0, latest = 0, now = newest->start_unix_ns;
     for (size_t i = state->found.count; i-- > 0;) {
         const fm_session *own = state->found.items[i].session;
-        if (own->start_unix_ns <= since || own->start_unix_ns > now || !same_job(own, newest))
+        if (own->start_unix_ns > now || !same_job(own, newest))
             continue;
         candidate *before = attempt(state, own, false);
         int64_t first = before ? return_of_first(state, before->session) : INT64_MAX;
-        if (first > since && first <= now && outcome(before)->exit_code == 0)
-            since = FM_MIN(first, own->start_unix_ns);
+        if (first < latest || first > now || (first == latest && own->start_unix_ns >= since) ||
+            outcome(before)->exit_code != 0)
+            continue;
+        since = FM_MIN(first, own->start_unix_ns);
+        latest = first;
     }
     return since;
 }
@@ -138,8 +141,9 @@ static bool same_run(const search *state, candidate *each, const fm_session *new
                lasted_until(each, since);
     }
     return nearest(state, own, newest) &&
-           (nearest(state, newest, own) || (own->start_unix_ns < newest->start_unix_ns &&
-                                            lasted_until(each, newest->start_unix_ns)));
+           (nearest(state, newest, own) ||
+            (own->start_unix_ns < newest->start_unix_ns && own->world_size == newest->world_size &&
+             lasted_until(each, newest->start_unix_ns)));
 }
 
 /* Each path contributes its newest job, with that job's sessions under the other paths. */
@@ -186,6 +190,25 @@ static bool is_missed(const search *state, const fm_session *session)
     return missed && fm_known(session->first_rank);
 }
 
+/* A rank that failed and was not retried, though rank 0 was, may be one that a rerun lacks. */
+static int warn_of_stale(const search *state)
+{
+    FM_EACH (each, &state->found) {
+        const fm_session *own = each->session;
+        if (!each->wanted || !each->capture || !runs_alone(own))
+            continue;
+        int64_t first = return_of_first(state, own);
+        if (first == INT64_MAX || lasted_until(each, first) || outcome(each)->exit_code == 0)
+            continue;
+        char text[128];
+        snprintf(text, sizeof text,
+                 "Rank %d failed before rank 0 came again, and may be of an earlier run.",
+                 own->first_rank);
+        return fm_job_warn(state->out, text);
+    }
+    return 0;
+}
+
 /* Names the latest of the attempts that failed, and of the ranks that only an earlier run has. */
 static int warn_of_left_out(const search *state)
 {
@@ -227,6 +250,8 @@ int fm_load_choose(search *state)
         FM_TRY(choose_by_id(state, options->session));
     for (size_t i = 0; i < state->argument && !options->session && !options->list; i++)
         choose_newest(state, i);
+    if (!options->session)
+        FM_TRY(warn_of_stale(state));
     FM_EACH (each, &state->found)
         each->wanted |= options->list;
     return warn_of_left_out(state);
