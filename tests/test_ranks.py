@@ -170,6 +170,12 @@ def test_an_indexed_job_is_the_latest_attempts_of_its_last_run(
     assert result["warnings"] == warnings
 
 
+def test_a_rank_that_ends_at_once_is_listed(tmp_path):
+    for _ in range(20):
+        result = Recording(tmp_path, "true", env={"RANK": "0", "WORLD_SIZE": "2"}).report
+        assert [entry["rank"] for entry in result["ranks"]] == [0]
+
+
 def test_a_failed_rank_that_a_rerun_lacks_is_doubted(tmp_path):
     for index, source in [(0, KILLED), (1, KILLED), (0, "")]:
         pod(tmp_path, index, source)

@@ -160,6 +160,21 @@ static int explain_flags(fm_tenant *tenant, fm_session *session)
     return 0;
 }
 
+/* The job's first process may end before the survey has read it, and is a rank all the same. */
+static int keep_rank(fm_tenant *tenant, fm_recording *recording)
+{
+    int rank = tenant->view->process.rank;
+    if (tenant->pid != recording->session->pid || !tenant->gone || tenant->replaced ||
+        !fm_known(rank))
+        return 0;
+    FM_TRY(fm_tenant_enter_process(tenant, recording));
+    if (tenant->process == FM_NONE ||
+        fm_known(recording->session->processes.items[tenant->process].rank))
+        return 0;
+    recording->session->processes.items[tenant->process].rank = rank;
+    return fm_encoder_touch(recording->encoder, FM_RECORD_PROCESS, tenant->process);
+}
+
 int fm_tenancy_update(fm_books *books, fm_roster *roster, fm_recording *recording)
 {
     FM_EACH (entry, &books->tenants) {
@@ -167,6 +182,7 @@ int fm_tenancy_update(fm_books *books, fm_roster *roster, fm_recording *recordin
         follow_process(tenant, roster, recording);
         FM_TRY(fm_tenant_poll(tenant));
         FM_TRY(open_slots(books, tenant, recording));
+        FM_TRY(keep_rank(tenant, recording));
         FM_TRY(explain_flags(tenant, recording->session));
         bool over = tenant->view->process.ended || (tenant->gone && !tenant->replaced);
         tenant->ending = over && !tenant->ended;
