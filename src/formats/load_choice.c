@@ -114,7 +114,9 @@ static int64_t started_over(const search *state, const fm_session *newest)
         if (own->start_unix_ns > now || !same_job(own, newest))
             continue;
         candidate *before = attempt(state, own, false);
-        int64_t first = before ? return_of_first(state, before->session) : INT64_MAX;
+        if (!before)
+            continue;
+        int64_t first = return_of_first(state, before->session);
         if (first < latest || first > now || (first == latest && own->start_unix_ns >= since) ||
             outcome(before)->exit_code != 0)
             continue;
