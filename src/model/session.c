@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "base/text.h"
+
 enum {
     FEW_POINTS = 16,
     BUSY_SITES = 4096 /* beyond these, more sites get no more points between them */
@@ -176,7 +178,7 @@ int fm_session_site(uint32_t *out, fm_session *session, uint32_t space, uint32_t
 bool fm_session_noted(const fm_session *session, const char *lead)
 {
     FM_EACH (note, &session->notes)
-        if (strncmp(note->text, lead, strlen(lead)) == 0)
+        if (fm_text_starts(note->text, lead))
             return true;
     return false;
 }

@@ -168,7 +168,7 @@ static void weigh(fm_tenant *tenant, uint32_t slot, bool alone, bool early)
     state->steady = steady;
 }
 
-static int64_t reserved_throughout(const fm_tenant *tenant, uint32_t slot)
+int64_t fm_books_least_reserved(const fm_tenant *tenant, uint32_t slot)
 {
     return FM_MIN(tenant->slots[slot].reserved, reserved_now(tenant, slot));
 }
@@ -200,8 +200,8 @@ static void sum_reserved(fm_books *books, uint32_t index)
         const fm_ledger_space *space = &(*tenant)->view->spaces[slot];
         known |= fm_known(space->reserved);
         now = fm_add_known(now, reserved_now(*tenant, slot));
-        throughout = fm_add_known(throughout, reserved_throughout(*tenant, slot));
-        rise = FM_MAX(rise, space->reserved_high - reserved_throughout(*tenant, slot));
+        throughout = fm_add_known(throughout, fm_books_least_reserved(*tenant, slot));
+        rise = FM_MAX(rise, space->reserved_high - fm_books_least_reserved(*tenant, slot));
     }
     fm_account *account = &books->accounts.items[index];
     account->has_pool |= known;

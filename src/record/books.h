@@ -43,6 +43,9 @@ int fm_books_account(uint32_t *out, fm_books *books, uint32_t space, bool mapped
 /* Sums the polled ledgers into each account, and freezes the lines of a new peak. */
 int fm_books_open(fm_books *books, fm_recording *recording);
 
+/* One slot's part of its account's `least_reserved`, while the books are open. */
+int64_t fm_books_least_reserved(const fm_tenant *tenant, uint32_t slot);
+
 /* Freezes an account's lines as of this tick. `star`, unless NULL, is the process whose moment it
  * is, and gives the values that its ledger froze. */
 int fm_books_freeze(fm_books *books, fm_recording *recording, uint32_t account, fm_moment moment,

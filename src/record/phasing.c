@@ -130,10 +130,8 @@ static int take_peaks(fm_phasing *phasing, const fm_books *books, fm_recording *
         const fm_reading sums[] = {account->allocated, account->reserved};
         const int64_t highs[] = {now->high[slot].allocated, now->high[slot].reserved};
         const int64_t polled[] = {space->allocated_high, space->reserved_high};
-        const int64_t others[] = {
-            account->least - state->least,
-            account->least_reserved -
-                (tenant->gone || tenant->vanished ? 0 : FM_MIN(state->reserved, space->reserved))};
+        const int64_t others[] = {account->least - state->least,
+                                  account->least_reserved - fm_books_least_reserved(tenant, slot)};
         for (fm_level level = FM_ALLOCATED; level <= FM_RESERVED; level++) {
             int64_t *before = &known->high.items[2 * slot + level];
             int64_t peak = throughout ? sums[level].high : FM_UNKNOWN;

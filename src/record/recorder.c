@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "ledger/desk.h"
 #include "os/presence.h"
 #include "record/errands.h"

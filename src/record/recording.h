@@ -18,11 +18,11 @@ typedef struct fm_recording {
     fm_survey *survey;
     const fm_survey_view *view; /* of this tick */
     fm_sources sources;
-    int64_t origin; /* the steady clock when the session began */
-    int64_t now;    /* this tick, since then */
-    int64_t began,
-        began_before; /* the steady clock before any reading of this tick, and the last */
-    uint32_t host;    /* its space */
+    int64_t origin;              /* the steady clock when the session began */
+    int64_t now;                 /* this tick, since then */
+    int64_t began;               /* the steady clock before any reading of this tick */
+    int64_t began_before;        /* the same for the previous tick */
+    uint32_t host;               /* its space */
     FM_VEC(uint32_t) gpu_spaces; /* by the survey's index: the space plus one, or 0 */
 } fm_recording;
 
