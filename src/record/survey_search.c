@@ -15,6 +15,8 @@ enum {
     VERDICTS_NEEDED = 2,
     /* Routine sweeps are this many times their own cost apart. */
     SWEEP_SPACING = 10000,
+    /* Where the kernel starts again when it runs out of pids. */
+    PID_AFTER_WRAP = 300,
 };
 #define SWEEP_PERIOD (2 * FM_SECOND)
 
@@ -45,6 +47,15 @@ static int consider(candidates *out, fm_tree *tree, int pid)
     return found.stat.is_thread ? 0 : FM_PUSH(out, found);
 }
 
+/* For two pids that were handed out within one clock tick. They are close together unless a wrap
+ * lies between them. */
+static bool was_taken_after(int pid, int other)
+{
+    int low = FM_MIN(pid, other);
+    bool wrapped = low >= PID_AFTER_WRAP && low < FM_MAX(pid, other) / 2;
+    return wrapped ? pid < other : pid > other;
+}
+
 static bool belongs(const fm_tree *tree, const candidate *process)
 {
     const fm_member *parent = fm_tree_find(tree, process->stat.parent);
@@ -53,7 +64,8 @@ static bool belongs(const fm_tree *tree, const candidate *process)
     /* The reaper may have had children before the job, such as a shell's `tee`. */
     return tree->options.reaper_pid && process->stat.parent == tree->options.reaper_pid &&
            (process->stat.started > tree->root_started ||
-            (process->stat.started == tree->root_started && process->pid > tree->options.root_pid));
+            (process->stat.started == tree->root_started &&
+             was_taken_after(process->pid, tree->options.root_pid)));
 }
 
 /* Repeats, because after a wrap a child's pid is below its parent's. */

@@ -189,6 +189,26 @@ static void leaves_out_strangers_and_the_excluded(void **state)
     fm_survey_free(survey);
 }
 
+static void orders_the_reapers_children_of_one_clock_tick(void **state)
+{
+    static const struct {
+        int before, root, after;
+    } cases[] = {{4, 10, 25}, {899, 900, 901}, {32765, 32767, 300}, {4194303, 301, 302}};
+    for (size_t i = 0; i < FM_COUNT(cases); i++) {
+        int reaper = 2, started = 10 * (int)(i + 1);
+        const int pids[] = {cases[i].before, cases[i].root, cases[i].after};
+        for (size_t k = 0; k < FM_COUNT(pids); k++)
+            write_process(*state, (fake_process){pids[k], reaper, .started = started});
+        fm_survey *survey = open_fixture(
+            *state,
+            (fm_survey_options){.root_pid = cases[i].root, .reaper_pid = reaper, .no_gpus = true});
+        const fm_survey_view *view = tick(survey);
+        assert_int_equal(view->process_count, 2);
+        assert_non_null(process_of(view, cases[i].after));
+        fm_survey_free(survey);
+    }
+}
+
 static void tells_a_reused_pid_from_its_last_owner(void **state)
 {
     scratch_write(*state, "proc/loadavg", "0.1 0.1 0.1 1/9 12\n");
@@ -223,6 +243,7 @@ int main(void)
         cmocka_unit_test(survives_running_out_of_descriptors),
         cmocka_unit_test(refuses_to_tick_after_fork),
         scratch_test(leaves_out_strangers_and_the_excluded),
+        scratch_test(orders_the_reapers_children_of_one_clock_tick),
         scratch_test(tells_a_reused_pid_from_its_last_owner),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
