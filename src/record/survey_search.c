@@ -89,6 +89,8 @@ static int sweep(candidates *out, fm_tree *tree)
     fm_proc_entries all = {0};
     fm_map strangers = {0};
     int rc = fm_proc_list(&all, "%s", tree->roots->proc);
+    if (rc < 0 && fm_tree_spare_descriptors(tree))
+        rc = fm_proc_list(&all, "%s", tree->roots->proc);
     for (size_t i = 0; rc == 0 && i < all.count; i++) {
         int pid = all.items[i].number;
         if (fm_tree_find(tree, pid))

@@ -21,16 +21,22 @@ static void close_member(fm_member *member)
     fm_file_close(&member->status_fd);
 }
 
-/* Out of descriptors, gives back all that it keeps: others in this process need them too. */
-static int read_file(fm_tree *tree, int *kept, int pid, const char *name)
+bool fm_tree_spare_descriptors(fm_tree *tree)
 {
-    int rc = fm_pseudo_read(&tree->text, kept, "%s/%d/%s", tree->roots->proc, pid, name);
-    if (rc == 0 || (errno != EMFILE && errno != ENFILE) || !tree->keep_open)
-        return rc;
+    if ((errno != EMFILE && errno != ENFILE) || !tree->keep_open)
+        return false;
     tree->keep_open = 0;
     fm_file_close(&tree->loadavg_fd);
     FM_EACH (member, &tree->members)
         close_member(member);
+    return true;
+}
+
+static int read_file(fm_tree *tree, int *kept, int pid, const char *name)
+{
+    int rc = fm_pseudo_read(&tree->text, kept, "%s/%d/%s", tree->roots->proc, pid, name);
+    if (rc == 0 || !fm_tree_spare_descriptors(tree))
+        return rc;
     return fm_pseudo_read(&tree->text, NULL, "%s/%d/%s", tree->roots->proc, pid, name);
 }
 

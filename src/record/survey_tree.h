@@ -84,3 +84,7 @@ int fm_tree_search(fm_tree *tree, int64_t now, bool thorough);
 /* For the search: reads a process's stat file, and makes it a member. */
 int fm_tree_stat(fm_proc_stat *out, fm_tree *tree, int *kept, int pid);
 int fm_tree_add(fm_tree *tree, int pid, const fm_proc_stat *stat);
+
+/* After a call that failed for want of a descriptor, gives back all that the tree keeps: others in
+ * this process need them too. True if the call is worth repeating. */
+bool fm_tree_spare_descriptors(fm_tree *tree);

@@ -123,13 +123,23 @@ static void outlives_the_main_thread(void **state)
     end_job(survey);
 }
 
+static void *end_at_once(void *unused)
+{
+    return unused;
+}
+
 static void survives_running_out_of_descriptors(void **state)
 {
-    (void)state;
+    bool sweeps = *state; /* too many pids go by for the child's to be probed */
     const fm_survey_view *view;
     fm_survey *survey = start_job((fm_survey_options){.reaper_pid = getpid()});
     tick(survey);
     int child = ask(job.root, order_fork);
+    for (int i = 0; sweeps && i < 300; i++) {
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, NULL, end_at_once, NULL), 0);
+        assert_int_equal(pthread_join(thread, NULL), 0);
+    }
     struct rlimit before, none;
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &before), 0);
     none = (struct rlimit){0, before.rlim_max};
@@ -241,6 +251,7 @@ int main(void)
         cmocka_unit_test(keeps_what_it_saw_without_a_reaper),
         cmocka_unit_test(outlives_the_main_thread),
         cmocka_unit_test(survives_running_out_of_descriptors),
+        cmocka_unit_test_prestate(survives_running_out_of_descriptors, "sweeps"),
         cmocka_unit_test(refuses_to_tick_after_fork),
         scratch_test(leaves_out_strangers_and_the_excluded),
         scratch_test(orders_the_reapers_children_of_one_clock_tick),
