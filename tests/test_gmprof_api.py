@@ -10,6 +10,9 @@ import pytest
 from floodmark.gmprof import ProfileStats, vram_overview, vram_profile
 from support import CACHE, GPUSIM, MIB, PACKAGE_ENV, SHARED, execute, write_script
 
+# Listed as pid 0. Where the tests run in a container, any other pid might be the job's own.
+NEIGHBOUR = "--foreign", "0:1G:0"
+
 PRELUDE = """
 import ctypes, json, os, subprocess, sys, time
 from gmprof import vram_overview, vram_profile
@@ -56,7 +59,7 @@ def untimed(text):
 
 
 def test_lines_and_a_peak_while_the_gil_is_held(tmp_path):
-    output = untimed(run(tmp_path, BOTH, "--foreign", "0:1G").stdout)
+    output = untimed(run(tmp_path, BOTH, *NEIGHBOUR).stdout)
     rows = [
         [cell.strip() for cell in row.split("|")[3:6]] for row in re.findall(r"\| +\d.*", output)
     ]
@@ -111,7 +114,7 @@ READINGS = """
 
 
 def test_single_readings(tmp_path):
-    flags = "--gpus", "2", "--foreign", "0:1G"
+    flags = "--gpus", "2", *NEIGHBOUR
     ours = run(tmp_path, READINGS, *flags).stdout
     assert ours == f"True {16 << 30} {1124 * MIB} 364.0\n[264.0, 0.0]\n0.0 -1.5 KiB None\n"
     if (python := CACHE / "peers" / "bin" / "python").exists():

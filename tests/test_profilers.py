@@ -33,7 +33,7 @@ PREFIXES = {
     "on_torch.py": [GPUSIM, "--gpus", "2", "--"],
     "on_jax.py": [],
     "on_tensorflow.py": [],
-    "tracked_torch.py": [GPUSIM, "--gpus", "2", "--memory", "1GiB", "--foreign", "0:100MiB", "--"],
+    "tracked_torch.py": [GPUSIM, "--gpus", "2", "--memory", "1GiB", "--foreign", "0:100M:0", "--"],
     "tracked_series.py": [],
 }
 CHECKS = [
