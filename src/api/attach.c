@@ -27,9 +27,6 @@ static int record(fm_plan *plan, const fm_interrupts *interrupts)
     while (rc == 0 && fm_recorder_job_lives(recorder) && fm_clock_steady() < stop_time(plan) &&
            !fm_interrupts_wait(interrupts, FM_MIN(fm_recorder_due(recorder), stop_time(plan))));
     fm_result_note(plan->result, rc);
-    if (rc < 0)
-        fm_session_note(fm_recorder_session(recorder), true, FM_NOTE_GAVE_UP "%s.",
-                        fm_error_message());
     fm_outcome outcome = {rc < 0 ? FM_INCOMPLETE : FM_COMPLETED, FM_UNKNOWN, FM_UNKNOWN,
                           FM_UNKNOWN};
     fm_result_note(plan->result, fm_recorder_finish(recorder, outcome));

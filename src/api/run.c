@@ -36,8 +36,7 @@ static int add_probe(fm_names *environment, fm_plan *plan)
     return fm_preload_insert(environment, probe);
 }
 
-static int record_until_end(fm_outcome *outcome, fm_recorder *recorder, fm_supervisor *supervisor,
-                            int port)
+static fm_outcome record_until_end(fm_recorder *recorder, fm_supervisor *supervisor, int port)
 {
     int rc = 0;
     fm_job_end end;
@@ -48,12 +47,12 @@ static int record_until_end(fm_outcome *outcome, fm_recorder *recorder, fm_super
         news = fm_helper_wait(&end, supervisor, rc < 0 ? -1 : port,
                               rc < 0 ? FM_NEVER : fm_recorder_due(recorder));
     }
-    *outcome = (fm_outcome){FM_INTERRUPTED, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN};
+    fm_outcome outcome = {FM_INTERRUPTED, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN};
     if (news == FM_HELPER_JOB_ENDED)
-        *outcome = (fm_outcome){FM_COMPLETED, end.exit_code, end.signal, end.resident_high};
+        outcome = (fm_outcome){FM_COMPLETED, end.exit_code, end.signal, end.resident_high};
     if (rc < 0)
-        outcome->status = FM_INCOMPLETE;
-    return rc;
+        outcome.status = FM_INCOMPLETE;
+    return outcome;
 }
 
 /* The helper process's whole life. `no_probe` says why there is none, or is empty. */
@@ -67,12 +66,7 @@ static int record(fm_plan *plan, fm_supervisor *supervisor, const char *no_probe
         rc = fm_session_note(fm_recorder_session(recorder), true, "No lines: %s.", no_probe);
     if (rc < 0)
         return rc;
-    fm_outcome outcome;
-    rc = record_until_end(&outcome, recorder, supervisor, port);
-    if (rc < 0)
-        fm_session_note(fm_recorder_session(recorder), true, FM_NOTE_GAVE_UP "%s.",
-                        fm_error_message());
-    rc = fm_recorder_finish(recorder, outcome);
+    rc = fm_recorder_finish(recorder, record_until_end(recorder, supervisor, port));
     fm_recorder_free(recorder);
     return rc;
 }

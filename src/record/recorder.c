@@ -250,7 +250,7 @@ int64_t fm_recorder_due(const fm_recorder *recorder)
     return recorder->recording.origin + recorder->next_tick;
 }
 
-int fm_recorder_step(fm_recorder *recorder)
+static int step(fm_recorder *recorder)
 {
     fm_recording *recording = &recorder->recording;
     int64_t interval = recording->session->interval;
@@ -272,6 +272,19 @@ int fm_recorder_step(fm_recorder *recorder)
     if (recorder->next_tick - recorder->flushed <= FLUSH_EVERY && recorder->ticks > 1)
         return 0;
     return flush(recorder, 0, fm_store_wants_restatement(recorder->store, recording->now));
+}
+
+static int note_giving_up(fm_recorder *recorder, int rc)
+{
+    if (rc < 0)
+        fm_session_note(recorder->recording.session, true, FM_NOTE_GAVE_UP "%s.",
+                        fm_error_message());
+    return rc;
+}
+
+int fm_recorder_step(fm_recorder *recorder)
+{
+    return note_giving_up(recorder, step(recorder));
 }
 
 bool fm_recorder_job_lives(const fm_recorder *recorder)
@@ -305,7 +318,8 @@ int fm_recorder_finish(fm_recorder *recorder, fm_outcome outcome)
 {
     fm_recording *recording = &recorder->recording;
     fm_session *session = recording->session;
-    if (outcome.status != FM_INCOMPLETE && conclude(recorder, outcome) < 0)
+    if (outcome.status != FM_INCOMPLETE &&
+        note_giving_up(recorder, conclude(recorder, outcome)) < 0)
         outcome.status = FM_INCOMPLETE;
     session->status = outcome.status;
     session->exit_code = outcome.exit_code;

@@ -42,6 +42,8 @@ int fm_recorder_open(fm_recorder **out, const fm_recorder_options *options);
 /* When fm_recorder_step() should next be called, on the steady clock. Call it sooner if the port is
  * readable. */
 int64_t fm_recorder_due(const fm_recorder *recorder);
+
+/* A failure is final, and is noted in the session: only fm_recorder_finish() may follow. */
 int fm_recorder_step(fm_recorder *recorder);
 
 /* Whether the job's first process was alive on the last tick. */
