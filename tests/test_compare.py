@@ -175,6 +175,17 @@ def test_no_gate_passes_on_the_run_before_an_unrecorded_one(runs, tmp_path, afte
     assert all(ok for ok, _ in verdicts(runs[1], capture, "--session", older["id"]))
 
 
+def test_a_baseline_that_is_not_the_newest_is_called_so(runs, tmp_path):
+    baseline = shutil.copytree(runs[1], tmp_path / "runs")
+    (older,) = sessions(baseline)
+    newer = session_directory(baseline, older["started_at_ns"] // 10**9 + 5)
+    (newer / "00000001.fmk").write_bytes(b"damaged" * 20)
+    passed, message = verdicts(baseline, runs[0])[2]
+    assert passed
+    assert f"The baseline may not be the newest. A later recording, {newer.name}," in message
+    assert "newest" not in verdicts(runs[1], runs[0])[2][1]
+
+
 def test_check_fails_straight_after_a_run_that_could_not_write(runs, tmp_path):
     def prepare():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))

@@ -198,6 +198,9 @@ static int compare_space(fm_gates *gates, const fm_diff *diff, const fm_space_ch
                       fm_bytes_label(fm_line_growth(line)).text);
         break;
     }
+    if (diff->jobs[FM_BEFORE]->superseded)
+        fm_buf_printf(&message, " The baseline may not be the newest. %s",
+                      diff->jobs[FM_BEFORE]->superseded);
     if (excess <= 0)
         return add_met(gates, "baseline", diff->jobs[FM_AFTER], true, &message);
     qualify(&message, diff->jobs[FM_BEFORE], "baseline", true);
