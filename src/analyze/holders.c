@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyze/context.h"
+#include "analyze/roles.h"
 #include "base/text.h"
 
 /* What the censuses up to `until` saw of the same holder and stack. */
@@ -36,8 +37,51 @@ static history history_of(const fm_session *session, const fm_holder *holder, in
     return out;
 }
 
-const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const fm_frame *place,
-                                int64_t bytes, int64_t since, int64_t time)
+/* When the stack that made a holder's own tensors first had half of them, or FM_UNKNOWN. */
+static int64_t half_gathered(const fm_session *session, const fm_holder *holder)
+{
+    FM_EACH (site, &session->sites)
+        if (site->space == holder->space && site->stack == holder->stack && site->stack != FM_NONE)
+            FM_EACH (point, &site->series.points)
+                if (point->last > site->high / 2)
+                    return point->time;
+    return FM_UNKNOWN;
+}
+
+static bool was_emptied(const fm_site *site, int64_t until)
+{
+    int64_t most = 0;
+    FM_EACH (point, &site->series.points) {
+        most = FM_MAX(most, point->high);
+        if (point->time < until && point->last < most / 8)
+            return true;
+    }
+    return false;
+}
+
+/* A backward pass frees what a graph saved, which a census cannot see: a list of old losses looks
+ * the same as one of unused outputs. Only with the latter does the line's memory pile up too. */
+static bool graphs_are_spent(const fm_session *session, const fm_holder *holder,
+                             const fm_frame *place)
+{
+    int64_t half = half_gathered(session, holder);
+    bool backward = false;
+    double passing = 0, all = 0;
+    FM_EACH (site, &session->sites) {
+        backward = backward || fm_role_of(&session->stacks, site->stack) == FM_ROLE_GRADIENTS;
+        fm_frame frame = fm_site_frame(session, site);
+        if (site->space != holder->space || !fm_place_same(&frame, place))
+            continue;
+        bool lagged = fm_known(half) && fm_series_at(&site->series, half) < site->high / 8;
+        all += (double)site->high;
+        passing += lagged || was_emptied(site, holder->time) ? (double)site->high : 0;
+    }
+    return backward && passing > all / 2;
+}
+
+/* Without `graphs`, a holder is taken to keep its own tensors only. */
+static const fm_holder *find(const fm_session *session, uint32_t space, const fm_frame *place,
+                             int64_t bytes, int64_t since, int64_t time, bool graphs)
 {
     const fm_holder *best = NULL;
     double best_fit = 0;
@@ -52,7 +96,8 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
                           : 1;
         double share = (double)holder->bytes / FM_MAX((double)bytes * part, 1);
         const fm_frame *origin = fm_stacks_user_frame(&session->stacks, holder->stack);
-        bool graph = holder->flags & FM_HOLDER_GRAPH, same = fm_place_same(origin, place);
+        bool graph = graphs && (holder->flags & FM_HOLDER_GRAPH),
+             same = fm_place_same(origin, place);
         /* A graph keeps tensors of other lines, which a census cannot size. */
         bool elsewhere = placed && origin && !same && !(holder->flags & FM_HOLDER_FILLED);
         if (!graph && (share < 0.25 || elsewhere))
@@ -80,6 +125,17 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
         }
     }
     return best;
+}
+
+const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const fm_frame *place,
+                                int64_t bytes, int64_t since, int64_t time)
+{
+    const fm_holder *found = find(session, space, place, bytes, since, time, true);
+    /* Growth is its own evidence that something is kept. */
+    if (found && (found->flags & FM_HOLDER_GRAPH) && since >= time && place &&
+        graphs_are_spent(session, found, place))
+        return find(session, space, place, bytes, since, time, false);
+    return found;
 }
 
 bool fm_holder_grew(const fm_session *session, const fm_holder *holder)

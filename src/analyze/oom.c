@@ -3,7 +3,11 @@
 #include <string.h>
 
 #include "analyze/context.h"
+#include "analyze/holders.h"
 #include "analyze/shortage.h"
+
+/* Fewer tensors with graphs are a step's own outputs or losses. */
+#define MANY_GRAPHS 8
 
 static void describe_request(fm_buf *out, const fm_finding *finding, const fm_event *event,
                              const fm_shortage *shortage)
@@ -178,6 +182,23 @@ static void name_holder(fm_buf *out, const fm_findings *findings, fm_finding *fi
     fm_buf_free(&held);
 }
 
+/* Whether a collection of graphs kept most of the memory. A loop that evaluates without no_grad can
+ * fill a card too quickly to show as a leak. */
+static bool hoards_graphs(const fm_finding *finding, const fm_event *event)
+{
+    fm_finding largest = *finding;
+    fm_buf unused = {0};
+    int64_t bytes = fm_blame_largest(&unused, &largest, FM_AT_OOM);
+    fm_buf_free(&unused);
+    if (!largest.holder || bytes < FM_MAX(event->levels[FM_ALLOCATED], event->bytes) / 2)
+        return false;
+    const fm_holder *holder =
+        fm_holder_find(finding->session, finding->space, &largest.place, bytes, 0, 0);
+    /* Most of it is then not the collection's own tensors. */
+    return (holder->flags & FM_HOLDER_GRAPH) && holder->items >= MANY_GRAPHS &&
+           fm_holder_bytes(finding->session, holder) < bytes / 4;
+}
+
 /* A pipe, a script or a launcher that restarts its workers can succeed though one of them died. */
 static bool may_have_died(const fm_session *session, const fm_event *event)
 {
@@ -219,16 +240,22 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
     fm_buf message = {0};
     describe_request(&message, &finding, event, &shortage);
     const fm_finding *leak = fm_findings_about(findings, "leak", session, event->space);
-    if (shortage.cause == FM_CAUSE_FRAGMENTED && leak && leak->bytes > shortage.idle) {
+    /* Only the last refusal's lines are kept. */
+    bool last = event == fm_event_latest(session, FM_EVENT_REFUSAL, event->space);
+    bool hoarded = last && !leak && hoards_graphs(&finding, event);
+    if (shortage.cause == FM_CAUSE_FRAGMENTED &&
+        (leak ? leak->bytes > shortage.idle
+              : hoarded && shortage.idle < event->levels[FM_ALLOCATED] / 4)) {
         shortage.cause = FM_CAUSE_FULL;
-        fm_buf_printf(&message, " A leak filled the card; only %s was stranded in its pool.",
-                      fm_bytes_label(shortage.idle).text);
+        fm_buf_printf(&message, " %s filled the card; only %s was stranded in its pool.",
+                      leak ? "A leak" : "Kept graphs", fm_bytes_label(shortage.idle).text);
     } else {
         finding.advice = explain(&message, session, event, &shortage);
     }
     bool explained = shortage.cause == FM_CAUSE_UNKNOWN && finding.advice;
-    /* Only the last refusal's lines are kept. */
-    bool last = event == fm_event_latest(session, FM_EVENT_REFUSAL, event->space);
+    if (hoarded && !finding.advice)
+        finding.advice = "Use torch.no_grad() or .detach(). If backward() needs them, shrink the "
+                         "batch or checkpoint.";
     if (last &&
         ((shortage.cause <= FM_CAUSE_FULL && !explained) || shortage.cause == FM_CAUSE_CAPPED))
         name_holder(&message, findings, &finding);
