@@ -345,12 +345,13 @@ GROWER = """
 import os, select, sys, time
 kept, lines = [], int(sys.argv[1])
 exec("def leaves():\\n pass\\n" + " bytes(70_000)\\n" * lines + "leaves()\\n" * lines)
+ballast = bytes(4 << 20)  # more than compiling took, so that every block makes a new peak
 os.write(1, b"%d\\n" % os.getpid())
 while not select.select([0], [], [], 0.01)[0]:
     kept.append(bytes(1 << 17))
     os.write(1, b"%d\\n" % time.time_ns())
 """
-GROWER_LINE, GROWER_BLOCK = 7, sys.getsizeof(bytes(1 << 17))
+GROWER_LINE, GROWER_BLOCK = 8, sys.getsizeof(bytes(1 << 17))
 
 
 def seconds_waited(pid):
