@@ -339,19 +339,20 @@ def test_64_writers_share_a_directory(tmp_path):
     assert listed["warnings"] == []
 
 
-# Makes its argument squared of distinct stacks. Then it keeps one more block every 10 ms, and
-# prints when. It ends when stdin does.
+# Holds an untouched block from each of its argument squared of distinct stacks. Then it keeps one
+# more block every 10 ms, and prints when. It ends when stdin does.
 GROWER = """
-import os, select, sys, time
-kept, lines = [], int(sys.argv[1])
-exec("def leaves():\\n pass\\n" + " bytes(70_000)\\n" * lines + "leaves()\\n" * lines)
+import ctypes, os, select, sys, time
+kept, lines, malloc = [], int(sys.argv[1]), ctypes.CDLL(None).malloc
+source = "def leaves():\\n pass\\n" + " malloc(1 << 16)\\n" * lines + "leaves()\\n" * lines
+exec(compile(source, "stacks.py", "exec"))  # the frames of a bare string would be dropped
 ballast = bytes(4 << 20)  # more than compiling took, so that every block makes a new peak
 os.write(1, b"%d\\n" % os.getpid())
 while not select.select([0], [], [], 0.01)[0]:
     kept.append(bytes(1 << 17))
     os.write(1, b"%d\\n" % time.time_ns())
 """
-GROWER_LINE, GROWER_BLOCK = 8, sys.getsizeof(bytes(1 << 17))
+GROWER_LINE, GROWER_BLOCK = 9, sys.getsizeof(bytes(1 << 17))
 
 
 def seconds_waited(pid):
@@ -396,7 +397,11 @@ def seconds_lost(runs, chance, stacks=0):
     assert session["status"] == ("completed" if victim == job else "interrupted")
     assert (victim == job) != any("The recording stops" in text for text in result["warnings"])
     assert host["used_peak_bytes"] > 0
-    held = sum(line["bytes"] for line in host["at_peak"] if line["line"] == GROWER_LINE)
+    places = {(line["file"], line["line"]): line["bytes"] for line in host["at_peak"]}
+    held = places.get(("<string>", GROWER_LINE), 0)
+    if victim == job:
+        spread = sum(size for (file, _), size in places.items() if "stacks.py" in (file or ""))
+        assert spread >= math.isqrt(stacks) ** 2 << 16
     end = session["started_at_ns"] + session["duration_seconds"] * 1e9
     shutil.rmtree(runs)
     return (killed_at - min([end, *taken_at[held // GROWER_BLOCK :]])) / 1e9, starved
