@@ -76,12 +76,12 @@ typedef struct fake_process {
 static inline void write_process(const char *root, fake_process fake)
 {
     int resident = fake.anon + fake.file + fake.shmem;
-    scratch_write(root, text("proc/%d/stat", fake.pid),
-                  text("%d (a) R (b) %c %d 1 1 0 -1 %d %d 0 0 0 0 0 0 0 20 0 1 0 %d %d %d 0 %d 0 0 "
-                       "0 0 0 0 0 0 0 0 0 17 0\n",
-                       fake.pid, fake.zombie ? 'Z' : 'S', fake.parent, fake.forked ? 0x40 : 0,
-                       fake.faults, fake.started, 4096 * fake.pid, resident * 256,
-                       fake.image ? fake.image : fake.pid));
+    scratch_write(
+        root, text("proc/%d/stat", fake.pid),
+        text("%d (a) R (b) %c %d 1 1 0 -1 %d %d 0 0 0 0 0 0 0 20 0 1 0 %d %lld %d 0 %d 0 0 "
+             "0 0 0 0 0 0 0 0 0 17 0\n",
+             fake.pid, fake.zombie ? 'Z' : 'S', fake.parent, fake.forked ? 0x40 : 0, fake.faults,
+             fake.started, 4096LL * fake.pid, resident * 256, fake.image ? fake.image : fake.pid));
     scratch_write(root, text("proc/%d/status", fake.pid),
                   text("Name:\ta\nVmHWM:\t%d kB\nVmRSS:\t%d kB\nRssAnon:\t%d kB\nRssFile:\t%d kB\n"
                        "RssShmem:\t%d kB\n",
