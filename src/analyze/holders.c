@@ -96,8 +96,8 @@ static const fm_holder *find(const fm_session *session, uint32_t space, const fm
                           : 1;
         double share = (double)holder->bytes / FM_MAX((double)bytes * part, 1);
         const fm_frame *origin = fm_stacks_user_frame(&session->stacks, holder->stack);
-        bool graph = graphs && (holder->flags & FM_HOLDER_GRAPH),
-             same = fm_place_same(origin, place);
+        bool graph = graphs && (holder->flags & FM_HOLDER_GRAPH);
+        bool same = fm_place_same(origin, place);
         /* A graph keeps tensors of other lines, which a census cannot size. */
         bool elsewhere = placed && origin && !same && !(holder->flags & FM_HOLDER_FILLED);
         if (!graph && (share < 0.25 || elsewhere))

@@ -194,7 +194,7 @@ static bool hoards_graphs(const fm_finding *finding, const fm_event *event)
         return false;
     const fm_holder *holder =
         fm_holder_find(finding->session, finding->space, &largest.place, bytes, 0, 0);
-    /* Most of it is then not the collection's own tensors. */
+    /* Detaching would not free the collection's own tensors. */
     return (holder->flags & FM_HOLDER_GRAPH) && holder->items >= MANY_GRAPHS &&
            fm_holder_bytes(finding->session, holder) < bytes / 4;
 }
