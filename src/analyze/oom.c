@@ -166,37 +166,36 @@ static const char *explain(fm_buf *out, const fm_session *session, const fm_even
     }
 }
 
+/* The largest line at a refusal, and the sentence about it. */
+typedef struct culprit {
+    fm_finding blamed;
+    int64_t bytes;
+    fm_buf words;
+} culprit;
+
 /* The report lists the lines, and a leak names its own holder, so only another holder is news. */
-static void name_holder(fm_buf *out, const fm_findings *findings, fm_finding *finding)
+static void name_holder(fm_buf *out, fm_finding *finding, const fm_finding *leak, culprit *largest)
 {
-    const fm_finding *leak = fm_findings_about(findings, "leak", finding->session, finding->space);
-    fm_finding largest = *finding;
-    fm_buf held = {0};
-    if (!leak && fm_blame_largest(&held, &largest, FM_AT_OOM) >= finding->bytes / 2 &&
-        largest.holder) {
-        fm_buf_text(out, fm_buf_string(&held));
-        finding->holder = largest.holder;
+    if (leak) {
+        finding->holder = leak->holder;
+    } else if (largest->blamed.holder && largest->bytes >= finding->bytes / 2) {
+        fm_buf_text(out, fm_buf_string(&largest->words));
+        finding->holder = largest->blamed.holder;
     }
-    finding->holder = leak ? leak->holder : finding->holder;
-    out->failed |= held.failed;
-    fm_buf_free(&held);
 }
 
 /* Whether a collection of graphs kept most of the memory. A loop that evaluates without no_grad can
  * fill a card too quickly to show as a leak. */
-static bool hoards_graphs(const fm_finding *finding, const fm_event *event)
+static bool hoards_graphs(const culprit *largest, const fm_event *event)
 {
-    fm_finding largest = *finding;
-    fm_buf unused = {0};
-    int64_t bytes = fm_blame_largest(&unused, &largest, FM_AT_OOM);
-    fm_buf_free(&unused);
-    if (!largest.holder || bytes < FM_MAX(event->levels[FM_ALLOCATED], event->bytes) / 2)
+    const fm_finding *blamed = &largest->blamed;
+    if (!blamed->holder || largest->bytes < FM_MAX(event->levels[FM_ALLOCATED], event->bytes) / 2)
         return false;
     const fm_holder *holder =
-        fm_holder_find(finding->session, finding->space, &largest.place, bytes, 0, 0);
+        fm_holder_find(blamed->session, blamed->space, &blamed->place, largest->bytes, 0, 0);
     /* Detaching would not free the collection's own tensors. */
     return (holder->flags & FM_HOLDER_GRAPH) && holder->items >= MANY_GRAPHS &&
-           fm_holder_bytes(finding->session, holder) < bytes / 4;
+           fm_holder_bytes(blamed->session, holder) < largest->bytes / 4;
 }
 
 /* A pipe, a script or a launcher that restarts its workers can succeed though one of them died. */
@@ -242,7 +241,10 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
     const fm_finding *leak = fm_findings_about(findings, "leak", session, event->space);
     /* Only the last refusal's lines are kept. */
     bool last = event == fm_event_latest(session, FM_EVENT_REFUSAL, event->space);
-    bool hoarded = last && !leak && hoards_graphs(&finding, event);
+    culprit largest = {.blamed = finding, .bytes = FM_UNKNOWN};
+    if (last && !leak)
+        largest.bytes = fm_blame_largest(&largest.words, &largest.blamed, FM_AT_OOM);
+    bool hoarded = hoards_graphs(&largest, event);
     if (shortage.cause == FM_CAUSE_FRAGMENTED &&
         (leak ? leak->bytes > shortage.idle
               : hoarded && shortage.idle < event->levels[FM_ALLOCATED] / 4)) {
@@ -258,7 +260,9 @@ static int report(fm_findings *findings, const fm_session *session, const fm_eve
                          "batch or checkpoint.";
     if (last &&
         ((shortage.cause <= FM_CAUSE_FULL && !explained) || shortage.cause == FM_CAUSE_CAPPED))
-        name_holder(&message, findings, &finding);
+        name_holder(&message, &finding, leak, &largest);
+    message.failed |= largest.words.failed;
+    fm_buf_free(&largest.words);
     bool kin_leaked = shortage.cause == FM_CAUSE_OTHERS && leak &&
                       leak->bytes > shortage.others / 2 && shortage.kin > shortage.others / 2;
     if (!finding.advice || kin_leaked || (shortage.cause == FM_CAUSE_CAPPED && leak))
