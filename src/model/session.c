@@ -7,6 +7,7 @@
 
 enum {
     FEW_POINTS = 16,
+    NOTE_KINDS = 50,  /* room in a capture for one of each; a recorder has about 30 */
     BUSY_SITES = 4096 /* beyond these, more sites get no more points between them */
 };
 
@@ -183,20 +184,39 @@ bool fm_session_noted(const fm_session *session, const char *lead)
     return false;
 }
 
+static uint64_t kind_of_note(const char *format, const char *text)
+{
+    uint64_t kind = 1;
+    for (const char *at = strcmp(format, "%s") == 0 ? text : format; *at;) {
+        size_t size = strcspn(at, "0123456789");
+        kind = fm_map_hash(at, size, kind);
+        at += size + strspn(at + size, "0123456789");
+    }
+    return kind;
+}
+
 int fm_session_note(fm_session *session, bool warning, const char *format, ...)
 {
-    if (session->notes.count >= FM_NOTES_MAX)
-        return 0;
     char text[1536];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    fm_note added = {.warning = warning};
-    FM_TRY(fm_pool_keep(&added.text, &session->pool, text));
-    FM_EACH (note, &session->notes)
-        if (note->text == added.text)
+    fm_note added = {.warning = warning, .text = text, .kind = kind_of_note(format, text)};
+    bool repeats = false;
+    FM_EACH (note, &session->notes) {
+        if (strcmp(note->text, text) == 0)
             return 0;
+        repeats |= note->kind == added.kind;
+    }
+    if (repeats && session->notes.count >= FM_NOTES_MAX - NOTE_KINDS) {
+        added = (fm_note){.warning = true,
+                          .text = "There are too many notes: some are left out, each like one that "
+                                  "is given."};
+        if (fm_session_noted(session, added.text))
+            return 0;
+    }
+    FM_TRY(fm_pool_keep(&added.text, &session->pool, added.text));
     return FM_PUSH(&session->notes, added);
 }
 

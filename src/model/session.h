@@ -232,6 +232,7 @@ typedef struct fm_cache_state {
 typedef struct fm_note {
     bool warning;
     const char *text;
+    uint64_t kind; /* see fm_session_note(); 0 if it was read from a capture */
 } fm_note;
 
 typedef enum fm_status {
@@ -311,8 +312,10 @@ int fm_session_share(uint32_t *out, fm_session *session, uint32_t process, uint3
 int fm_session_site(uint32_t *out, fm_session *session, uint32_t space, uint32_t stack, int rank,
                     uint32_t flags);
 
-/* Adds a note unless the session has it already, or has FM_NOTES_MAX. */
-#define FM_NOTES_MAX 100
+/* Adds a note unless the session has it already. The first of a kind is always kept, so that a
+ * flood of one cannot hide a loss or change a verdict; later ones may be left out, which is then
+ * noted. Notes are of a kind if they share a format or, with "%s", differ only in their digits. */
+#define FM_NOTES_MAX 100 /* in a capture */
 FM_PRINTF(3, 4) int fm_session_note(fm_session *session, bool warning, const char *format, ...);
 
 /* Whether a note starts with `lead`. Captures hold these leads, so they must not change. */

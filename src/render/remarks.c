@@ -4,8 +4,9 @@ static int add(fm_remarks *remarks, bool warning, const char *text)
 {
     size_t before = remarks->pool.all.count;
     FM_TRY(fm_pool_keep(&text, &remarks->pool, text));
-    return remarks->pool.all.count == before ? 0
-                                             : FM_PUSH(&remarks->list, (fm_note){warning, text});
+    return remarks->pool.all.count == before
+               ? 0
+               : FM_PUSH(&remarks->list, (fm_note){.warning = warning, .text = text});
 }
 
 /* The probe was there, since the host has lines, and yet a card in use has none. */

@@ -18,6 +18,9 @@ static void lost_parts_pass_unless_the_recorder_gave_up(void **state)
     read_at(s, FM_USED, 0, 50);
     s->session->status = FM_INCOMPLETE;
     assert_verdict(s, true, "within 100.0 MiB.");
+    /* As a capture with a full table is read. */
+    while (s->session->notes.count < FM_NOTES_MAX)
+        assert_ok(FM_PUSH(&s->session->notes, (fm_note){.text = "No lines."}));
     assert_ok(fm_session_note(s->session, true, "The recorder gave up: out of memory."));
     assert_verdict(s, false, "The recording stops after 30");
 }

@@ -2,8 +2,22 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "formats/capture.h"
 #include "record/recorder.h"
 #include "support.h"
+
+static fm_recorder *open_recorder(fm_recorder_options options)
+{
+    options.id = "0123abcd";
+    options.origin = fm_clock_steady();
+    options.start_unix_ns = fm_clock_wall();
+    options.presence = -1;
+    options.survey =
+        (fm_survey_options){.root_pid = getpid(), .no_gpus = true, .interval_ns = FM_MILLISECOND};
+    fm_recorder *recorder;
+    assert_ok(fm_recorder_open(&recorder, &options));
+    return recorder;
+}
 
 static int refuse(void *self, const struct fm_recording *recording, bool last)
 {
@@ -17,16 +31,7 @@ static void a_failed_step_is_noted_with_its_cause(void **state)
     for (int round = 0; round < 2; round++) {
         bool fails = round;
         fm_observer observer = {.see = refuse, .self = &fails};
-        fm_recorder_options options = {
-            .observer = &observer,
-            .id = "0123abcd",
-            .origin = fm_clock_steady(),
-            .start_unix_ns = fm_clock_wall(),
-            .presence = -1,
-            .survey = {.root_pid = getpid(), .no_gpus = true, .interval_ns = 50 * FM_MILLISECOND},
-        };
-        fm_recorder *recorder;
-        assert_ok(fm_recorder_open(&recorder, &options));
+        fm_recorder *recorder = open_recorder((fm_recorder_options){.observer = &observer});
         assert_int_equal(fm_recorder_step(recorder), fails ? FM_EOUTPUT : 0);
         assert_int_equal(fm_session_noted(fm_recorder_session(recorder),
                                           "The recorder gave up: the pipe is closed."),
@@ -35,8 +40,39 @@ static void a_failed_step_is_noted_with_its_cause(void **state)
     }
 }
 
+static void a_flood_of_notes_crowds_out_no_other_kind(void **state)
+{
+    fm_recorder *recorder =
+        open_recorder((fm_recorder_options){.directory = *state, .max_bytes = FM_MIB});
+    fm_session *session = fm_recorder_session(recorder);
+    for (int i = 0; i < 2 * FM_NOTES_MAX; i++) {
+        char relayed[64];
+        snprintf(relayed, sizeof relayed, "gpu%d was lost.", i);
+        assert_ok(fm_session_note(session, true, "No lines for tool%d: it is static.", i));
+        assert_ok(fm_session_note(session, true, "%s", relayed));
+    }
+    assert_ok(fm_session_note(session, true, "%s", "The GPU driver stopped answering."));
+    assert_ok(fm_session_note(session, true, FM_NOTE_UNSAVED "%s.", "the disk is full"));
+    assert_ok(fm_session_note(session, true, FM_NOTE_GAVE_UP "%s.", "out of memory"));
+    fm_outcome outcome = {FM_INTERRUPTED, FM_UNKNOWN, FM_UNKNOWN, FM_UNKNOWN};
+    assert_ok(fm_recorder_finish(recorder, outcome));
+    assert_true(session->notes.count <= FM_NOTES_MAX);
+    fm_recorder_free(recorder);
+
+    assert_ok(fm_capture_read(&session, *state, FM_DEPTH_ALL, 0));
+    const char *leads[] = {"No lines for tool0",      "gpu0 was lost", "The GPU driver stopped",
+                           FM_NOTE_UNSAVED,           FM_NOTE_GAVE_UP, "The recording stops",
+                           "There are too many notes"};
+    for (size_t i = 0; i < FM_COUNT(leads); i++)
+        assert_true(fm_session_noted(session, leads[i]));
+    fm_session_free(session);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_failed_step_is_noted_with_its_cause)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_failed_step_is_noted_with_its_cause),
+        scratch_test(a_flood_of_notes_crowds_out_no_other_kind),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
