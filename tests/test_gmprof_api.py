@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 import textwrap
 
@@ -119,6 +120,41 @@ def test_single_readings(tmp_path):
     assert ours == f"True {16 << 30} {1124 * MIB} 364.0\n[264.0, 0.0]\n0.0 -1.5 KiB None\n"
     if (python := CACHE / "peers" / "bin" / "python").exists():
         assert ours == run(tmp_path, READINGS, *flags, python=python, env={"PYTHONPATH": ""}).stdout
+
+
+CONTAINER = "unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"
+
+
+@pytest.mark.parametrize(("prefix", "pids"), [((), "host"), (CONTAINER, "translated")])
+def test_a_neighbour_that_may_be_the_job_is_not_taken_for_it(tmp_path, prefix, pids):
+    if prefix and (not shutil.which("unshare") or execute(*prefix, "true").returncode):
+        pytest.skip("no pid namespace can be made")
+    source = """
+        import warnings
+        from gmprof import vram_for_process
+        from gmprof.sampling import vram_for_pid
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda message, *rest: print(message)
+        for _ in range(2):
+            print(vram_for_pid(os.getpid()))
+            print(vram_for_process(os.getpid()))
+        with vram_overview():
+            pass
+    """
+    script = write_script(tmp_path, PRELUDE + textwrap.dedent(source))
+    simulator = GPUSIM, "--foreign", "0:1G", "--pids", pids, "--"
+    done = execute(*prefix, *simulator, sys.executable, script, env=PACKAGE_ENV)
+    *lines, overview = done.stdout.splitlines()
+    cause = "The driver does not show which memory is the process's"
+    assert lines == [
+        f"{cause}, so it is unknown.",
+        "None",
+        f"{cause}: showing the whole device's, which may include other programs.",
+        "1124.0",
+        "None",
+        "1124.0",
+    ]
+    assert "scope=device_total | start=1.1 GiB" in overview
 
 
 def test_the_published_table():

@@ -37,6 +37,7 @@ __all__ = [
 _Pair = tuple[int | None, int | None]
 _ALL_GPUS = -1
 _SCOPES = "process", "device_total"
+_NOT_ITEMISED = "The driver does not show which memory is the process's"
 
 _warned: set[str] = set()
 
@@ -93,7 +94,9 @@ class OverviewStats:
         """Takes one scope for all the readings, so that no difference mixes the two."""
         whole = any(own is None and everyone is not None for own, everyone in readings)
         if whole:
-            _warn_once("The driver gives no memory for each process: showing the whole device's.")
+            _warn_once(
+                f"{_NOT_ITEMISED}: showing the whole device's, which may include other programs."
+            )
         levels = [reading[whole] for reading in readings]
         self.scope = _SCOPES[whole]
         self.start_used, self.end_used = levels[0], levels[-1]
@@ -413,17 +416,23 @@ def total_bytes(device: int) -> int | None:
     return _native.vram_now(device, os.getpid(), False)[2]
 
 
+def _read_once(device: int, pid: int, children: bool) -> _Pair:
+    try:
+        return _native.vram_now(device, pid, children)[:2]
+    except ValueError:
+        return 0, used_bytes(device)  # raises if the device is what is absent
+
+
 def vram_for_process(pid: int, device: int = 0, include_children: bool = True) -> float | None:
     """In MiB, and 0 once it has ended. The whole device's, if the driver does not itemise."""
-    try:
-        reading = _native.vram_now(device, pid, include_children)[:2]
-    except ValueError:
-        used_bytes(device)  # raises if the device is what is absent
-        return 0.0
-    (size,) = OverviewStats(device)._fill([reading])
+    (size,) = OverviewStats(device)._fill([_read_once(device, pid, include_children)])
     return None if size is None else size / MB
 
 
 def vram_for_pid(pid: int, include_children: bool = True) -> float | None:
-    """The same, over all GPUs."""
-    return vram_for_process(pid, _ALL_GPUS, include_children)
+    """The same over all GPUs, but None if the driver does not itemise."""
+    size = _read_once(_ALL_GPUS, pid, include_children)[0]
+    if size is None:
+        _warn_once(f"{_NOT_ITEMISED}, so it is unknown.")
+        return None
+    return size / MB
