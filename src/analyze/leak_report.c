@@ -36,6 +36,18 @@ static int64_t time_to_limit(const fm_inquiry *q, const fm_trend *trend, double 
     return time < (double)FM_BYTES_MAX ? (int64_t)time : FM_UNKNOWN;
 }
 
+/* A leak is freed when main returns, which is no sign that it would have stopped. */
+static const char *limit_lead(const fm_inquiry *q, const fm_trend *trend)
+{
+    if (!q->stopped && !trend->released)
+        return "The limit is";
+    int64_t end = fm_work_of(q->session, q->index).to;
+    /* A trend's end is known only to a few hundredths of the stretch. */
+    int64_t slack = FM_MAX(fm_trend_rules_for(0, end, 0).grace, (end - q->work.start) / 32);
+    return end - trend->to <= slack ? "At the end, the limit was"
+                                    : "When it stopped, the limit was";
+}
+
 static void describe_subject(fm_buf *out, const fm_inquiry *q, const fm_finding *finding,
                              const fm_grower *grower)
 {
@@ -148,10 +160,7 @@ int fm_leak_report(const fm_inquiry *q, const fm_grower *grower, const fm_holder
         fm_buf_text(&message, ".");
     }
     if (left > 0)
-        fm_buf_printf(&message,
-                      q->stopped || trend->released
-                          ? " When it stopped, the limit was about %s away."
-                          : " The limit is about %s away.",
+        fm_buf_printf(&message, " %s about %s away.", limit_lead(q, trend),
                       fm_duration_label(left).text);
     finding.advice = advise(q, &finding, holder);
     return fm_findings_add(q->findings, finding, &message);

@@ -11,6 +11,31 @@ static void a_level_alone_gives_the_rate_and_the_time_left(void **state)
     assert_true(strstr(leak->message, "60 s away") || strstr(leak->message, "59 s away"));
 }
 
+/* A line that grows until `stop`, and lets go of everything at `release`. */
+static const char *leak_until(scene *s, int64_t stop, int64_t release)
+{
+    uint32_t site;
+    add_space(s, FM_SPACE_GPU, 10000);
+    assert_ok(fm_session_site(&site, s->session, s->space, stack_at(s, 7), FM_UNKNOWN, 0));
+    for (int64_t tick = 0; tick <= TICKS; tick++) {
+        int64_t mib = tick < release ? 10 * FM_MIN(tick, stop) : 0;
+        read_at(s, FM_ALLOCATED, tick, mib);
+        read_at(s, FM_USED, tick, mib + 100);
+        assert_ok(fm_site_sample(s->session, site, tick * TENTH, mib * FM_MIB, 0));
+    }
+    return only(s, "leak", FM_WARNING)->message;
+}
+
+static void a_leak_that_is_freed_as_the_job_ends_did_not_stop(void **state)
+{
+    assert_says(leak_until(*state, TICKS, TICKS - 2), "At the end, the limit was about");
+}
+
+static void a_leak_that_the_job_outlives_stopped(void **state)
+{
+    assert_says(leak_until(*state, TICKS - 30, TICKS - 30), "When it stopped, the limit was about");
+}
+
 static void a_run_without_lines_is_not_told_to_use_run(void **state)
 {
     scene *s = *state;
@@ -527,6 +552,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scene_test(a_level_alone_gives_the_rate_and_the_time_left),
+        scene_test(a_leak_that_is_freed_as_the_job_ends_did_not_stop),
+        scene_test(a_leak_that_the_job_outlives_stopped),
         scene_test(a_run_without_lines_is_not_told_to_use_run),
         scene_test(the_leak_in_the_space_that_ran_out_comes_first),
         scene_test(imports_never_leak),
