@@ -33,6 +33,7 @@ typedef struct fm_finding {
     const fm_series *growth; /* of the site whose rises it is about, or NULL */
     int64_t bytes;
     const char *phase, *holder; /* or NULL */
+    const fm_holder *counted;   /* where fm_blame() found `holder`, or NULL */
     const char *message, *advice;
     fm_evidence evidence[FM_EVIDENCE_MAX]; /* until the first without a key */
     bool maybe_caught;                     /* a refusal that need not be why the job failed */

@@ -191,8 +191,7 @@ static bool hoards_graphs(const culprit *largest, const fm_event *event)
     const fm_finding *blamed = &largest->blamed;
     if (!blamed->holder || largest->bytes < FM_MAX(event->levels[FM_ALLOCATED], event->bytes) / 2)
         return false;
-    const fm_holder *holder =
-        fm_holder_find(blamed->session, blamed->space, &blamed->place, largest->bytes, 0, 0);
+    const fm_holder *holder = blamed->counted;
     /* Detaching would not free the collection's own tensors. */
     return (holder->flags & FM_HOLDER_GRAPH) && holder->items >= MANY_GRAPHS &&
            fm_holder_bytes(blamed->session, holder) < largest->bytes / 4;

@@ -204,6 +204,7 @@ void fm_blame(fm_buf *message, fm_finding *finding, const fm_frame *place, int64
     if (holder && !(later && llabs(held - bytes) > bytes / 8)) {
         describe_holder(message, holder, held, bytes);
         finding->holder = holder->name;
+        finding->counted = holder;
     }
     fm_buf_text(message, ".");
 }
