@@ -211,6 +211,14 @@ static int show(fm_recorder *recorder, bool last)
     return FM_MIN(rc, seen);
 }
 
+static int put_blocks(fm_recorder *recorder, unsigned flags, bool begins)
+{
+    fm_buf_clear(&recorder->blocks);
+    FM_TRY(fm_encoder_flush(&recorder->blocks, recorder->recording.encoder, flags));
+    fm_store_put(recorder->store, &recorder->blocks, begins);
+    return 0;
+}
+
 static int flush(fm_recorder *recorder, unsigned flags, bool begins)
 {
     fm_recording *recording = &recorder->recording;
@@ -218,11 +226,10 @@ static int flush(fm_recorder *recorder, unsigned flags, bool begins)
     begins |= recorder->renamed;
     recorder->renamed = false;
     recorder->flushed = recording->now;
-    fm_buf_clear(&recorder->blocks);
-    FM_TRY(fm_encoder_flush(&recorder->blocks, recording->encoder,
-                            flags | (begins ? FM_FLUSH_RESTATE : 0)));
-    fm_store_put(recorder->store, &recorder->blocks, begins);
-    return 0;
+    /* A restatement is slow to make and has many blocks, so the news goes ahead of it. */
+    if (begins && recorder->blocks.size && fm_store_status(recorder->store) == 0)
+        FM_TRY(put_blocks(recorder, flags, false));
+    return put_blocks(recorder, flags | (begins ? FM_FLUSH_RESTATE : 0), begins);
 }
 
 static int write_sites(fm_recorder *recorder)

@@ -176,6 +176,44 @@ static void a_cut_file_keeps_its_whole_blocks(void **state)
     fm_buf_free(&segment);
 }
 
+/* As a kill leaves it while a restatement of many blocks is being written. */
+static void a_cut_in_a_new_segment_costs_nothing_before_it(void **state)
+{
+    job made = job_start();
+    fm_stacks *stacks = &made.session->stacks;
+    uint32_t stack = FM_NONE;
+    for (uint32_t i = 0; i < 30000; i++)
+        assert_ok(fm_stacks_push(&stack, stacks, stack, i % SITES));
+    fm_buf first = {0}, second = {0};
+    fm_blocks_put_header(&first);
+    for (int i = 0; i < 12; i++)
+        job_advance(&first, &made, i ? 0 : FM_FLUSH_RESTATE);
+    assert_ok(fm_file_replace(scratch_path(*state, "1" FM_SEGMENT_SUFFIX), first.data, first.size));
+    fm_blocks_put_header(&second);
+    assert_ok(fm_encoder_flush(&second, made.encoder, FM_FLUSH_RESTATE));
+
+    /* Every length within the header and the first block's prefix, and then a hundred more. */
+    for (size_t size = 0; size < second.size; size += size < 32 ? 1 : second.size / 100) {
+        assert_ok(fm_file_replace(scratch_path(*state, "2" FM_SEGMENT_SUFFIX), second.data, size));
+        for (fm_depth depth = 0; depth <= FM_DEPTH_ALL; depth++) {
+            fm_session *session;
+            assert_ok(fm_capture_read(&session, *state, depth, 0));
+            assert_string_equal(session->id, "an-id");
+            if (depth != FM_DEPTH_IDENTITY) {
+                assert_int_equal(session->status, FM_INTERRUPTED);
+                assert_int_equal(session->stacks.nodes.count, stacks->nodes.count);
+                assert_peak_is_whole(session);
+                assert_int_equal(session->duration, (made.ticks - 1) * TICK);
+                assert_in_range(right_ticks(session), made.ticks, made.ticks + 1);
+            }
+            fm_session_free(session);
+        }
+    }
+    fm_buf_free(&first);
+    fm_buf_free(&second);
+    job_free(&made);
+}
+
 /* Checksums are left out here, so that the decoder itself meets the nonsense. */
 static void scrambled_records_leave_a_sound_model(void **state)
 {
@@ -552,6 +590,7 @@ int main(void)
         scratch_test(what_is_written_is_read_raw_and_repacked),
         scratch_test(a_flipped_bit_costs_one_block),
         scratch_test(a_cut_file_keeps_its_whole_blocks),
+        scratch_test(a_cut_in_a_new_segment_costs_nothing_before_it),
         cmocka_unit_test(scrambled_records_leave_a_sound_model),
         scratch_test(pruning_keeps_the_budget_the_peak_and_a_timeline),
         scratch_test(a_short_stall_loses_nothing_and_a_long_one_is_stated),

@@ -1,7 +1,9 @@
 /* The recorder, watching this process. */
+#include <limits.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "formats/blocks.h"
 #include "formats/capture.h"
 #include "record/recorder.h"
 #include "support.h"
@@ -68,11 +70,47 @@ static void a_flood_of_notes_crowds_out_no_other_kind(void **state)
     fm_session_free(session);
 }
 
+/* In microseconds. */
+static uint64_t time_of_first_batch(const char *path)
+{
+    fm_buf segment = {0};
+    fm_blocks blocks;
+    fm_wire batch;
+    assert_ok(fm_file_read(&segment, path, FM_SEGMENT_LIMIT));
+    assert_ok(fm_blocks_open(&blocks, &segment, path));
+    assert_int_equal(fm_blocks_next(&batch, &blocks), 1);
+    fm_wire_get(&batch);
+    uint64_t time = fm_wire_get(&batch);
+    fm_blocks_close(&blocks);
+    fm_buf_free(&segment);
+    return time;
+}
+
+/* So a kill during a long restatement loses none, and cannot part a peak from its lines. */
+static void every_reading_is_written_before_a_restatement(void **state)
+{
+    fm_recorder *recorder =
+        open_recorder((fm_recorder_options){.directory = *state, .max_bytes = 32 * FM_KIB});
+    char first[PATH_MAX], second[PATH_MAX];
+    assert_ok(fm_path_format(first, "%s/00000001" FM_SEGMENT_SUFFIX, (char *)*state));
+    assert_ok(fm_path_format(second, "%s/00000002" FM_SEGMENT_SUFFIX, (char *)*state));
+    while (!fm_known(fm_path_size(second))) {
+        assert_ok(fm_recorder_step(recorder));
+        usleep(1000);
+    }
+    fm_recorder_free(recorder);
+    fm_session *session;
+    assert_ok(fm_capture_read(&session, first, FM_DEPTH_ALL, 0));
+    assert_int_equal(session->duration / 1000, time_of_first_batch(second));
+    fm_session_free(session);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_failed_step_is_noted_with_its_cause),
         scratch_test(a_flood_of_notes_crowds_out_no_other_kind),
+        scratch_test(every_reading_is_written_before_a_restatement),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
