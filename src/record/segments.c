@@ -9,6 +9,7 @@
 #include "formats/capture_summary.h"
 #include "os/file.h"
 #include "os/presence.h"
+#include "os/thread.h"
 #include "record/retention.h"
 
 /* Below this, compressing saves little, and small blocks keep damage smaller. */
@@ -57,6 +58,9 @@ static void compress_last(fm_segments *segments)
 /* Returns whether it added a segment to those that are closed. */
 static bool close_segment(fm_segments *segments)
 {
+    if (segments->tidying)
+        pthread_join(segments->tidier, NULL);
+    segments->tidying = false;
     if (segments->fd < 0)
         return false;
     fm_file_close(&segments->fd);
@@ -86,6 +90,13 @@ static void prune(fm_segments *segments)
     memmove(segments->closed_sizes.items, segments->closed_sizes.items + gone,
             count * sizeof(int64_t));
     segments->closed.count = segments->closed_sizes.count = count;
+}
+
+static void *tidy(void *segments)
+{
+    compress_last(segments);
+    prune(segments);
+    return NULL;
 }
 
 static bool deleted(int fd)
@@ -128,6 +139,11 @@ int fm_segments_begin(fm_segments *segments, const void *blocks, size_t size)
     /* The new data goes first: a kill while the old is being compressed must not lose it. */
     bool closed = close_segment(segments);
     int rc = open_segment(segments, blocks, size);
+    /* With many sites that takes longer than the next blocks may wait. */
+    segments->tidying =
+        closed && rc == 0 && fm_thread_start(&segments->tidier, "fm-tidy", tidy, segments) == 0;
+    if (segments->tidying)
+        return 0;
     if (closed)
         compress_last(segments);
     if (rc == 0)

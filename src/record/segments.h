@@ -3,6 +3,7 @@
 #pragma once
 
 #include <limits.h>
+#include <pthread.h>
 
 #include "base/buf.h"
 #include "base/vec.h"
@@ -13,13 +14,18 @@ typedef struct fm_segments {
     int fd, presence;
     unsigned number; /* of the open segment, or of the last */
     int64_t size;
+
+    /* While `tidying`, the lists are the tidier's. */
+    pthread_t tidier;
+    bool tidying;
     FM_VEC(unsigned) closed;
     FM_VEC(int64_t) closed_sizes;
 } fm_segments;
 
 int fm_segments_init(fm_segments *out, const char *directory, int64_t max_bytes);
 
-/* Closes the open segment, and starts the next with these blocks. */
+/* Closes the open segment, and starts the next with these blocks. Compressing and pruning go on
+ * in the background, so `segments` must not move. */
 int fm_segments_begin(fm_segments *segments, const void *blocks, size_t size);
 
 /* After a failure nothing can be appended until fm_segments_begin() has succeeded. */

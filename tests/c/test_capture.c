@@ -348,6 +348,13 @@ static void a_short_stall_loses_nothing_and_a_long_one_is_stated(void **state)
     }
 }
 
+static bool grows_past(const char *path, int64_t size)
+{
+    for (int i = 0; i < 20000 && fm_path_size(path) <= size; i++)
+        usleep(1000);
+    return fm_path_size(path) > size;
+}
+
 static void a_new_segment_does_not_wait_for_the_last_to_be_compressed(void **state)
 {
     job made = job_start();
@@ -364,12 +371,17 @@ static void a_new_segment_does_not_wait_for_the_last_to_be_compressed(void **sta
     job_advance(&blocks, &made, FM_FLUSH_RESTATE);
     fm_store_put(store, &blocks, true);
     const char *next = scratch_path(*state, "00000002" FM_SEGMENT_SUFFIX);
-    for (int i = 0; i < 20000 && fm_path_size(next) <= 0; i++)
-        usleep(1000);
-    bool written = fm_path_size(next) > 0;
+    bool written = grows_past(next, 0);
+    int64_t size = FM_SEGMENT_HEADER + (int64_t)blocks.size;
+    fm_buf_clear(&blocks);
+    job_advance(&blocks, &made, 0);
+    fm_store_put(store, &blocks, false);
+    bool continued = grows_past(next, size);
     stalls_from = SIZE_MAX;
     fm_store_free(store, FM_NEVER);
     assert_true(written);
+    assert_true(continued);
+    assert_true(fm_path_size(scratch_path(*state, "00000001" FM_SEGMENT_SUFFIX)) < 512 * FM_KIB);
     fm_buf_free(&blocks);
     job_free(&made);
 }
@@ -574,7 +586,11 @@ static void a_follower_outlives_rolling_compressing_and_pruning(void **state)
         assert_ok(follower ? fm_follower_update(follower)
                            : fm_follower_open(&follower, &session, *state, 0));
     }
-    assert_false(fm_known(fm_path_size(scratch_path(*state, "00000001" FM_SEGMENT_SUFFIX))));
+    const char *oldest = scratch_path(*state, "00000001" FM_SEGMENT_SUFFIX);
+    for (int i = 0; i < 20000 && fm_known(fm_path_size(oldest)); i++) /* a drain does not wait */
+        usleep(1000);
+    assert_false(fm_known(fm_path_size(oldest)));
+    assert_ok(fm_follower_update(follower));
     assert_int_equal(right_ticks(session), made.ticks);
     assert_int_equal(session->notes.count, 0);
     fm_store_free(store, FM_NEVER);
