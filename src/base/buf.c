@@ -24,21 +24,6 @@ void fm_buf_commit(fm_buf *buf, size_t size)
     buf->data[buf->size] = '\0';
 }
 
-void fm_buf_add(fm_buf *buf, const void *data, size_t size)
-{
-    char *room = fm_buf_room(buf, size);
-    if (!room)
-        return;
-    if (size)
-        memcpy(room, data, size);
-    fm_buf_commit(buf, size);
-}
-
-void fm_buf_text(fm_buf *buf, const char *text)
-{
-    fm_buf_add(buf, text, strlen(text));
-}
-
 void fm_buf_printf(fm_buf *buf, const char *format, ...)
 {
     va_list arguments;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <string.h>
 
 #include "base/error.h"
 
@@ -19,8 +20,24 @@ typedef struct fm_buf {
 char *fm_buf_room(fm_buf *buf, size_t size);
 void fm_buf_commit(fm_buf *buf, size_t size);
 
-void fm_buf_add(fm_buf *buf, const void *data, size_t size);
-void fm_buf_text(fm_buf *buf, const char *text);
+/* Inline, because writers add a few constant bytes at a time. */
+static inline void fm_buf_add(fm_buf *buf, const void *data, size_t size)
+{
+    bool fits = !buf->failed && size < buf->capacity - buf->size;
+    char *room = fits ? buf->data + buf->size : fm_buf_room(buf, size);
+    if (!room)
+        return;
+    if (size)
+        memcpy(room, data, size);
+    buf->size += size;
+    room[size] = '\0';
+}
+
+static inline void fm_buf_text(fm_buf *buf, const char *text)
+{
+    fm_buf_add(buf, text, strlen(text));
+}
+
 FM_PRINTF(2, 3) void fm_buf_printf(fm_buf *buf, const char *format, ...);
 
 /* The content as a string, never NULL. */

@@ -14,7 +14,7 @@
 enum {
     READ_SIZE = 256 * 1024,
     /* zlib drops all that one call inflated if it then meets damage. */
-    INFLATE_SIZE = 16 * 1024,
+    SMALL_SIZE = 16 * 1024,
     KEPT_WARNINGS = 3,
 };
 
@@ -72,17 +72,20 @@ static int note_end(fm_input *input)
 
 static int read_into(fm_buf *out, fm_input *input)
 {
-    char *room = fm_buf_room(out, READ_SIZE);
-    if (!room)
-        return fm_fail_memory();
-    int step = gzdirect(input->file) ? READ_SIZE : INFLATE_SIZE, size = 0, rc = 0;
-    while (size < READ_SIZE && !input->ended) {
-        int got = gzread(input->file, room + size, (unsigned)step);
-        size += FM_MAX(got, 0);
-        input->delivered += FM_MAX(got, 0);
+    int rc = 0;
+    for (int size = 0; size < READ_SIZE && !input->ended;) {
+        /* A small file stays on the heap: unmapping a buffer would interrupt the job's threads. */
+        int step = input->delivered && gzdirect(input->file) ? READ_SIZE - size : SMALL_SIZE;
+        char *room = fm_buf_room(out, (size_t)step);
+        if (!room)
+            return fm_fail_memory();
+        int got = gzread(input->file, room, (unsigned)step);
         rc = got < step ? note_end(input) : 0;
+        got = FM_MAX(got, 0);
+        fm_buf_commit(out, (size_t)got);
+        size += got;
+        input->delivered += got;
     }
-    fm_buf_commit(out, (size_t)size);
     if (input->delivered > FM_INPUT_LIMIT)
         return fm_fail(FM_EINPUT, "%s is larger than the limit of %s", input->name,
                        fm_bytes_label(FM_INPUT_LIMIT).text);
