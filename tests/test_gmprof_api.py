@@ -148,10 +148,10 @@ def test_a_neighbour_that_may_be_the_job_is_not_taken_for_it(tmp_path, prefix, p
     cause = "The driver does not show which memory is the process's"
     assert lines == [
         f"{cause}, so it is unknown.",
-        "None",
+        "nan",
         f"{cause}: showing the whole device's, which may include other programs.",
         "1124.0",
-        "None",
+        "nan",
         "1124.0",
     ]
     assert "scope=device_total | start=1.1 GiB" in overview

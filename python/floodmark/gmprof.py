@@ -430,9 +430,9 @@ def vram_for_process(pid: int, device: int = 0, include_children: bool = True) -
 
 
 def vram_for_pid(pid: int, include_children: bool = True) -> float | None:
-    """The same over all GPUs, but None if the driver does not itemise."""
-    size = _read_once(_ALL_GPUS, pid, include_children)[0]
-    if size is None:
+    """The same over all GPUs, but NaN if the driver does not itemise: callers expect a float."""
+    size, everyone = _read_once(_ALL_GPUS, pid, include_children)
+    if size is None and everyone is not None:
         _warn_once(f"{_NOT_ITEMISED}, so it is unknown.")
-        return None
-    return size / MB
+        return float("nan")
+    return None if size is None else size / MB
