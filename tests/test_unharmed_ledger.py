@@ -16,7 +16,7 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become 
 
 
 @pytest.mark.soak
-def test_thread_sanitizer_finds_no_race_between_writer_and_reader():
+def test_thread_sanitizer_finds_no_race_between_writers_and_reader():
     built = execute("cmake", "--build", BUILD, "--target", "ledger_threads")
     assert built.returncode == 0, built.stdout
     done = execute(program("ledger_threads"), timeout=1200)

@@ -82,7 +82,7 @@ static void in_parent(void)
  * should not pay for it. */
 static void in_child(void)
 {
-    fm_monitor_init(&monitor);
+    monitor = (fm_monitor){0};
     looking = joinable = false;
     fm_releases_listen(false);
     close_meter();
@@ -92,7 +92,6 @@ static void in_child(void)
 
 static void prepare(void)
 {
-    fm_monitor_init(&monitor);
     pthread_atfork(before_fork, in_parent, in_child);
 }
 

@@ -14,11 +14,11 @@ enum {
 };
 
 /* What comes before an object, and stands at the head of a generation. */
-typedef struct link {
+typedef struct gc_link {
     uintptr_t next, previous;
-} link;
+} gc_link;
 
-#define LINK(bits) ((const link *)((bits) & ~(uintptr_t)3))
+#define LINK(bits) ((const gc_link *)((bits) & ~(uintptr_t)3))
 
 typedef struct suspect {
     fm_object *object;
@@ -35,19 +35,19 @@ typedef struct inquiry {
 } inquiry;
 
 /* A new container joins the end of the youngest generation, so its `next` is that one's head. */
-static const link *youngest_head(void)
+static const gc_link *youngest_head(void)
 {
     fm_object *marker = fm_py.PyList_New(0);
-    const link *own = marker ? (const link *)marker - 1 : NULL;
-    const link *head = own ? LINK(own->next) : NULL;
+    const gc_link *own = marker ? (const gc_link *)marker - 1 : NULL;
+    const gc_link *head = own ? LINK(own->next) : NULL;
     head = head && LINK(head->previous) == own ? head : NULL;
     fm_py.Py_DecRef(marker);
     return head;
 }
 
-static void gather(inquiry *all, const fm_census *census, const link *head)
+static void gather(inquiry *all, const fm_census *census, const gc_link *head)
 {
-    const link *later = head, *each = LINK(head->previous);
+    const gc_link *later = head, *each = LINK(head->previous);
     for (int i = 0; i < PER_GENERATION && each && each != head && LINK(each->next) == later; i++) {
         fm_object *object = (fm_object *)(each + 1);
         uint64_t *slot = object->references && !fm_table_find(&census->seen, (uintptr_t)object)
@@ -143,12 +143,12 @@ static void add_garbage(fm_census *census, const inquiry *all, bool instances)
 
 void fm_census_from_cycles(fm_census *census)
 {
-    const link *head = youngest_head();
+    const gc_link *head = youngest_head();
     inquiry *all = head ? fm_pages_new_unforked(sizeof *all) : NULL;
     if (!all)
         return;
     for (size_t i = 0; i < GENERATIONS; i++)
-        gather(all, census, (const link *)((const char *)head + i * FM_PY_GENERATION_SIZE));
+        gather(all, census, (const gc_link *)((const char *)head + i * FM_PY_GENERATION_SIZE));
     if (judge(all, census)) {
         for (uint32_t i = 0; i < all->count; i++) {
             uint64_t *verdict =

@@ -4,11 +4,16 @@
 #include <stdint.h>
 #include <time.h>
 
+static inline int64_t fm_clock_nanoseconds(struct timespec time)
+{
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
 static inline int64_t fm_clock_read(clockid_t clock)
 {
     struct timespec now = {0};
     clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    return fm_clock_nanoseconds(now);
 }
 
 /* Never steps. Every interval and deadline uses it. */

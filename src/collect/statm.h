@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "collect/pseudo.h"
+#include "os/bare.h"
 
 #define FM_STATM "/proc/self/statm"
 
@@ -20,17 +21,16 @@ static inline fm_statm fm_statm_read(int *kept)
 {
     long fd =
         kept && *kept >= 0 ? *kept : syscall(SYS_openat, AT_FDCWD, FM_STATM, O_RDONLY | O_CLOEXEC);
-    char text[48];
-    long size = fd < 0 ? -1 : syscall(SYS_pread64, fd, text, sizeof text - 1, 0L), at = 0;
+    char text[48] = "";
+    long size = fd < 0 ? -1 : fm_bare_call(SYS_pread64, fd, (long)text, sizeof text - 1, 0), at = 0;
     if (fd >= 0 && (!kept || size < 0))
         syscall(SYS_close, fd);
     if (kept)
         *kept = size < 0 ? -1 : (int)fd;
-    text[FM_MAX(size, 0)] = '\0';
     while (at < size && text[at++] != ' ') {
     }
     int64_t mapped = fm_pseudo_number(text), resident = fm_pseudo_number(text + at);
     if (mapped <= 0 || resident <= 0)
         return (fm_statm){FM_UNKNOWN, FM_UNKNOWN};
-    return (fm_statm){mapped * getpagesize(), resident * getpagesize()};
+    return (fm_statm){mapped * fm_bare_page_size(), resident * fm_bare_page_size()};
 }

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/units.h"
+#include "os/bare.h"
 
 /* A plain sleep costs a tenth less than a futex, which counts when wakings are this frequent. */
 #define NAP (10 * FM_MILLISECOND)
@@ -45,55 +46,51 @@ void fm_thread_be_prompt(void)
     syscall(SYS_sched_setattr, 0, &now, 0);
 }
 
-void fm_monitor_init(fm_monitor *monitor)
+/* Sleeps while `word` has `value`. False once the deadline has come. */
+static bool await_change(atomic_uint *word, unsigned value, int64_t deadline)
 {
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&monitor->changed, &attributes);
-    pthread_condattr_destroy(&attributes);
-    pthread_mutex_init(&monitor->mutex, NULL);
+    struct timespec until = fm_clock_timespec(FM_MAX(deadline, 0));
+    int saved = errno;
+    bool in_time =
+        syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value,
+                deadline == FM_NEVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY) == 0 ||
+        errno != ETIMEDOUT;
+    errno = saved;
+    return in_time;
 }
 
-FM_HOT void fm_monitor_lock(fm_monitor *monitor)
+static void wake_all(atomic_uint *word)
 {
-    pthread_mutex_lock(&monitor->mutex);
-}
-
-FM_HOT void fm_monitor_unlock(fm_monitor *monitor)
-{
-    pthread_mutex_unlock(&monitor->mutex);
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
 bool fm_monitor_wait(fm_monitor *monitor, int64_t deadline)
 {
-    if (deadline == FM_NEVER)
-        return pthread_cond_wait(&monitor->changed, &monitor->mutex) == 0;
-    struct timespec until = fm_clock_timespec(deadline);
-    return pthread_cond_timedwait(&monitor->changed, &monitor->mutex, &until) == 0;
+    monitor->waiters++;
+    unsigned seen = monitor->wakings;
+    fm_monitor_unlock(monitor);
+    bool in_time = await_change(&monitor->wakings, seen, deadline);
+    monitor->waiters--;
+    fm_monitor_lock(monitor);
+    return in_time;
 }
 
 void fm_monitor_wake(fm_monitor *monitor)
 {
-    pthread_cond_broadcast(&monitor->changed);
-}
-
-void fm_monitor_free(fm_monitor *monitor)
-{
-    pthread_cond_destroy(&monitor->changed);
-    pthread_mutex_destroy(&monitor->mutex);
+    monitor->wakings++;
+    if (monitor->waiters)
+        wake_all(&monitor->wakings);
 }
 
 FM_HOT bool fm_latch_wait(fm_latch *latch, int64_t deadline)
 {
     struct timespec until = fm_clock_timespec(deadline);
     while (!*latch) {
-        if (deadline - fm_clock_steady() <= NAP)
-            syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+        if (deadline - fm_bare_steady() <= NAP)
+            fm_bare_call(SYS_clock_nanosleep, CLOCK_MONOTONIC, TIMER_ABSTIME, (long)&until, 0);
         else
-            syscall(SYS_futex, latch, FUTEX_WAIT_BITSET_PRIVATE, 0, &until, NULL,
-                    FUTEX_BITSET_MATCH_ANY);
-        if (fm_clock_steady() >= deadline)
+            await_change(latch, 0, deadline);
+        if (fm_bare_steady() >= deadline)
             break;
     }
     return *latch;
@@ -102,5 +99,5 @@ FM_HOT bool fm_latch_wait(fm_latch *latch, int64_t deadline)
 void fm_latch_raise(fm_latch *latch)
 {
     *latch = 1;
-    syscall(SYS_futex, latch, FUTEX_WAKE_PRIVATE, INT_MAX);
+    wake_all(latch);
 }

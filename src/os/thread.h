@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/lock.h"
+
 /* Starts a thread with every signal blocked, so that it never takes one meant for the program.
  * `name` shows in ps and has at most 15 bytes. Join or detach it with the pthread calls. */
 int fm_thread_start(pthread_t *out, const char *name, void *(*run)(void *), void *argument);
@@ -17,25 +19,30 @@ void fm_thread_be_prompt(void);
 /* A deadline that never comes. */
 #define FM_NEVER INT64_MAX
 
+/* A zeroed one is free, and none needs freeing. */
 typedef struct fm_monitor {
-    pthread_mutex_t mutex;
-    pthread_cond_t changed;
+    fm_lock lock;
+    atomic_uint wakings, waiters;
 } fm_monitor;
 
-void fm_monitor_init(fm_monitor *monitor);
-void fm_monitor_lock(fm_monitor *monitor);
-void fm_monitor_unlock(fm_monitor *monitor);
+static inline void fm_monitor_lock(fm_monitor *monitor)
+{
+    fm_lock_take(&monitor->lock);
+}
+
+static inline void fm_monitor_unlock(fm_monitor *monitor)
+{
+    fm_lock_release(&monitor->lock);
+}
 
 /* Call it locked, in a loop: it may return early. False once fm_clock_steady() has reached
  * `deadline`. */
 bool fm_monitor_wait(fm_monitor *monitor, int64_t deadline);
 
-/* Wakes every waiter. */
+/* Wakes every waiter. It may be called after unlocking. */
 void fm_monitor_wake(fm_monitor *monitor);
-void fm_monitor_free(fm_monitor *monitor);
 
-/* A flag that is raised once, for good. A zeroed one is down. A wait on it costs one system call,
- * where a monitor's costs two. */
+/* A flag that is raised once, for good. A zeroed one is down. */
 typedef atomic_uint fm_latch;
 
 /* True once it is raised; false once fm_clock_steady() has reached `deadline`. A wait of up to

@@ -2,10 +2,8 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -16,12 +14,6 @@ FM_THREAD_LOCAL fm_thread_state fm_thread;
 static fm_tracer *current;
 static char executable[PATH_MAX];
 static bool wiped_on_fork; /* Linux 4.14 and later */
-
-enum {
-    UNLOCKED,
-    LOCKED,
-    CONTENDED
-};
 
 enum {
     SPINS = 200,
@@ -67,38 +59,23 @@ bool fm_tracer_is_ours(void)
     return current && current->open && current->pid == getpid();
 }
 
-static bool try_lock(fm_tracer *tracer)
-{
-    int expected = UNLOCKED;
-    return __atomic_compare_exchange_n(&tracer->lock, &expected, LOCKED, false, __ATOMIC_ACQUIRE,
-                                       __ATOMIC_RELAXED);
-}
-
 /* A signal handler can jump out of the probe, or never return, and so keep the lock for ever. The
  * other threads then give up recording rather than hang the job. */
 static FM_OUTLINE bool wait_for_lock(fm_tracer *tracer)
 {
     for (int i = 0; i < SPINS; i++)
-        if (__atomic_load_n(&tracer->lock, __ATOMIC_RELAXED) == UNLOCKED && try_lock(tracer))
+        if (tracer->lock == FM_LOCK_FREE && fm_lock_try(&tracer->lock))
             return true;
     const struct timespec wait = fm_clock_timespec(100 * FM_MILLISECOND);
     for (int waits = 0; waits < PATIENT_WAITS;) {
-        if (__atomic_exchange_n(&tracer->lock, CONTENDED, __ATOMIC_ACQUIRE) == UNLOCKED)
+        int cause = fm_lock_contend(&tracer->lock, &wait);
+        if (!cause)
             return true;
-        if (syscall(SYS_futex, &tracer->lock, FUTEX_WAIT_PRIVATE, CONTENDED, &wait) == 0)
-            waits = 0;
-        else
-            waits += errno == ETIMEDOUT;
+        waits = cause == EAGAIN ? 0 : waits + (cause == ETIMEDOUT);
     }
     __atomic_store_n(&tracer->open, false, __ATOMIC_RELAXED);
     fm_writer_flag(&tracer->writer, FM_LEDGER_BLOCKS_FULL);
     return false;
-}
-
-static void unlock(fm_tracer *tracer)
-{
-    if (__atomic_exchange_n(&tracer->lock, UNLOCKED, __ATOMIC_RELEASE) == CONTENDED)
-        syscall(SYS_futex, &tracer->lock, FUTEX_WAKE_PRIVATE, 1);
 }
 
 bool fm_tracer_enter(fm_visit *out)
@@ -110,7 +87,7 @@ bool fm_tracer_enter(fm_visit *out)
     fm_thread.busy = true;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     *out = (fm_visit){.tracer = tracer, .saved_errno = errno};
-    if (try_lock(tracer) || wait_for_lock(tracer))
+    if (fm_lock_try(&tracer->lock) || wait_for_lock(tracer))
         return true;
     errno = out->saved_errno;
     fm_thread.busy = false;
@@ -123,13 +100,13 @@ static FM_OUTLINE void attach_late_python(fm_tracer *tracer, const char *path)
     void *handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     if (handle && fm_cpython_attach(handle) && wait_for_lock(tracer)) {
         note_python(&tracer->writer);
-        unlock(tracer);
+        fm_lock_release(&tracer->lock);
     }
 }
 
 void fm_tracer_leave(fm_visit *visit)
 {
-    unlock(visit->tracer);
+    fm_lock_release(&visit->tracer->lock);
     if (visit->saw_frames)
         fm_cpython_watch_exit();
     if (visit->waker && fm_python.agent.wake)

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "base/lock.h"
 #include "ledger/phases.h"
 #include "probe/backward.h"
 #include "probe/ranges.h"
@@ -11,7 +12,7 @@
 /* The kernel zeroes it in any child that does not share our memory, however that was made. Such a
  * child finds the lock free and the tracer closed. */
 typedef struct fm_tracer {
-    int lock;
+    fm_lock lock;
     bool open;
     int pid;
     fm_writer writer;

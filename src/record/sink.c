@@ -63,7 +63,7 @@ static void in_child(void)
         sink->pool = (fm_pool){0};
         sink->diagnostics = (fm_sink_diagnostics){0};
         pthread_mutex_init(&sink->control, NULL);
-        fm_monitor_init(&sink->monitor);
+        sink->monitor = (fm_monitor){0};
     }
     pthread_mutex_unlock(&registry_lock);
 }
@@ -129,7 +129,6 @@ int fm_sink_open(fm_sink **out, const fm_sink_config *config)
     sink->config = *config;
     sink->config.directory = sink->directory;
     pthread_mutex_init(&sink->control, NULL);
-    fm_monitor_init(&sink->monitor);
     fm_sink_store store = {.config = &sink->config, .mark = -1};
     account(sink, &store, fm_sink_store_recover(&store));
 
@@ -463,7 +462,6 @@ void fm_sink_free(fm_sink *sink)
     *link = sink->next;
     pthread_mutex_unlock(&registry_lock);
     pthread_mutex_destroy(&sink->control);
-    fm_monitor_free(&sink->monitor);
     fm_pool_free(&sink->pool);
     free(sink);
 }

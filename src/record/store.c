@@ -27,7 +27,6 @@ static void release(fm_store *store)
 {
     fm_buf_free(&store->tail);
     fm_buf_free(&store->head);
-    fm_monitor_free(&store->monitor);
     free(store);
 }
 
@@ -88,7 +87,6 @@ int fm_store_open(fm_store **out, const char *directory, int64_t max_bytes, int 
     fm_store *store = calloc(1, sizeof *store);
     if (!store)
         return fm_fail_memory();
-    fm_monitor_init(&store->monitor);
     store->broken = true;
     store->segment_size = FM_MIN(SEGMENT_SIZE, max_bytes / 8);
     int rc = fm_segments_init(&store->segments, directory, max_bytes);

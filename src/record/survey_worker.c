@@ -9,12 +9,10 @@
 void fm_worker_init(fm_worker *worker, void (*run)(void *), void (*release)(void *), void *state)
 {
     *worker = (fm_worker){.run = run, .release = release, .state = state};
-    fm_monitor_init(&worker->monitor);
 }
 
 static void destroy(fm_worker *worker)
 {
-    fm_monitor_free(&worker->monitor);
     worker->release(worker->state);
 }
 

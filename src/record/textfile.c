@@ -44,13 +44,10 @@ int fm_textfile_open(fm_textfile **out, const char *path)
     fm_textfile *file = calloc(1, sizeof *file);
     if (!file)
         return fm_fail_memory();
-    fm_monitor_init(&file->monitor);
     int rc = fm_path_format(file->path, "%s", path);
     rc = rc < 0 ? rc : fm_thread_start(&file->thread, "fm-textfile", run, file);
-    if (rc < 0) {
-        fm_monitor_free(&file->monitor);
+    if (rc < 0)
         free(file);
-    }
     *out = rc < 0 ? NULL : file;
     return rc;
 }
@@ -88,6 +85,5 @@ void fm_textfile_free(fm_textfile *textfile, int64_t deadline)
         return;
     }
     pthread_join(textfile->thread, NULL);
-    fm_monitor_free(&textfile->monitor);
     free(textfile);
 }

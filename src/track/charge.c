@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "os/bare.h"
 
 /* A driver's first answer can take seconds on a machine with many cards. */
 #define FIRST_WAIT (2 * FM_SECOND)
@@ -37,7 +37,7 @@ FM_HOT fm_charge_figures fm_charge_read(fm_charge_source *source, int64_t pool, 
     if (source->place.space == FM_TRACK_ELSEWHERE)
         return FM_NO_CHARGE;
     bool on_gpu = source->place.space == FM_TRACK_GPU, first = !source->survey;
-    int64_t now = fm_clock_steady();
+    int64_t now = fm_bare_steady();
     if (!afresh && now < source->due_at)
         return source->figures;
     int64_t period = on_gpu ? FM_MAX(source->interval_ns, GPU_PERIOD_MIN) : FM_SECOND;

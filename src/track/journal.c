@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "os/bare.h"
 #include "os/thread.h"
 
 /* Past this many, a stuck callback loses the oldest alerts. The history still has them. */
@@ -58,7 +59,7 @@ static bool is_plain(const fm_journal *journal)
 
 FM_HOT int64_t fm_journal_now(const fm_journal *journal)
 {
-    return journal->booted_ns + fm_clock_read(CLOCK_BOOTTIME);
+    return journal->booted_ns + fm_bare_clock(CLOCK_BOOTTIME);
 }
 
 FM_HOT static fm_track_event event_now(fm_journal *journal, fm_track_kind kind)

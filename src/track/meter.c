@@ -4,8 +4,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "collect/statm.h"
+#include "os/bare.h"
 #include "os/file.h"
 
 /* The kernel's counters are batched for each CPU, so two of its files can differ by this much. */
@@ -50,7 +50,7 @@ FM_HOT static int64_t risen_high(resident *meter, bool tick)
 FM_HOT static int read_resident(fm_reading *now, fm_reading *high, void *self, bool tick)
 {
     resident *meter = self;
-    if (!tick && fm_clock_steady() - meter->read_at < INSTANT) {
+    if (!tick && fm_bare_steady() - meter->read_at < INSTANT) {
         now->allocated = now->reserved = now->used = meter->size;
         return 0;
     }
@@ -59,7 +59,7 @@ FM_HOT static int read_resident(fm_reading *now, fm_reading *high, void *self, b
     if (!fm_known(size))
         return fm_fail_errno(FM_EINPUT, "cannot read " FM_STATM);
     now->allocated = now->reserved = now->used = meter->size = size;
-    meter->read_at = fm_clock_steady();
+    meter->read_at = fm_bare_steady();
     if (highest > now->allocated + NOISE)
         high->allocated = high->reserved = highest;
     return 0;

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/pool.h"
+#include "os/bare.h"
 #include "os/thread.h"
 
 /* Beside a meter, supplies only add detail, and each takes the interpreter from the job. */
@@ -27,7 +28,7 @@ struct fm_tracker {
     pthread_t thread;
     int64_t supply_due;
 
-    pthread_mutex_t charge_lock; /* may be held for as long as a driver is waited for */
+    fm_lock charge_lock; /* may be held for as long as a driver is waited for */
     fm_charge_source charge;
 
     fm_monitor state; /* guards the rest, briefly; woken by an alert */
@@ -62,7 +63,6 @@ int fm_tracker_open(fm_tracker **out, const fm_tracker_options *options)
     *tracker = (fm_tracker){
         .owner = getpid(),
         .interval_ns = options->interval_ns,
-        .charge_lock = PTHREAD_MUTEX_INITIALIZER,
         .charge = {.place = options->place, .interval_ns = options->interval_ns},
         .meter = options->meter,
         .figures = FM_NO_CHARGE,
@@ -71,7 +71,7 @@ int fm_tracker_open(fm_tracker **out, const fm_tracker_options *options)
         .supplied_high = FM_UNKNOWN,
         .started_ns = FM_UNKNOWN,
     };
-    fm_monitor_init(&tracker->state);
+    fm_bare_prepare();
     int rc = options->interval_ns > 0 && options->history
                  ? fm_journal_init(&tracker->journal, &options->voice, options->history)
                  : fm_fail(FM_EINVALID, "a tracker's interval and history must be positive");
@@ -96,7 +96,6 @@ void fm_tracker_free(fm_tracker *tracker)
         tracker->meter.close(tracker->meter.self);
     fm_journal_free(&tracker->journal);
     fm_pool_free(&tracker->strings);
-    fm_monitor_free(&tracker->state);
     free(tracker);
 }
 
@@ -188,10 +187,10 @@ FM_HOT static void lock_and_observe(fm_tracker *tracker, bool afresh)
         pool = FM_MAX(now.reserved, now.allocated);
         fm_monitor_unlock(&tracker->state);
     }
-    pthread_mutex_lock(&tracker->charge_lock);
+    fm_lock_take(&tracker->charge_lock);
     fm_charge_figures figures = fm_charge_read(&tracker->charge, pool, afresh);
     lock(tracker);
-    pthread_mutex_unlock(&tracker->charge_lock);
+    fm_lock_release(&tracker->charge_lock);
     tracker->figures = figures;
     if (afresh)
         tracker->glances_left = 0;
@@ -210,7 +209,7 @@ FM_HOT static void tick(fm_tracker *tracker, int64_t next_call)
 /* Waits for the next step of the grid that `*due` is on. Steps that were missed are skipped. */
 FM_HOT static bool await_step(fm_tracker *tracker, int64_t *due, int64_t period, int64_t not_before)
 {
-    int64_t earliest = fm_clock_steady() - period;
+    int64_t earliest = fm_bare_steady() - period;
     earliest = FM_MAX(earliest, not_before);
     *due += period;
     if (*due < earliest)
@@ -255,9 +254,9 @@ void fm_tracker_halt(fm_tracker *tracker)
 
 static void release_driver(fm_tracker *tracker)
 {
-    pthread_mutex_lock(&tracker->charge_lock);
+    fm_lock_take(&tracker->charge_lock);
     fm_charge_free(&tracker->charge);
-    pthread_mutex_unlock(&tracker->charge_lock);
+    fm_lock_release(&tracker->charge_lock);
 }
 
 void fm_tracker_stop(fm_tracker *tracker)
