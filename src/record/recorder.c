@@ -216,7 +216,11 @@ static int put_blocks(fm_recorder *recorder, unsigned flags, bool begins)
     fm_buf_clear(&recorder->blocks);
     FM_TRY(fm_encoder_flush(&recorder->blocks, recorder->recording.encoder, flags));
     fm_store_put(recorder->store, &recorder->blocks, begins);
-    return 0;
+    if (!begins || !fm_store_overspends(recorder->store))
+        return 0;
+    return fm_session_note(recorder->recording.session, true,
+                           "--max-size is too small for this job's stacks and peaks, which are "
+                           "always kept: the session can exceed it, and has little detail.");
 }
 
 static int flush(fm_recorder *recorder, unsigned flags, bool begins)

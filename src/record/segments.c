@@ -75,8 +75,8 @@ static bool close_segment(fm_segments *segments)
 static void prune(fm_segments *segments)
 {
     size_t count = segments->closed.count;
-    fm_retention budget = {.max_bytes =
-                               segments->max_bytes / 4 * 3}; /* the rest is the open one's */
+    int64_t open = FM_MAX(segments->max_bytes / 4, fm_segment_room(segments->opening));
+    fm_retention budget = {.max_bytes = FM_MAX(segments->max_bytes - open, 1)};
     size_t gone = fm_retention_excess(budget, segments->closed_sizes.items, count, 0);
     if (!gone)
         return;
@@ -128,7 +128,7 @@ static int open_segment(fm_segments *segments, const void *blocks, size_t size)
     } else {
         segments->fd = fd;
         segments->number++;
-        segments->size = (int64_t)start.size;
+        segments->size = segments->opening = (int64_t)start.size;
     }
     fm_buf_free(&start);
     return rc;

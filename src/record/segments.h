@@ -12,8 +12,8 @@ typedef struct fm_segments {
     char directory[PATH_MAX];
     int64_t max_bytes;
     int fd, presence;
-    unsigned number; /* of the open segment, or of the last */
-    int64_t size;
+    unsigned number;       /* of the open segment, or of the last */
+    int64_t size, opening; /* of the open segment, and of the blocks that began it */
 
     /* While `tidying`, the lists are the tidier's. */
     pthread_t tidier;
@@ -21,6 +21,12 @@ typedef struct fm_segments {
     FM_VEC(unsigned) closed;
     FM_VEC(int64_t) closed_sizes;
 } fm_segments;
+
+/* A segment grows to twice its opening restatement, and the last takes one more. */
+static inline int64_t fm_segment_room(int64_t opening)
+{
+    return 3 * opening;
+}
 
 int fm_segments_init(fm_segments *out, const char *directory, int64_t max_bytes);
 

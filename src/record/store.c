@@ -135,6 +135,11 @@ void fm_store_put(fm_store *store, const fm_buf *blocks, bool begins)
     fm_monitor_wake(&store->monitor);
 }
 
+bool fm_store_overspends(const fm_store *store)
+{
+    return fm_segment_room(store->restatement_size) > store->segments.max_bytes;
+}
+
 int fm_store_status(fm_store *store)
 {
     fm_monitor_lock(&store->monitor);

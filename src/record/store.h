@@ -16,6 +16,9 @@ bool fm_store_wants_restatement(fm_store *store, int64_t now);
 /* `begins` is the answer that fm_store_wants_restatement() last gave, or true. */
 void fm_store_put(fm_store *store, const fm_buf *blocks, bool begins);
 
+/* Whether the open segment alone can outgrow the budget, however much is pruned. */
+bool fm_store_overspends(const fm_store *store);
+
 /* Waits until all is written or `deadline` (steady clock), and fails if the store is failing. */
 int fm_store_drain(fm_store *store, int64_t deadline);
 
