@@ -331,12 +331,16 @@ def test_a_job_that_is_suspended_as_it_starts_gets_no_warning(tmp_path):
 
 
 def test_64_writers_share_a_directory(tmp_path):
-    run = [FLOODMARK, "run", "-q", "-o", tmp_path / "a" / "b", "sh", "-c"]
-    writers = [subprocess.Popen([*run, f"sleep 0.5; exit {n}"]) for n in range(64)]
+    run = [FLOODMARK, "run", "-q", "-o", tmp_path / "a" / "b", sys.executable, "-Sc"]
+    job = "import sys, time\n{}kept = bytes((8 + {n}) << 20)\ntime.sleep(0.5); sys.exit({n})"
+    writers = [subprocess.Popen([*run, job.format("\n" * n, n=n)]) for n in range(64)]
     assert [writer.wait() for writer in writers] == list(range(64))
     listed = json.loads(floodmark("sessions", "--json", tmp_path / "a" / "b").stdout)
     assert sorted(session["exit_code"] for session in listed["sessions"]) == list(range(64))
     assert listed["warnings"] == []
+    for session in listed["sessions"]:
+        n, top = session["exit_code"], report(session["path"])["spaces"][0]["at_peak"][0]
+        assert (top["line"], top["bytes"] // MIB) == (n + 2, 8 + n)
 
 
 # Holds an untouched block from each of its argument squared of distinct stacks. Then it keeps one

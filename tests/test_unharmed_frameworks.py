@@ -159,7 +159,10 @@ print(float(loss).hex())
 
 def test_jax(tmp_path):
     run = as_if_bare(tmp_path, sys.executable, JAX)
-    assert run.space()["allocated_peak_bytes"] > 16 * MIB
+    host = run.space()
+    assert host["allocated_peak_bytes"] > 16 * MIB
+    large = [e for e in host["at_peak"] + host["off_peak"] if e["line"] and e["bytes"] >= 16 * MIB]
+    assert any(e["source"].startswith("x = jax.random.normal") for e in large)
     assert alarms(run) == []
 
 
