@@ -37,14 +37,27 @@ static history history_of(const fm_session *session, const fm_holder *holder, in
     return out;
 }
 
-/* When the stack that made a holder's own tensors first had half of them, or FM_UNKNOWN. */
-static int64_t half_gathered(const fm_session *session, const fm_holder *holder)
+/* The site that made a holder's own tensors, or NULL. */
+static const fm_site *origin_of(const fm_session *session, const fm_holder *holder)
 {
     FM_EACH (site, &session->sites)
         if (site->space == holder->space && site->stack == holder->stack && site->stack != FM_NONE)
-            FM_EACH (point, &site->series.points)
-                if (point->last > site->high / 2)
-                    return point->time;
+            return site;
+    return NULL;
+}
+
+/* Whether the origin shows when the holder gathered. A sum or a sampled site does not. */
+static bool dates(const fm_site *origin, const fm_holder *holder)
+{
+    return origin && origin->high > 0 && !(origin->flags & FM_SITE_ESTIMATED) && holder->items > 1;
+}
+
+/* When a site first had more than half of its most, or FM_UNKNOWN. */
+static int64_t half_gathered(const fm_site *site)
+{
+    FM_EACH (point, &site->series.points)
+        if (point->last > site->high / 2)
+            return point->time;
     return FM_UNKNOWN;
 }
 
@@ -59,24 +72,84 @@ static bool was_emptied(const fm_site *site, int64_t until)
     return false;
 }
 
-/* A backward pass frees what a graph saved, which a census cannot see: a list of old losses looks
- * the same as one of unused outputs. Only with the latter does the line's memory pile up too. */
-static bool graphs_are_spent(const fm_session *session, const fm_holder *holder,
-                             const fm_frame *place)
+/* Whether a site had most of its memory before `time`. A merged point may end a step later. */
+static bool stood_before(const fm_site *site, int64_t time)
 {
-    int64_t half = half_gathered(session, holder);
-    bool backward = false;
-    double passing = 0, all = 0;
+    return fm_series_at(&site->series, time - site->series.step - 1) > site->high - site->high / 4;
+}
+
+/* Whether a site rose bit by bit, and up to about `time`. */
+static bool piled_up(const fm_site *site, int64_t time)
+{
+    int64_t before = 0;
+    FM_EACH (point, &site->series.points) {
+        if (point->last - before > site->high / 2)
+            return false;
+        before = point->last;
+    }
+    return fm_series_at(&site->series, time - FM_SECOND) < site->high - site->high / 64;
+}
+
+static bool ran_backward(const fm_session *session, int64_t from, int64_t to)
+{
+    FM_EACH (site, &session->sites)
+        if (fm_role_of(&session->stacks, site->stack) == FM_ROLE_GRADIENTS)
+            FM_EACH (point, &site->series.points)
+                if (point->time >= from && point->time <= to)
+                    return true;
+    return false;
+}
+
+static bool is_forward(const fm_session *session, const fm_site *site)
+{
+    return fm_role_of(&session->stacks, site->stack) == FM_ROLE_ACTIVATIONS;
+}
+
+/* A census cannot see what a graph saved, nor that a backward pass freed it: a list of old losses
+ * looks the same as one of unused outputs. Only what piled up along with the list can be its. */
+static bool rose_with(const fm_session *session, const fm_holder *holder, const fm_frame *place)
+{
+    const fm_site *origin = origin_of(session, holder);
+    int64_t half = origin ? half_gathered(origin) : FM_UNKNOWN;
+    bool dated = fm_known(half) && dates(origin, holder);
+    bool backward = ran_backward(session, 0, INT64_MAX);
+    double apart = 0, all = 0;
     FM_EACH (site, &session->sites) {
-        backward = backward || fm_role_of(&session->stacks, site->stack) == FM_ROLE_GRADIENTS;
         fm_frame frame = fm_site_frame(session, site);
         if (site->space != holder->space || !fm_place_same(&frame, place))
             continue;
         bool lagged = fm_known(half) && fm_series_at(&site->series, half) < site->high / 8;
+        bool spent = backward && (lagged || was_emptied(site, holder->time));
+        bool along = dated ? !lagged && !stood_before(site, half)
+                           : is_forward(session, site) || piled_up(site, holder->time);
         all += (double)site->high;
-        passing += lagged || was_emptied(site, holder->time) ? (double)site->high : 0;
+        apart += spent || !along ? (double)site->high : 0;
     }
-    return backward && passing > all / 2;
+    return apart <= all / 2;
+}
+
+/* The same for a line that grew from `since` to `time`. Old losses gather at each step of training,
+ * beside whatever leaks, so then the line must also be one that builds graphs. */
+static bool grew_with(const fm_session *session, const fm_holder *holder, const fm_frame *place,
+                      int64_t since, int64_t time)
+{
+    const fm_site *origin = origin_of(session, holder);
+    if (dates(origin, holder)) {
+        fm_point during;
+        fm_series_resample(&during, 1, &origin->series, since, time);
+        if (during.high - FM_MAX(during.low, 0) <= origin->high / 64)
+            return false;
+    }
+    int64_t quarter = (time - since) / 4;
+    if (fm_place_same(fm_stacks_user_frame(&session->stacks, holder->stack), place) ||
+        !ran_backward(session, since + quarter, time - quarter))
+        return true;
+    FM_EACH (site, &session->sites)
+        if (site->space == holder->space &&
+            fm_place_same(fm_stacks_user_frame(&session->stacks, site->stack), place) &&
+            is_forward(session, site))
+            return true;
+    return false;
 }
 
 /* Without `graphs`, a holder is taken to keep its own tensors only. */
@@ -131,11 +204,11 @@ const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const
                                 int64_t bytes, int64_t since, int64_t time)
 {
     const fm_holder *found = find(session, space, place, bytes, since, time, true);
-    /* Growth is its own evidence that something is kept. */
-    if (found && (found->flags & FM_HOLDER_GRAPH) && since >= time && place &&
-        graphs_are_spent(session, found, place))
-        return find(session, space, place, bytes, since, time, false);
-    return found;
+    if (!found || !(found->flags & FM_HOLDER_GRAPH) || !place || !fm_known(place->line) ||
+        (since < time ? grew_with(session, found, place, since, time)
+                      : rose_with(session, found, place)))
+        return found;
+    return find(session, space, place, bytes, since, time, false);
 }
 
 bool fm_holder_grew(const fm_session *session, const fm_holder *holder)

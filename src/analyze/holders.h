@@ -4,7 +4,8 @@
 #include "analyze/findings.h"
 
 /* The holder of a good part of `bytes`, which `place` allocated (NULL or no line if unknown) and
- * which were there by `time`, having grown evenly since `since`. NULL if none fits. */
+ * which were there by `time`, having grown evenly since `since`. NULL if none fits. A holder of
+ * graphs fits only a line that rose along with it. */
 const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const fm_frame *place,
                                 int64_t bytes, int64_t since, int64_t time);
 
