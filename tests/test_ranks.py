@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -184,7 +185,18 @@ def test_a_failed_rank_that_a_rerun_lacks_is_doubted(tmp_path):
 
 
 @contextlib.contextmanager
+def stopped(process):
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
+@contextlib.contextmanager
 def running_pod(tmp_path, index, **size):
+    """Yields a pod's recorder and its capture, once that can be read."""
+    before = set(tmp_path.glob("runs/*"))
     source = "import sys; x = b'x' * (200 << 20); print(flush=True); sys.stdin.read()"
     with subprocess.Popen(
         [FLOODMARK, "run", "-q", "-o", tmp_path / "runs", "--", sys.executable, "-c", source],
@@ -193,8 +205,45 @@ def running_pod(tmp_path, index, **size):
         stdout=subprocess.PIPE,
     ) as first:
         first.stdout.readline()
-        wait_for(lambda: list(tmp_path.glob("runs/*")))
-        yield
+        (made,) = wait_for(lambda: set(tmp_path.glob("runs/*")) - before)
+        wait_for(lambda: floodmark("report", made).returncode == 0)
+        yield first, made
+
+
+def test_a_running_rank_has_not_failed(tmp_path):
+    killed = pod(tmp_path, 0, KILLED)
+    with running_pod(tmp_path, 1) as (recorder, _), stopped(recorder):
+        pod(tmp_path, 0)
+        assert report(tmp_path / "runs")["warnings"] == [killed_before(killed, 0)]
+
+
+def test_a_running_rank_is_of_the_newest_run_whenever_it_last_wrote(tmp_path):
+    with running_pod(tmp_path, 1) as (recorder, _), stopped(recorder):
+        pod(tmp_path, 0)
+        pod(tmp_path, 0)
+        result = report(tmp_path / "runs")
+    assert ([entry["rank"] for entry in result["ranks"]], result["warnings"]) == ([0, 1], [])
+
+
+def test_an_attempt_that_still_runs_was_not_cut_short(tmp_path):
+    with running_pod(tmp_path, 0):
+        pod(tmp_path, 0)
+        (warning,) = report(tmp_path / "runs")["warnings"]
+    assert "An earlier attempt is still running, and is left out" in warning
+
+
+def cut_short(tmp_path, index, **size):
+    with running_pod(tmp_path, index, **size) as (recorder, made):
+        recorder.kill()
+    wait_for(lambda: report(made)["sessions"][0]["status"] == "interrupted")
+
+
+def test_a_rank_whose_end_is_unknown_is_not_said_to_have_failed(tmp_path):
+    pod(tmp_path, 0, KILLED)
+    cut_short(tmp_path, 1)
+    pod(tmp_path, 0)
+    warning = "Rank 1 was cut short before rank 0 came again, and may be of an earlier run."
+    assert warning in report(tmp_path / "runs")["warnings"]
 
 
 def test_a_rank_that_lingers_from_a_larger_run_is_not_joined(tmp_path):

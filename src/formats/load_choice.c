@@ -58,16 +58,27 @@ static const fm_session *outcome(candidate *of)
         of->session->exit_code = read->exit_code;
         of->session->signal = read->signal;
         of->session->duration = read->duration;
+        of->running = read->status == FM_RUNNING;
         fm_session_free(read);
     }
     of->ended = true;
     return of->session;
 }
 
+/* How an attempt that did not succeed went: "failed", for one. */
+static const char *fate(candidate *of)
+{
+    const fm_session *session = outcome(of);
+    return fm_known(session->exit_code) || fm_known(session->signal) ? "failed"
+           : of->running                                             ? "is still running"
+                                                                     : "was cut short";
+}
+
 static bool lasted_until(candidate *of, int64_t time)
 {
     int64_t start = of->session->start_unix_ns;
-    return start >= time || (fm_known(start) && time - start <= outcome(of)->duration);
+    return start >= time ||
+           (fm_known(start) && (time - start <= outcome(of)->duration || of->running));
 }
 
 /* The recording of the same ranks just before `of`, or just after it; NULL if there is none. */
@@ -204,8 +215,8 @@ static int warn_of_stale(const search *state)
             continue;
         char text[128];
         snprintf(text, sizeof text,
-                 "Rank %d failed before rank 0 came again, and may be of an earlier run.",
-                 own->first_rank);
+                 "Rank %d %s before rank 0 came again, and may be of an earlier run.",
+                 own->first_rank, fate(each));
         return fm_job_warn(state->out, text);
     }
     return 0;
@@ -214,24 +225,23 @@ static int warn_of_stale(const search *state)
 /* Names the latest of the attempts that failed, and of the ranks that only an earlier run has. */
 static int warn_of_left_out(const search *state)
 {
-    const fm_session *failed = NULL, *missed = NULL;
+    candidate *retried = NULL;
+    const fm_session *missed = NULL;
     FM_EACH (each, &state->found) {
         const fm_session *own = each->session;
         if (each->wanted)
             continue;
-        if (each->retried && (!failed || own->start_unix_ns > failed->start_unix_ns))
-            failed = own;
+        if (each->retried && (!retried || own->start_unix_ns > retried->session->start_unix_ns))
+            retried = each;
         if ((!missed || own->start_unix_ns > missed->start_unix_ns) && is_missed(state, own))
             missed = own;
     }
     char text[256];
-    if (failed) {
+    if (retried) {
+        const fm_session *failed = retried->session;
         snprintf(text, sizeof text,
                  "Rank %d was retried. An earlier attempt %s%s, and is left out: see --session %s.",
-                 failed->first_rank,
-                 fm_known(failed->signal)      ? "was killed by "
-                 : fm_known(failed->exit_code) ? "failed"
-                                               : "was cut short",
+                 failed->first_rank, fm_known(failed->signal) ? "was killed by " : fate(retried),
                  fm_known(failed->signal) ? fm_signal_label(failed->signal).text : "", failed->id);
         FM_TRY(fm_job_warn(state->out, text));
     }

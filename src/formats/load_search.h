@@ -17,6 +17,7 @@ typedef struct candidate {
     bool capture, wanted;
     bool retried; /* it did not succeed, and a later attempt took its place in the same run */
     bool ended;   /* whether `session` says how and when */
+    bool running; /* known with `ended` */
     int rc;       /* of reading it whole */
     const char *error;
 } candidate;
