@@ -67,7 +67,7 @@ static int report(fm_findings *findings, fm_finding finding, const fm_process *w
         fm_place_describe(&message, &source->frame);
         fm_buf_text(&message, " built");
         const fm_holder *holder =
-            fm_holder_find(session, finding.space, &source->frame, source->bytes, 0, 0);
+            fm_holder_find(session, finding.space, FM_UNKNOWN, &source->frame, source->bytes, 0, 0);
         if (holder) {
             fm_holder_describe(&message, holder, 0);
             finding.holder = holder->name;

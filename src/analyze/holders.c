@@ -152,15 +152,24 @@ static bool grew_with(const fm_session *session, const fm_holder *holder, const 
     return false;
 }
 
+static bool is_of_another(const fm_session *session, const fm_holder *holder, int rank)
+{
+    int own =
+        holder->process == FM_NONE ? FM_UNKNOWN : session->processes.items[holder->process].rank;
+    return fm_known(rank) && fm_known(own) && own != rank;
+}
+
 /* Without `graphs`, a holder is taken to keep its own tensors only. */
-static const fm_holder *find(const fm_session *session, uint32_t space, const fm_frame *place,
-                             int64_t bytes, int64_t since, int64_t time, bool graphs)
+static const fm_holder *find(const fm_session *session, uint32_t space, int rank,
+                             const fm_frame *place, int64_t bytes, int64_t since, int64_t time,
+                             bool graphs)
 {
     const fm_holder *best = NULL;
     double best_fit = 0;
     bool growing = since < time, placed = place && fm_known(place->line);
     FM_EACH (holder, &session->holders) {
         if (holder->space != space || holder->time < since || holder->bytes <= 0 ||
+            is_of_another(session, holder, rank) ||
             (growing && holder->process != FM_NONE &&
              session->processes.items[holder->process].start > time))
             continue;
@@ -200,15 +209,15 @@ static const fm_holder *find(const fm_session *session, uint32_t space, const fm
     return best;
 }
 
-const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const fm_frame *place,
-                                int64_t bytes, int64_t since, int64_t time)
+const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, int rank,
+                                const fm_frame *place, int64_t bytes, int64_t since, int64_t time)
 {
-    const fm_holder *found = find(session, space, place, bytes, since, time, true);
+    const fm_holder *found = find(session, space, rank, place, bytes, since, time, true);
     if (!found || !(found->flags & FM_HOLDER_GRAPH) || !place || !fm_known(place->line) ||
         (since < time ? grew_with(session, found, place, since, time)
                       : rose_with(session, found, place)))
         return found;
-    return find(session, space, place, bytes, since, time, false);
+    return find(session, space, rank, place, bytes, since, time, false);
 }
 
 bool fm_holder_grew(const fm_session *session, const fm_holder *holder)

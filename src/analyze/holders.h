@@ -5,9 +5,10 @@
 
 /* The holder of a good part of `bytes`, which `place` allocated (NULL or no line if unknown) and
  * which were there by `time`, having grown evenly since `since`. NULL if none fits. A holder of
- * graphs fits only a line that rose along with it. */
-const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, const fm_frame *place,
-                                int64_t bytes, int64_t since, int64_t time);
+ * graphs fits only a line that rose along with it. A known `rank` rules out other ranks' holders.
+ */
+const fm_holder *fm_holder_find(const fm_session *session, uint32_t space, int rank,
+                                const fm_frame *place, int64_t bytes, int64_t since, int64_t time);
 
 /* Whether a collection has gained items and bytes since a census first saw it. */
 bool fm_holder_grew(const fm_session *session, const fm_holder *holder);

@@ -71,8 +71,9 @@ static bool is_leak(const fm_inquiry *q, const fm_trend *trend)
 static const fm_holder *holder_of(const fm_inquiry *q, const fm_grower *grower)
 {
     const fm_frame *place = grower->inferred ? NULL : &grower->frame;
-    const fm_holder *holder = fm_holder_find(q->session, q->index, place, grower->trend.growth,
-                                             grower->trend.from, grower->trend.to);
+    const fm_holder *holder =
+        fm_holder_find(q->session, q->index, FM_UNKNOWN, place, grower->trend.growth,
+                       grower->trend.from, grower->trend.to);
     /* Small objects do not explain another line's large blocks. */
     bool unrelated =
         holder && (holder->flags & FM_HOLDER_FILLED) && place && fm_known(place->line) &&
@@ -287,8 +288,8 @@ static int judge_unseen(fm_inquiry q, fm_trend_rules rules)
             fm_trend_rise(allocated, trend->from, trend->to) > trend->growth / 2 ||
             is_set_up(&q, &grower) || !agrees(&q, FM_EVERYONE, trend))
             continue;
-        const fm_holder *holder =
-            fm_holder_find(q.session, host, NULL, trend->growth, trend->from, q.session->duration);
+        const fm_holder *holder = fm_holder_find(q.session, host, FM_UNKNOWN, NULL, trend->growth,
+                                                 trend->from, q.session->duration);
         if (!holder || (holder->stack != FM_NONE && !(holder->flags & FM_HOLDER_FILLED)))
             continue;
         /* A loop that only takes batches allocates so little that it may answer just one census. */

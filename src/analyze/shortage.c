@@ -188,15 +188,44 @@ static void describe_holder(fm_buf *out, const fm_holder *holder, int64_t held, 
                       fm_bytes_label(held).text);
 }
 
-void fm_blame(fm_buf *message, fm_finding *finding, const fm_frame *place, int64_t bytes,
-              bool estimated)
+/* The ranks that a line's bytes are of. `rank` is unknown unless there is just one. */
+typedef struct owners {
+    int count, rank;
+} owners;
+
+static int owners_of(owners *out, const fm_finding *finding, const fm_line *line, fm_moment moment)
+{
+    const fm_session *session = finding->session;
+    uint64_t key = fm_site_line_key(session, &session->sites.items[line->site]);
+    fm_map seen = {0};
+    int rc = 0;
+    *out = (owners){0, FM_UNKNOWN};
+    FM_EACH (site, &session->sites) {
+        if (rc < 0 || site->space != finding->space || !fm_known(site->rank) ||
+            site->at[moment] <= 0 || fm_map_get(&seen, (uint64_t)site->rank) != FM_NONE ||
+            fm_site_line_key(session, site) != key)
+            continue;
+        rc = fm_map_put(&seen, (uint64_t)site->rank, 0);
+        out->rank = out->count++ ? FM_UNKNOWN : site->rank;
+    }
+    fm_map_free(&seen);
+    return rc;
+}
+
+static void blame(fm_buf *message, fm_finding *finding, const fm_frame *place, int64_t bytes,
+                  bool estimated, owners whose)
 {
     finding->place = *place;
     fm_buf_text(message, " ");
     fm_place_describe(message, place);
     fm_buf_printf(message, " held %s%s", estimated ? "about " : "", fm_bytes_label(bytes).text);
+    if (whose.count > 1)
+        fm_buf_printf(message, " across %d ranks", whose.count);
+    else if (whose.count && whose.rank != finding->rank)
+        fm_buf_printf(message, " in rank %d", whose.rank);
     const fm_session *session = finding->session;
-    const fm_holder *holder = fm_holder_find(session, finding->space, place, bytes, 0, 0);
+    const fm_holder *holder =
+        fm_holder_find(session, finding->space, whose.rank, place, bytes, 0, 0);
     int64_t held = holder ? fm_holder_bytes(session, holder) : 0;
     /* A later run of the same program has the same lines, but may hold something else. */
     bool later = holder && holder->process != FM_NONE && fm_known(finding->time) &&
@@ -207,6 +236,12 @@ void fm_blame(fm_buf *message, fm_finding *finding, const fm_frame *place, int64
         finding->counted = holder;
     }
     fm_buf_text(message, ".");
+}
+
+void fm_blame(fm_buf *message, fm_finding *finding, const fm_frame *place, int64_t bytes,
+              bool estimated)
+{
+    blame(message, finding, place, bytes, estimated, (owners){1, finding->rank});
 }
 
 /* Leaves out lines far larger than the host's use if the rest explain that. Else the job was
@@ -230,16 +265,24 @@ static fm_lines touched_of(fm_lines lines, int64_t used)
 
 int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment)
 {
-    const fm_space *space = &finding->session->spaces.items[finding->space];
+    const fm_session *session = finding->session;
+    const fm_space *space = &session->spaces.items[finding->space];
     fm_lines lines = {0};
-    message->failed |= fm_lines_at(&lines, finding->session, finding->space, moment) < 0;
+    /* Any rank's memory may have filled a space, but at a rank's end only its own tells of it. */
+    bool own = fm_known(finding->rank) && moment == FM_AT_END;
+    message->failed |=
+        (own ? fm_lines_of_rank(&lines, session, finding->space, moment, finding->rank)
+             : fm_lines_at(&lines, session, finding->space, moment)) < 0;
     /* Pages that were never touched fill nothing, though a request may be refused for them. */
     bool resident = space->kind == FM_SPACE_HOST && strcmp(finding->kind, "oom") != 0;
     fm_lines suspects = resident ? touched_of(lines, space->levels[FM_USED].peak) : lines;
     const fm_line *culprit = fm_lines_culprit(&suspects);
     int64_t bytes = culprit ? culprit->bytes : FM_UNKNOWN;
+    owners whose = {1, finding->rank};
+    if (culprit && fm_known(finding->rank) && !own)
+        message->failed |= owners_of(&whose, finding, culprit, moment) < 0;
     if (culprit)
-        fm_blame(message, finding, &culprit->frame, bytes, fm_line_is_estimate(culprit));
+        blame(message, finding, &culprit->frame, bytes, fm_line_is_estimate(culprit), whose);
     FM_RELEASE(&lines);
     return bytes;
 }

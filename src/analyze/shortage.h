@@ -40,7 +40,8 @@ void fm_blame(fm_buf *message, fm_finding *finding, const fm_frame *place, int64
               bool estimated);
 
 /* The same for the largest line of a moment, if one stands out. Returns its bytes, or FM_UNKNOWN.
- */
+ * In a finding about a rank, the line is that rank's own at the end, and otherwise says whose it
+ * is. */
 int64_t fm_blame_largest(fm_buf *message, fm_finding *finding, fm_moment moment);
 
 /* How to hold less, given what the space held at a moment. */

@@ -90,6 +90,23 @@ int fm_lines_at(fm_lines *out, const fm_session *session, uint32_t space, fm_mom
     return fm_lines_by(out, session, space, allocated_at, &moment);
 }
 
+typedef struct rank_moment {
+    int rank;
+    fm_moment moment;
+} rank_moment;
+
+static int64_t allocated_by(const fm_site *site, const void *context)
+{
+    const rank_moment *which = context;
+    return site->rank == which->rank ? allocated_at(site, &which->moment) : 0;
+}
+
+int fm_lines_of_rank(fm_lines *out, const fm_session *session, uint32_t space, fm_moment moment,
+                     int rank)
+{
+    return fm_lines_by(out, session, space, allocated_by, &(rank_moment){rank, moment});
+}
+
 static int64_t mapped(const fm_site *site, const void *context)
 {
     (void)context;

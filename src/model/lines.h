@@ -30,6 +30,10 @@ int fm_lines_by(fm_lines *out, const fm_session *session, uint32_t space, fm_sit
 /* The allocated bytes at a moment. */
 int fm_lines_at(fm_lines *out, const fm_session *session, uint32_t space, fm_moment moment);
 
+/* The same for one rank's processes alone. */
+int fm_lines_of_rank(fm_lines *out, const fm_session *session, uint32_t space, fm_moment moment,
+                     int rank);
+
 /* The direct mappings, at their own peak. */
 int fm_lines_mapped(fm_lines *out, const fm_session *session, uint32_t space);
 

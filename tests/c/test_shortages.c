@@ -176,6 +176,53 @@ static void ranks_on_one_card_are_not_strangers(void **state)
 }
 
 /* Eight tasks with a recorder each, which fill a host together. */
+/* Three ranks hold 50 MiB each from line 3, and rank 1, which is process 1, 144 MiB from line 7. */
+static void add_ranks(scene *s)
+{
+    add_space(s, FM_SPACE_HOST, 1000);
+    read_at(s, FM_USED, 0, 300);
+    s->session->exit_code = 137;
+    for (int i = 0; i < 4; i++) {
+        uint32_t site, process = add_process(s, 10 + i, TICKS), stack = stack_at(s, i < 3 ? 3 : 7);
+        int rank = s->session->processes.items[process].rank = i < 3 ? i : 1;
+        int64_t mib = i < 3 ? 50 : 144;
+        assert_ok(fm_session_site(&site, s->session, s->space, stack, rank, 0));
+        s->session->sites.items[site].at[FM_AT_END] = mib * FM_MIB;
+        s->session->sites.items[site].at[FM_AT_OOM] = mib * FM_MIB;
+        add_holder(s, (const char *[]){"zero", "one", "two", "kept"}[i], 10, mib, stack, 0);
+        s->session->holders.items[i].process = process;
+    }
+}
+
+static const char *death(scene *s, fm_event_kind kind, uint32_t process)
+{
+    fm_event event = fm_event_blank(kind);
+    event.space = s->space;
+    event.process = process;
+    event.time = TICKS * TENTH;
+    s->session->events.count = 0;
+    assert_ok(FM_PUSH(&s->session->events, event));
+    analyze(s);
+    return fm_findings_about(&s->findings, "killed", s->session, s->space)->message;
+}
+
+static void a_killed_ranks_line_and_holder_are_its_own(void **state)
+{
+    add_ranks(*state);
+    assert_says(death(*state, FM_EVENT_VANISHED, 1), "train.py:7 held 144.0 MiB, kept by kept");
+    assert_says(death(*state, FM_EVENT_VANISHED, 0), "train.py:3 held 50.0 MiB, kept by zero");
+}
+
+static void a_line_that_filled_a_shared_space_says_whose_it_is(void **state)
+{
+    scene *s = *state;
+    add_ranks(s);
+    assert_says(death(s, FM_EVENT_OOM_KILL, 1), "train.py:3 held 150.0 MiB across 3 ranks, kept");
+    s->session->sites.items[3].at[FM_AT_OOM] = 200 * FM_MIB;
+    assert_says(death(s, FM_EVENT_OOM_KILL, 1), "train.py:7 held 200.0 MiB, kept by kept");
+    assert_says(death(s, FM_EVENT_OOM_KILL, 0), "train.py:7 held 200.0 MiB in rank 1, kept by");
+}
+
 static void add_tasks(scene *s, const char *job_id)
 {
     for (int task = 0; task < 8; task++) {
@@ -389,6 +436,8 @@ int main(void)
         scene_test(a_pool_that_is_recorded_after_its_refusal_hid_nothing),
         scene_test(parameters_of_ones_own_module_are_parameters),
         scene_test(ranks_on_one_card_are_not_strangers),
+        scene_test(a_killed_ranks_line_and_holder_are_its_own),
+        scene_test(a_line_that_filled_a_shared_space_says_whose_it_is),
         scene_test(tasks_that_fill_a_host_together_are_near_its_limit),
         scene_test(unrelated_runs_are_not_added_up),
         scene_test(a_holder_is_summed_over_its_lines_stacks),
