@@ -246,6 +246,21 @@ def test_a_rank_whose_end_is_unknown_is_not_said_to_have_failed(tmp_path):
     assert warning in report(tmp_path / "runs")["warnings"]
 
 
+@pytest.mark.parametrize(
+    ("index", "size", "whose"),
+    [
+        (2, {"WORLD_SIZE": "3"}, "rank 2"),
+        (0, {"WORLD_SIZE": "3"}, "rank 0"),
+        (0, {}, "rank 0"),
+        (0, {"WORLD_SIZE": "1"}, "the job"),
+    ],
+)
+def test_a_recording_that_stops_says_whose_end_is_unknown(tmp_path, index, size, whose):
+    cut_short(tmp_path, index, **size)
+    warning = report(tmp_path / "runs")["warnings"][0]
+    assert re.fullmatch(f"The recording stops after .*: how {whose} ended is unknown.", warning)
+
+
 def test_a_rank_that_lingers_from_a_larger_run_is_not_joined(tmp_path):
     with running_pod(tmp_path, 1, WORLD_SIZE="2"):
         pod(tmp_path, 0, WORLD_SIZE="2")

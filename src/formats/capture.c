@@ -174,6 +174,25 @@ bool fm_reading_goes_on(const fm_reading *state)
     return elsewhere && fm_clock_wall() - state->modified < patience;
 }
 
+/* Says whose end is unknown, since the job's other ranks may have recordings that tell theirs. */
+static int note_stop(fm_session *session, bool cut)
+{
+    int first = session->first_rank, last = first;
+    FM_EACH (process, &session->processes)
+        last = FM_MAX(last, process->rank);
+    bool all =
+        first == 0 && (fm_known(session->world_size) ? last >= session->world_size - 1 : last > 0);
+    char whose[48] = "the job";
+    if (fm_known(first) && !all && last == first)
+        snprintf(whose, sizeof whose, "rank %d", first);
+    else if (fm_known(first) && !all)
+        snprintf(whose, sizeof whose, "the session with rank %d", first);
+    return fm_session_note(session, true,
+                           "The recording stops after %s%s: how %s ended is unknown.",
+                           fm_duration_label(session->duration).text,
+                           cut ? ", in a file that is cut short" : "", whose);
+}
+
 static int state_losses(const fm_reading *state)
 {
     const fm_decoder *decoder = &state->decoder;
@@ -198,12 +217,7 @@ static int state_losses(const fm_reading *state)
     if (session->status == FM_COMPLETED && (state->harms || decoder->malformed || decoder->gaps ||
                                             fm_session_noted(session, FM_NOTE_UNSAVED)))
         session->status = FM_INCOMPLETE;
-    if (session->status == FM_INTERRUPTED)
-        FM_TRY(fm_session_note(session, true,
-                               "The recording stops after %s%s: how the job ended is unknown.",
-                               fm_duration_label(session->duration).text,
-                               state->cut ? ", in a file that is cut short" : ""));
-    return 0;
+    return session->status == FM_INTERRUPTED ? note_stop(session, state->cut) : 0;
 }
 
 static void hold_last_as_end(fm_session *session)
