@@ -1,5 +1,9 @@
 #include "record/levels.h"
 
+#include <string.h>
+
+#include "model/readings.h"
+
 struct fm_levels_holder {
     uint32_t process, space;
     int64_t used;
@@ -160,18 +164,32 @@ static int gpu_levels(fm_levels *levels, const fm_books *books, const fm_roster 
     return gpu_shares(levels, roster, gpu, space);
 }
 
+/* Says why no driver lists a GPU, once that is settled or the job is over. */
+static int explain_no_gpu(fm_levels *levels, fm_recording *recording)
+{
+    const fm_survey_view *view = recording->view;
+    if (levels->gpus_explained || !(view->gpus_settled || levels->ended))
+        return 0;
+    levels->gpus_explained = true;
+    if (view->gpu_count)
+        return 0;
+    const char *reason = view->no_gpu_reason ? view->no_gpu_reason : FM_DRIVER_HUNG;
+    if (strcmp(reason, FM_DRIVER_HUNG) == 0)
+        return fm_session_note(recording->session, true, FM_NOTE_NO_READINGS "%s.", reason);
+    /* The job may have a GPU all the same, now or later: see fm_remarks_gather(). */
+    return fm_session_note(recording->session, false, FM_NOTE_NO_GPU "%s.", reason);
+}
+
 int fm_levels_update(fm_levels *levels, const fm_books *books, const fm_roster *roster,
                      fm_recording *recording)
 {
     const fm_survey_view *view = recording->view;
-    bool any_gpu = view->gpu_count > 0;
     FM_EACH (account, &books->accounts) {
         /* On the host, nothing at all means that the probe saw nothing, as in `env -i`. */
         if (!account->mapped && (account->peak || account->space != recording->host))
             FM_TRY(put(recording, account->space, FM_ALLOCATED, account->allocated));
         if (account->space != recording->host)
             FM_TRY(put(recording, account->space, FM_RESERVED, account->reserved));
-        any_gpu |= account->space != recording->host;
     }
     FM_TRY(host_levels(levels, books, recording));
     FM_TRY(shm_levels(levels, recording));
@@ -186,14 +204,7 @@ int fm_levels_update(fm_levels *levels, const fm_books *books, const fm_roster *
             levels->holders.items[kept++] = *holder;
     }
     levels->holders.count = kept;
-
-    if (levels->gpus_explained || !view->gpus_settled)
-        return 0;
-    levels->gpus_explained = true;
-    if (any_gpu)
-        return 0;
-    return fm_session_note(recording->session, false, "No GPU, so only the host is recorded: %s.",
-                           view->no_gpu_reason ? view->no_gpu_reason : "no driver lists one");
+    return explain_no_gpu(levels, recording);
 }
 
 void fm_levels_free(fm_levels *levels)

@@ -12,7 +12,7 @@ typedef struct fm_levels {
     bool gpus_explained;
     FM_VEC(int64_t) contexts; /* by the survey's GPU: the least seen beyond the pool, or 0 */
     FM_VEC(struct fm_levels_holder) holders; /* the processes last seen on a GPU */
-    bool failed;                             /* the job has ended badly */
+    bool ended, failed;                      /* the job has ended; badly */
 } fm_levels;
 
 /* Between fm_books_open() and fm_books_close(). */

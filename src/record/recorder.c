@@ -312,6 +312,7 @@ static int conclude(fm_recorder *recorder, fm_outcome outcome)
 {
     fm_session *session = recorder->recording.session;
     recorder->levels.used_floor = outcome.resident_high + 1;
+    recorder->levels.ended = true;
     recorder->levels.failed = outcome.exit_code > 0;
     FM_TRY(receive_ledgers(recorder));
     FM_TRY(tick(recorder, true));

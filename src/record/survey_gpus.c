@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "collect/visibility.h"
+#include "model/readings.h"
 
 void fm_notes_add(fm_notes *notes, const char *subject, const char *text)
 {
@@ -138,7 +139,7 @@ static const char *why_none(const fm_gpus *gpus)
     if (!gpus->poller)
         return "GPUs were left out";
     if (!gpus->reading.number)
-        return "the GPU driver does not answer";
+        return FM_DRIVER_HUNG;
     return gpus->reading.failure[0] ? gpus->reading.failure
                                     : "no NVIDIA, AMD or Intel driver was found";
 }

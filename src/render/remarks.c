@@ -1,5 +1,10 @@
 #include "render/remarks.h"
 
+#include <string.h>
+
+#include "base/text.h"
+#include "model/readings.h"
+
 static int add(fm_remarks *remarks, bool warning, const char *text)
 {
     size_t before = remarks->pool.all.count;
@@ -31,6 +36,17 @@ static int explain_silent_gpu(fm_remarks *remarks, const fm_session *session)
                "cudaMallocAsync and other frameworks bypass it.");
 }
 
+/* That no driver lists a GPU is noted at the start, before a framework may turn out to have one. */
+static int add_note(fm_remarks *remarks, const fm_session *session, const fm_note *note,
+                    bool warnings)
+{
+    if (!fm_text_starts(note->text, FM_NOTE_NO_GPU) || !fm_session_has_gpu(session))
+        return note->warning == warnings ? add(remarks, warnings, note->text) : 0;
+    char text[512];
+    snprintf(text, sizeof text, FM_NOTE_NO_READINGS "%s", note->text + strlen(FM_NOTE_NO_GPU));
+    return warnings ? add(remarks, true, text) : 0;
+}
+
 int fm_remarks_gather(fm_remarks *out, const fm_job *job)
 {
     FM_EACH (warning, &job->warnings)
@@ -38,8 +54,7 @@ int fm_remarks_gather(fm_remarks *out, const fm_job *job)
     for (int warning = 1; warning >= 0; warning--) {
         FM_EACH (session, &job->sessions) {
             FM_EACH (note, &(*session)->notes)
-                if (note->warning == warning)
-                    FM_TRY(add(out, warning, note->text));
+                FM_TRY(add_note(out, *session, note, warning));
             if (warning)
                 FM_TRY(explain_silent_gpu(out, *session));
         }
