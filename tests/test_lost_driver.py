@@ -27,3 +27,11 @@ def test_a_driver_that_never_answers_is_stated(tmp_path):
     (tmp_path / "hang").touch()
     run = Recording(tmp_path, "true", prefix=(GPUSIM, "--hang-while", tmp_path / "hang", "--"))
     assert MISSING + "the GPU driver does not answer." in run.report["warnings"]
+
+
+def test_a_limit_that_the_driver_refuses_is_explained(tmp_path):
+    run = record_script(tmp_path, HOLDS, prefix=(GPUSIM, "--fail", "MemoryInfo:999", "--"))
+    assert run.space("gpu0")["limit_bytes"] is None
+    assert run.report["warnings"] == [
+        "gpu0's limit and total use could not be read: the driver failed with NVML error 999."
+    ]

@@ -22,6 +22,7 @@ typedef struct fm_gpu_device {
     const char *node; /* part of a path that its users keep open; NULL if its pids are ours */
     bool unified, lost;
     bool listed; /* the driver gave a list of its users, even an empty one */
+    int error;   /* NVML's code, if it has just failed to give `limit` and `used`; else 0 */
     int64_t limit, used;
 } fm_gpu_device;
 typedef FM_VEC(fm_gpu_device) fm_gpu_devices;

@@ -369,7 +369,9 @@ static int read_card(fm_gpu_state *state, nvml *self, card *gpu, const fm_gpu_qu
         gpu->list_at = moved || list_code != NVML_OK ? 0 : query->now + LIST_PERIOD;
     }
     device->lost = is_lost(code);
-    if (device->lost || (device->instance >= 0 && code == NVML_INVALID_ARGUMENT)) {
+    bool stale = device->lost || (device->instance >= 0 && code == NVML_INVALID_ARGUMENT);
+    device->error = stale || fm_known(device->used) ? NVML_OK : code;
+    if (stale) {
         fm_gpu_drop_clients(state, gpu->device);
         device->used = FM_UNKNOWN;
         device->listed = false;

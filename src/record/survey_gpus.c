@@ -84,8 +84,12 @@ static void identify(fm_survey_gpu *view, const fm_gpu_devices *devices,
     memcpy(view->product, device->product, sizeof view->product);
 }
 
-static void tell(fm_notes *notes, unsigned *told, const fm_survey_gpu *view)
+static void tell(fm_notes *notes, unsigned *told, const fm_survey_gpu *view, int error)
 {
+    char unread[128];
+    snprintf(unread, sizeof unread,
+             "'s limit and total use could not be read: the driver failed with NVML error %d.",
+             error);
     const struct {
         bool applies;
         const char *text;
@@ -96,6 +100,7 @@ static void tell(fm_notes *notes, unsigned *told, const fm_survey_gpu *view)
         {view->basis == FM_SURVEY_WHOLE_DEVICE && fm_known(view->used),
          "'s used memory is the whole device's and may include other programs: the driver does not "
          "show which part is this job's."},
+        {error != 0, unread},
     };
     for (size_t i = 0; i < FM_COUNT(all); i++) {
         if (all[i].applies && !(*told & 1U << i))
@@ -127,7 +132,7 @@ static int show(fm_notes *notes, fm_gpus *gpus)
             view->in_use = claim->in_use;
             view->basis = claim->basis;
         }
-        tell(notes, &gpus->told.items[i], view);
+        tell(notes, &gpus->told.items[i], view, device->error);
     }
     gpus->shown = reading->number;
     gpus->was_stalled = reading->stalled;
