@@ -1,6 +1,10 @@
 """A GPU driver that fails, hangs or loses its card: what is said, and what passes a gate."""
 
-from support import GPUSIM, Recording, record_script
+import subprocess
+
+import pytest
+
+from support import FLOODMARK, GPUSIM, Recording, floodmark, record_script, report, wait_for
 
 MISSING = "Readings from the GPU driver are missing: "
 
@@ -35,3 +39,40 @@ def test_a_limit_that_the_driver_refuses_is_explained(tmp_path):
     assert run.report["warnings"] == [
         "gpu0's limit and total use could not be read: the driver failed with NVML error 999."
     ]
+
+
+def warned(runs, words):
+    return any(words in warning for warning in report(runs)["warnings"])
+
+
+def assert_only_the_host_passes(runs):
+    for gate in ["--max-peak", "gpu0=2GiB"], ["--max-peak", "gpu=2GiB"], ["--no-leak"], []:
+        done = floodmark("check", *gate, runs)
+        assert done.returncode == 4, done.stdout
+        assert "The readings of gpu0 have a gap" in " ".join(done.stdout.split())
+    assert floodmark("check", "--max-peak", "host=8GiB", runs).returncode == 0
+
+
+@pytest.mark.parametrize(("flag", "words"), [("--hang-while", "for long"), ("--lose-on", "lost")])
+def test_a_gpu_whose_readings_stopped_passes_no_gate(tmp_path, flag, words):
+    runs, trigger = tmp_path / "runs", tmp_path / "trigger"
+    run = [GPUSIM, flag, trigger, "--", FLOODMARK, "run", "-o", runs, "gpusim-hold", "0", "1GiB"]
+    with subprocess.Popen(run, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        wait_for(lambda: "1.1 GiB" in floodmark("report", runs).stdout)
+        trigger.touch()
+        wait_for(lambda: warned(runs, words))
+    assert_only_the_host_passes(runs)
+
+
+def test_a_hang_before_a_gpus_first_reading_fails_its_gates(tmp_path):
+    runs, trigger = tmp_path / "runs", tmp_path / "trigger"
+    trigger.touch()
+    prefix = GPUSIM, "--hang-while", trigger, "--slow-call", "MemoryInfo", "--"
+    run = [*prefix, FLOODMARK, "run", "-o", runs, "gpusim-hold", "0", "1GiB"]
+    with subprocess.Popen(run, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        wait_for(lambda: "does not answer" in floodmark("report", runs).stdout)
+        trigger.unlink()
+        wait_for(lambda: "1.1 GiB" in floodmark("report", runs).stdout)
+    assert_only_the_host_passes(runs)

@@ -4,6 +4,8 @@
 
 #include "analyze/context.h"
 #include "analyze/shortage.h"
+#include "base/text.h"
+#include "model/readings.h"
 
 /* Resident memory differs by about this much between two runs of the same job. */
 #define NOISE (8 * FM_MIB)
@@ -42,16 +44,40 @@ static const char *shortfall(const fm_job *job)
     return NULL;
 }
 
-static void qualify(fm_buf *out, const fm_job *job, const char *name, bool peak)
+/* Whether a gate on `asked` is about this space. NULL asks about all, and "gpu" about every GPU. */
+static bool concerns(const char *asked, const fm_space *space)
 {
-    const char *reason = shortfall(job);
-    if (reason)
-        fm_buf_printf(out, " The %s %s, so %s.", name, reason,
-                      peak ? "it may need more" : "a whole run may show more");
+    return !asked || strcmp(asked, space->name) == 0 ||
+           (space->kind == FM_SPACE_GPU && strcmp(asked, "gpu") == 0);
 }
 
-/* Adds a gate that the readings meet. It fails if they do not cover what was asked about. */
-static int add_met(fm_gates *gates, const char *name, const fm_job *job, bool peak, fm_buf *message)
+/* The name of a space that was asked about and whose readings have a gap, or NULL. */
+static const char *find_gap(const fm_job *job, const char *asked)
+{
+    FM_EACH (session, &job->sessions) {
+        FM_EACH (space, &(*session)->spaces)
+            if (concerns(asked, space) && fm_space_has_gap(*session, space))
+                return space->name;
+        if (asked && fm_text_starts(asked, "gpu") && fm_session_driver_hung(*session))
+            return asked;
+    }
+    return NULL;
+}
+
+static void qualify(fm_buf *out, const fm_job *job, const char *name, const char *space)
+{
+    const char *reason = shortfall(job);
+    if (!reason && find_gap(job, space))
+        reason = "has a gap in its GPU readings";
+    if (reason)
+        fm_buf_printf(out, " The %s %s, so %s.", name, reason,
+                      space ? "it may need more" : "a whole run may show more");
+}
+
+/* Adds a gate that the readings meet. It fails if they do not cover what was asked about: the peak
+ * of `space`, or with NULL the whole job. */
+static int add_met(fm_gates *gates, const char *name, const fm_job *job, const char *space,
+                   fm_buf *message)
 {
     if (job->superseded) {
         fm_buf_printf(message, " %s", job->superseded);
@@ -66,7 +92,13 @@ static int add_met(fm_gates *gates, const char *name, const fm_job *job, bool pe
             return add(gates, name, false, message);
         }
     }
-    qualify(message, job, "job", peak);
+    const char *unread = find_gap(job, space);
+    if (unread) {
+        fm_buf_printf(message, " The readings of %s have a gap, so part of the job is unknown.",
+                      unread);
+        return add(gates, name, false, message);
+    }
+    qualify(message, job, "job", space);
     return add(gates, name, true, message);
 }
 
@@ -88,9 +120,7 @@ int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int6
         for (uint32_t i = 0; i < (*session)->spaces.count; i++) {
             const fm_space *each = &(*session)->spaces.items[i];
             int64_t own = each->levels[gated_level(each)].peak;
-            if (own > peak && strcmp(space, each->kind == FM_SPACE_GPU && !strcmp(space, "gpu")
-                                                ? "gpu"
-                                                : each->name) == 0) {
+            if (own > peak && concerns(space, each)) {
                 fullest = *session;
                 index = i;
                 peak = own;
@@ -110,7 +140,7 @@ int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int6
     fm_buf_printf(&message, "%s %s.", peak > bytes ? "" : "within", fm_bytes_label(bytes).text);
     fm_finding over = fm_finding_blank("max_peak", "", fullest, index);
     if (peak <= bytes)
-        return add_met(gates, "max_peak", job, true, &message);
+        return add_met(gates, "max_peak", job, space, &message);
     fm_blame_largest(&message, &over, FM_AT_PEAK);
     return add(gates, "max_peak", false, &message);
 }
@@ -132,7 +162,7 @@ static int forbid(fm_gates *gates, const char *name, const fm_job *job, const fm
     if (gates->list.count > before)
         return 0;
     fm_buf_text(&message, all_clear);
-    return add_met(gates, name, job, false, &message);
+    return add_met(gates, name, job, NULL, &message);
 }
 
 int fm_gate_no_leak(fm_gates *gates, const fm_job *job, const fm_findings *findings)
@@ -202,8 +232,9 @@ static int compare_space(fm_gates *gates, const fm_diff *diff, const fm_space_ch
         fm_buf_printf(&message, " The baseline may not be the newest. %s",
                       diff->jobs[FM_BEFORE]->superseded);
     if (excess <= 0)
-        return add_met(gates, "baseline", diff->jobs[FM_AFTER], true, &message);
-    qualify(&message, diff->jobs[FM_BEFORE], "baseline", true);
+        return add_met(gates, "baseline", diff->jobs[FM_AFTER], change->name, &message);
+    qualify(&message, diff->jobs[FM_BEFORE], "baseline",
+            change->sessions[FM_BEFORE]->spaces.items[change->spaces[FM_BEFORE]].name);
     return add(gates, "baseline", false, &message);
 }
 

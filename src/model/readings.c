@@ -7,3 +7,31 @@ bool fm_session_has_gpu(const fm_session *session)
             return true;
     return false;
 }
+
+bool fm_session_driver_hung(const fm_session *session)
+{
+    return fm_session_noted(session, FM_NOTE_LONG_HANG) ||
+           fm_session_noted(session, FM_NOTE_NO_READINGS FM_DRIVER_HUNG);
+}
+
+bool fm_space_has_gap(const fm_session *session, const fm_space *space)
+{
+    if (space->kind != FM_SPACE_GPU || session->origin)
+        return false;
+    if ((space->flags & FM_SPACE_LOST) || fm_session_driver_hung(session))
+        return true;
+    const fm_series *used = &space->levels[FM_USED].series;
+    int64_t total = 0;
+    for (size_t i = 0; i < used->points.count; i++) {
+        const fm_point *point = &used->points.items[i];
+        if (fm_known(point->last))
+            continue;
+        /* A merged point's readings may have gone on to the end of its step. */
+        int64_t from = point->time + (fm_known(point->high) ? used->step : 0);
+        int64_t to = i + 1 < used->points.count ? point[1].time : session->duration;
+        if (to - from > FM_HICCUP)
+            return true;
+        total += FM_MAX(to - from, 0);
+    }
+    return total > FM_MAX(session->duration / 10, FM_SECOND);
+}

@@ -158,6 +158,8 @@ int fm_gpus_update(fm_survey_view *view, fm_notes *notes, fm_gpus *gpus, const f
         FM_TRY(describe_job(&gpus->job, tree));
         FM_TRY(fm_poller_exchange(reading, gpus->poller, &gpus->job, now));
     }
+    if (!gpus->was_stalled)
+        gpus->stalled_since = now;
     if (reading->number != gpus->shown || reading->stalled != gpus->was_stalled)
         FM_TRY(show(notes, gpus));
     view->gpus = gpus->views.items;
@@ -167,6 +169,12 @@ int fm_gpus_update(fm_survey_view *view, fm_notes *notes, fm_gpus *gpus, const f
     if (view->gpu_count && reading->stalled && !gpus->told_stalled) {
         fm_notes_add(notes, "", "The GPU driver stopped answering, so GPU figures have a gap.");
         gpus->told_stalled = true;
+    }
+    /* A series cannot show a gap before its first reading, or one that merging has closed. */
+    if (view->gpu_count && reading->stalled && now - gpus->stalled_since > FM_HICCUP &&
+        !gpus->told_long_hang) {
+        fm_notes_add(notes, "", FM_NOTE_LONG_HANG "so a GPU's peak may have been missed.");
+        gpus->told_long_hang = true;
     }
     if (view->gpu_count && reading->failure[0] && !gpus->told_failure) {
         fm_buf_text(&notes->text, "Some GPUs are not recorded: ");

@@ -17,7 +17,8 @@ typedef struct fm_gpus {
     uint64_t shown; /* the number of the reading in `views` */
     FM_VEC(fm_survey_gpu) views;
     FM_VEC(unsigned) told; /* for each device, a bit for each note given */
-    bool was_stalled, told_stalled, told_failure;
+    int64_t stalled_since;
+    bool was_stalled, told_stalled, told_long_hang, told_failure;
 } fm_gpus;
 
 /* Free it after a failure too. */
