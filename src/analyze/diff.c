@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "model/readings.h"
 
 /* What two lines must share to be the same line. Each pass pairs what the stricter ones left. */
 enum {
@@ -166,7 +167,15 @@ static int compare_lines(fm_space_change *change, fm_lines lines[FM_SIDES])
 int64_t fm_change_peak(const fm_space_change *change, int side, fm_level level)
 {
     const fm_session *session = change->sessions[side];
-    return session ? session->spaces.items[change->spaces[side]].levels[level].peak : FM_UNKNOWN;
+    return session ? fm_level_peak(&session->spaces.items[change->spaces[side]], level)
+                   : FM_UNKNOWN;
+}
+
+bool fm_change_is_bound(const fm_space_change *change, int side, fm_level level)
+{
+    const fm_session *session = change->sessions[side];
+    return session && level == FM_USED &&
+           fm_peak_is_bound(session, &session->spaces.items[change->spaces[side]]);
 }
 
 static int enter_space(fm_diff *diff, int side, const fm_session *session, uint32_t index)
@@ -180,7 +189,7 @@ static int enter_space(fm_diff *diff, int side, const fm_session *session, uint3
     fm_space_change *change = &diff->spaces.items[at];
     fm_level level = fm_space_main_level(space);
     if (!change->sessions[side] ||
-        space->levels[level].peak > fm_change_peak(change, side, level)) {
+        fm_level_peak(space, level) > fm_change_peak(change, side, level)) {
         change->sessions[side] = session;
         change->spaces[side] = index;
     }

@@ -34,6 +34,8 @@ void fm_diff_free(fm_diff *diff);
 
 /* A level's peak on one side, or FM_UNKNOWN. */
 int64_t fm_change_peak(const fm_space_change *change, int side, fm_level level);
+/* Whether that is only a lower bound. */
+bool fm_change_is_bound(const fm_space_change *change, int side, fm_level level);
 
 static inline int64_t fm_line_growth(const fm_line_change *change)
 {

@@ -102,15 +102,6 @@ static int add_met(fm_gates *gates, const char *name, const fm_job *job, const c
     return add(gates, name, true, message);
 }
 
-/* A card charges at least the pool, which is still known when its driver is not. */
-static fm_level gated_level(const fm_space *space)
-{
-    fm_level level = fm_space_main_level(space);
-    bool unseen =
-        space->kind == FM_SPACE_GPU && space->levels[FM_RESERVED].peak > space->levels[level].peak;
-    return unseen ? FM_RESERVED : level;
-}
-
 int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int64_t bytes)
 {
     const fm_session *fullest = NULL;
@@ -119,7 +110,7 @@ int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int6
     FM_EACH (session, &job->sessions) {
         for (uint32_t i = 0; i < (*session)->spaces.count; i++) {
             const fm_space *each = &(*session)->spaces.items[i];
-            int64_t own = each->levels[gated_level(each)].peak;
+            int64_t own = fm_space_peak(each);
             if (own > peak && concerns(space, each)) {
                 fullest = *session;
                 index = i;
@@ -133,8 +124,10 @@ int fm_gate_max_peak(fm_gates *gates, const fm_job *job, const char *space, int6
         return add(gates, "max_peak", false, &message);
     }
     const fm_space *found = &fullest->spaces.items[index];
-    fm_buf_printf(&message, "%s peaked at %s %s, ", found->name, fm_bytes_label(peak).text,
-                  level_names[gated_level(found)]);
+    fm_level level = fm_space_peak_level(found);
+    fm_buf_printf(&message, "%s peaked at %s%s %s, ", found->name,
+                  level == FM_USED && fm_peak_is_bound(fullest, found) ? "no less than " : "",
+                  fm_bytes_label(peak).text, level_names[level]);
     if (peak > bytes)
         fm_buf_printf(&message, "%s over", fm_bytes_label(peak - bytes).text);
     fm_buf_printf(&message, "%s %s.", peak > bytes ? "" : "within", fm_bytes_label(bytes).text);
@@ -189,7 +182,8 @@ int fm_gate_no_critical(fm_gates *gates, const fm_job *job, const fm_findings *f
 static bool misses_peak(const fm_space_change *change, int side)
 {
     const fm_session *session = change->sessions[side];
-    return session && gated_level(&session->spaces.items[change->spaces[side]]) == FM_RESERVED;
+    return session &&
+           fm_space_peak_level(&session->spaces.items[change->spaces[side]]) == FM_RESERVED;
 }
 
 static int compare_space(fm_gates *gates, const fm_diff *diff, const fm_space_change *change,
@@ -216,7 +210,8 @@ static int compare_space(fm_gates *gates, const fm_diff *diff, const fm_space_ch
                       change->sessions[FM_AFTER] ? "the baseline" : "this job");
         return add(gates, "baseline", false, &message);
     }
-    fm_buf_printf(&message, "%s peaked at %s %s, against the baseline's %s.", change->name,
+    fm_buf_printf(&message, "%s peaked at %s%s %s, against the baseline's %s.", change->name,
+                  fm_change_is_bound(change, FM_AFTER, worst) ? "no less than " : "",
                   fm_bytes_label(fm_change_peak(change, FM_AFTER, worst)).text, level_names[worst],
                   fm_bytes_label(fm_change_peak(change, FM_BEFORE, worst)).text);
     FM_EACH (line, &change->lines) {

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "model/lines.h"
+#include "model/readings.h"
 
 enum {
     MOST_LINES = 5
@@ -92,7 +93,7 @@ static int64_t value_of(const struct metric *metric, const fm_session *session, 
     if (metric->figure == LAST)
         return fm_series_at(&gauge->series, INT64_MAX);
     if (metric->figure != REFUSALS)
-        return metric->figure == PEAK ? gauge->peak : space->limit;
+        return metric->figure == PEAK ? fm_level_peak(space, metric->level) : space->limit;
     /* Refusals are heard only where allocations are followed. */
     bool heard =
         fm_known(space->levels[FM_ALLOCATED].peak) && session->timeline != FM_TIMELINE_NONE;

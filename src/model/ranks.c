@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "model/readings.h"
+
 const fm_gauge *fm_rank_gauge(const fm_rank *rank, uint32_t space, fm_level level)
 {
     const fm_session *session = rank->session;
@@ -118,8 +120,7 @@ static void measure(fm_rank *rank)
         rank->peak = FM_MAX(rank->peak, session->processes.items[rank->process].resident);
     else
         rank->peak = FM_MAX(rank->peak, peak_on_card(rank));
-    int64_t fullest =
-        FM_MAX(space->levels[fm_space_main_level(space)].peak, space->levels[FM_EVERYONE].peak);
+    int64_t fullest = FM_MAX(fm_space_peak(space), space->levels[FM_EVERYONE].peak);
     if (fm_known(space->limit))
         rank->headroom = FM_MAX(space->limit - FM_MAX(fullest, rank->peak), 0);
 }

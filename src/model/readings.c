@@ -35,3 +35,32 @@ bool fm_space_has_gap(const fm_session *session, const fm_space *space)
     }
     return total > FM_MAX(session->duration / 10, FM_SECOND);
 }
+
+fm_level fm_space_peak_level(const fm_space *space)
+{
+    fm_level level = fm_space_main_level(space);
+    int64_t pool = space->levels[FM_RESERVED].peak;
+    /* A pool beyond the limit was not all on the card. */
+    bool missed = space->kind == FM_SPACE_GPU && pool > space->levels[level].peak &&
+                  (!fm_known(space->limit) || pool <= space->limit);
+    return missed ? FM_RESERVED : level;
+}
+
+int64_t fm_space_peak(const fm_space *space)
+{
+    return space->levels[fm_space_peak_level(space)].peak;
+}
+
+int64_t fm_level_peak(const fm_space *space, fm_level level)
+{
+    int64_t peak = space->levels[level].peak;
+    bool raised = level >= FM_USED && fm_known(peak) && space->kind == FM_SPACE_GPU &&
+                  fm_space_peak_level(space) == FM_RESERVED;
+    return raised ? FM_MAX(peak, space->levels[FM_RESERVED].peak) : peak;
+}
+
+bool fm_peak_is_bound(const fm_session *session, const fm_space *space)
+{
+    return fm_known(space->levels[FM_USED].peak) &&
+           (fm_space_peak_level(space) != FM_USED || fm_space_has_gap(session, space));
+}

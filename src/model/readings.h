@@ -21,3 +21,14 @@ bool fm_session_driver_hung(const fm_session *session);
 /* Whether a GPU's used memory went unread for more than a hiccup. Never true of another tool's
  * file, or where there was no driver to read. */
 bool fm_space_has_gap(const fm_session *session, const fm_space *space);
+
+/* The level that gives a space's peak: its main one, or a GPU's pool where the driver missed that.
+ * A card charges at least the pool, which is still known when its driver is not. */
+fm_level fm_space_peak_level(const fm_space *space);
+int64_t fm_space_peak(const fm_space *space);
+
+/* One level's peak. Where used or everyone's is known, it is at least such a pool. */
+int64_t fm_level_peak(const fm_space *space, fm_level level);
+
+/* Whether the used peak is known only as a lower bound. */
+bool fm_peak_is_bound(const fm_session *session, const fm_space *space);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "formats/json_writer.h"
 #include "render/remarks.h"
+#include "render/render.h"
 
 static const char *const side_names[] = {"before", "after"};
 
@@ -23,10 +24,13 @@ static void put_peaks(fm_screen *screen, const fm_space_change *change)
         int64_t after = fm_change_peak(change, FM_AFTER, level);
         if ((!fm_known(before) && !fm_known(after)) || level == FM_RESERVED)
             continue;
+        bool bounds[] = {fm_change_is_bound(change, FM_BEFORE, level),
+                         fm_change_is_bound(change, FM_AFTER, level)};
         fm_screen_pad(screen, FM_MAX(6, screen->column + 1));
         fm_screen_put(screen, FM_PLAIN, "peak %-9s  %10s -> %10s", names[level],
-                      fm_bytes_label(before).text, fm_bytes_label(after).text);
-        if (fm_known(before) && fm_known(after))
+                      fm_bound_label(before, bounds[FM_BEFORE]).text,
+                      fm_bound_label(after, bounds[FM_AFTER]).text);
+        if (fm_known(before) && fm_known(after) && !bounds[FM_BEFORE] && !bounds[FM_AFTER])
             fm_screen_put(screen, after > before ? FM_YELLOW : FM_PLAIN, "  %s",
                           change_label(after - before, false).text);
         fm_screen_newline(screen);
@@ -138,6 +142,8 @@ void fm_render_diff_json(fm_buf *out, const fm_diff *diff)
         for (int side = 0; side < FM_SIDES; side++) {
             fm_json_object(&json, side_names[side]);
             fm_json_known(&json, "used_peak_bytes", fm_change_peak(change, side, FM_USED));
+            fm_json_flag(&json, "used_peak_is_lower_bound",
+                         fm_change_is_bound(change, side, FM_USED));
             fm_json_known(&json, "reserved_peak_bytes", fm_change_peak(change, side, FM_RESERVED));
             fm_json_known(&json, "allocated_peak_bytes",
                           fm_change_peak(change, side, FM_ALLOCATED));

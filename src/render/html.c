@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "model/readings.h"
 #include "render/html_data.h"
 #include "render/names.h"
 #include "render/remarks.h"
@@ -62,16 +63,18 @@ static void put_space_summary(fm_json *json, fm_html_run run, const fm_session *
     static const char *const kinds[] = {"host", "gpu", "shm"};
     const fm_space *space = &session->spaces.items[index];
     const fm_gauge *main = &space->levels[fm_space_main_level(space)];
+    int64_t peak = fm_space_peak(space);
     fm_json_object(json, NULL);
     fm_json_text(json, "name", space->name);
     fm_json_text(json, "label", fm_space_label(session, index, run.job).text);
     fm_json_text(json, "kind", kinds[space->kind]);
     fm_json_known(json, "limit", space->limit);
-    fm_json_known(json, "peak", main->peak);
+    fm_json_known(json, "peak", peak);
+    fm_json_flag(json, "atLeast", fm_peak_is_bound(session, space));
     fm_json_known(json, "urgency", (int64_t)(100 * fm_space_urgency(session, index, run.findings)));
     /* Cards are compared by eye, so an idle one must not look full. */
-    bool to_limit = space->kind == FM_SPACE_GPU || main->peak > space->limit / 4;
-    int64_t top = to_limit ? FM_MAX(space->limit, main->peak) : main->peak;
+    bool to_limit = space->kind == FM_SPACE_GPU || peak > space->limit / 4;
+    int64_t top = to_limit ? FM_MAX(space->limit, peak) : peak;
     fm_html_put_sketch(json, "sketch", &main->series, 0, session->duration, SKETCH_COLUMNS, top);
     fm_json_object_end(json);
 }

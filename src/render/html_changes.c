@@ -32,6 +32,7 @@ static void put_space(fm_json *json, const fm_diff *diff, const fm_space_change 
         fm_json_known(json, "session",
                       fm_html_session_index(diff->jobs[side], change->sessions[side]));
         fm_json_known(json, "space", fm_html_index(change->spaces[side]));
+        fm_json_flag(json, "atLeast", fm_change_is_bound(change, side, FM_USED));
         fm_json_array(json, "peaks");
         for (fm_level level = 0; level <= FM_USED; level++)
             fm_json_known(json, NULL, fm_change_peak(change, side, level));

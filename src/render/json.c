@@ -2,6 +2,7 @@
 #include "analyze/roles.h"
 #include "base/text.h"
 #include "formats/json_writer.h"
+#include "model/readings.h"
 #include "render/phases.h"
 #include "render/ranks.h"
 #include "render/remarks.h"
@@ -46,9 +47,9 @@ static void put_lines(fm_json *json, const char *key, fm_lines *lines, int rc)
     FM_RELEASE(lines);
 }
 
-static void put_peaks(fm_json *json, const fm_gauge *levels)
+static void put_peaks(fm_json *json, int64_t used, const fm_gauge *levels)
 {
-    fm_json_known(json, "used_peak_bytes", levels[FM_USED].peak);
+    fm_json_known(json, "used_peak_bytes", used);
     fm_json_known(json, "reserved_peak_bytes", levels[FM_RESERVED].peak);
     fm_json_known(json, "allocated_peak_bytes", levels[FM_ALLOCATED].peak);
 }
@@ -64,7 +65,7 @@ static void put_processes(fm_json *json, const fm_session *session, uint32_t spa
         fm_json_known(json, "pid", process->pid);
         fm_json_known(json, "rank", process->rank);
         fm_json_text(json, "command", process->command);
-        put_peaks(json, share->levels);
+        put_peaks(json, share->levels[FM_USED].peak, share->levels);
         fm_json_object_end(json);
     }
     fm_json_array_end(json);
@@ -105,9 +106,10 @@ static void put_space(fm_json *json, const fm_session *session, uint32_t index)
     fm_json_text(json, "product", space->product);
     fm_json_flag(json, "unified", space->flags & FM_SPACE_UNIFIED);
     fm_json_known(json, "limit_bytes", space->limit);
-    put_peaks(json, space->levels);
+    put_peaks(json, fm_level_peak(space, FM_USED), space->levels);
+    fm_json_flag(json, "used_peak_is_lower_bound", fm_peak_is_bound(session, space));
     fm_json_text(json, "used_basis", used_basis(space));
-    fm_json_known(json, "device_used_peak_bytes", space->levels[FM_EVERYONE].peak);
+    fm_json_known(json, "device_used_peak_bytes", fm_level_peak(space, FM_EVERYONE));
     fm_lines lines = {0};
     for (fm_moment moment = 0; moment < FM_MOMENTS; moment++)
         put_lines(json, moments[moment], &lines, fm_lines_at(&lines, session, index, moment));

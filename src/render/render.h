@@ -24,5 +24,8 @@ const fm_session *fm_job_outcome(fm_buf *out, const fm_job *job, const fm_findin
 /* How full a space got, from 0 to 1, and more for each finding about it. */
 double fm_space_urgency(const fm_session *session, uint32_t index, const fm_findings *findings);
 
-/* The highest peak among a session's spaces of one kind, or FM_UNKNOWN. */
-int64_t fm_session_highest(const fm_session *session, fm_space_kind kind);
+/* A size for a table's cell, as ">1.5 GiB" if it is only a lower bound. */
+fm_label fm_bound_label(int64_t bytes, bool bound);
+
+/* The highest peak among a session's spaces of one kind, or "-". */
+fm_label fm_highest_label(const fm_session *session, fm_space_kind kind);

@@ -5,6 +5,7 @@
 #include "analyze/context.h"
 #include "base/text.h"
 #include "formats/load.h"
+#include "model/readings.h"
 #include "os/file.h"
 #include "render/names.h"
 #include "render/phases.h"
@@ -220,7 +221,7 @@ static void put_remarks(fm_screen *screen, const fm_job *job, bool all)
 double fm_space_urgency(const fm_session *session, uint32_t index, const fm_findings *findings)
 {
     const fm_space *space = &session->spaces.items[index];
-    int64_t peak = space->levels[fm_space_main_level(space)].peak;
+    int64_t peak = fm_space_peak(space);
     double urgency = space->limit > 0 ? (double)peak / (double)space->limit : 0;
     FM_EACH (finding, &findings->list)
         if (finding->session == session && finding->space == index)
@@ -247,8 +248,7 @@ static int list_spaces(entries *out, const fm_job *job, const fm_findings *findi
 
 static int64_t peak_of(const entry *it)
 {
-    const fm_space *space = &it->session->spaces.items[it->space];
-    return space->levels[fm_space_main_level(space)].peak;
+    return fm_space_peak(&it->session->spaces.items[it->space]);
 }
 
 static int by_urgency(const void *left, const void *right)

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "formats/capture_schema.h"
 #include "model/lines.h"
+#include "model/readings.h"
 #include "render/text_refusal.h"
 
 enum {
@@ -29,9 +30,10 @@ void fm_describe_peak(fm_buf *out, const fm_session *session, const fm_space *sp
 {
     static const char *const suffixes[] = {" allocated", " reserved", "", " by all jobs"};
     fm_level main = fm_space_main_level(space);
-    fm_buf_printf(out, "%s%s%s%s", session->timeline == FM_TIMELINE_NONE ? "" : "peak ",
+    fm_buf_printf(out, "%s%s%s%s%s", session->timeline == FM_TIMELINE_NONE ? "" : "peak ",
+                  fm_peak_is_bound(session, space) ? "at least " : "",
                   space->flags & FM_SPACE_USED_INFERRED ? "~" : "",
-                  fm_bytes_label(space->levels[main].peak).text, suffixes[main]);
+                  fm_bytes_label(fm_space_peak(space)).text, suffixes[main]);
     if (fm_known(space->limit))
         fm_buf_printf(out, " of %s", fm_bytes_label(space->limit).text);
     if (space->flags & FM_SPACE_CGROUP_LIMIT)

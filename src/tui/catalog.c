@@ -74,7 +74,10 @@ void tui_put_session(tui_pen *pen, const tui_app *app, const fm_session *session
              : fm_session_failed(session) ? TUI_BAD
                                           : TUI_PLAIN,
              11, fm_outcome_label(session).text);
-    tui_size_cell(pen, TUI_PLAIN, fm_session_highest(session, FM_SPACE_HOST));
-    tui_size_cell(pen, TUI_PLAIN, fm_session_highest(session, FM_SPACE_GPU));
+    for (fm_space_kind kind = FM_SPACE_HOST; kind <= FM_SPACE_GPU; kind++) {
+        fm_label peak = fm_highest_label(session, kind);
+        tui_cell(pen, peak.text[0] == '-' ? TUI_DIM : TUI_PLAIN,
+                 -FM_MAX(TUI_SIZE_WIDTH, (int)strlen(peak.text)), peak.text);
+    }
     tui_put(pen, TUI_PLAIN, " %s", tui_short_command(fm_session_title(session)));
 }

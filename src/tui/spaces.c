@@ -1,7 +1,9 @@
 /* The job's spaces: which there are, which is charted, and a gauge for each. */
 #include <string.h>
 
+#include "model/readings.h"
 #include "render/names.h"
+#include "render/render.h"
 #include "tui/app.h"
 
 enum {
@@ -75,12 +77,13 @@ fm_label tui_space_name(const tui_app *app, tui_space space)
 int64_t tui_level_at(const fm_space *space, fm_level level, int64_t time)
 {
     const fm_gauge *gauge = &space->levels[level];
-    return fm_known(time) ? fm_series_at(&gauge->series, time) : gauge->peak;
+    return fm_known(time) ? fm_series_at(&gauge->series, time) : fm_level_peak(space, level);
 }
 
-static void draw_gauge(const tui_app *app, tui_pen pen, const fm_space *space, int64_t time,
-                       bool timed)
+static void draw_gauge(const tui_app *app, tui_pen pen, const fm_session *session,
+                       const fm_space *space, int64_t time)
 {
+    bool timed = session->timeline != FM_TIMELINE_NONE, bound = fm_peak_is_bound(session, space);
     fm_level main = fm_space_main_level(space);
     int64_t bytes = tui_level_at(space, main, time), limit = space->limit;
     int64_t everyone = tui_level_at(space, FM_EVERYONE, time);
@@ -97,7 +100,8 @@ static void draw_gauge(const tui_app *app, tui_pen pen, const fm_space *space, i
     if (limit > 0 && fm_known(bytes))
         snprintf(text, sizeof text, "%.0f%%", 100 * (double)bytes / (double)limit);
     tui_cell(&pen, ink, -5, text);
-    snprintf(text, sizeof text, "%s%s", space->flags & FM_SPACE_USED_INFERRED ? "~" : "",
+    snprintf(text, sizeof text, "%s%s%s", bound && !fm_known(time) ? ">" : "",
+             space->flags & FM_SPACE_USED_INFERRED ? "~" : "",
              fm_known(bytes) ? fm_bytes_label(bytes).text : "-");
     tui_cell(&pen, TUI_BOLD, -FM_MAX(TUI_SIZE_WIDTH, (int)strlen(text)), text);
     snprintf(text, sizeof text, "of %s", fm_bytes_label(limit).text);
@@ -106,7 +110,11 @@ static void draw_gauge(const tui_app *app, tui_pen pen, const fm_space *space, i
         tui_put(&pen, TUI_DIM, "peak");
     if (with_peak && timed) {
         tui_put(&pen, TUI_DIM, "peak ");
-        tui_size_cell(&pen, TUI_PLAIN, space->levels[main].peak);
+        fm_label least = fm_bound_label(fm_space_peak(space), true);
+        if (bound)
+            tui_cell(&pen, TUI_PLAIN, -FM_MAX(TUI_SIZE_WIDTH, (int)strlen(least.text)), least.text);
+        else
+            tui_size_cell(&pen, TUI_PLAIN, fm_space_peak(space));
     }
 }
 
@@ -134,6 +142,6 @@ void tui_draw_gauges(const tui_app *app, tui_box box, const tui_spaces *spaces, 
             own = time >= charted->duration
                       ? each.session->duration
                       : FM_MAX(time + (charted->start_unix_ns - each.session->start_unix_ns), 0);
-        draw_gauge(app, pen, space_of(each), own, each.session->timeline != FM_TIMELINE_NONE);
+        draw_gauge(app, pen, each.session, space_of(each), own);
     }
 }

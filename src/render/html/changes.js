@@ -1,6 +1,7 @@
 // What changed between two runs. Each row has two sides: before and after.
 
 function growth([before, after]) {
+  if (before.atLeast || after.atLeast) return null;
   return before.bytes === null || after.bytes === null ? null : after.bytes - before.bytes;
 }
 
@@ -24,7 +25,11 @@ function growthCells(sides, scale) {
       sides.some((side) => side.estimated),
     );
   return [
-    sides.map((side) => bytesCell(side.bytes, side.estimated)),
+    sides.map((side) =>
+      side.atLeast
+        ? el("td.number", {}, `at least ${bytesText(side.bytes)}`)
+        : bytesCell(side.bytes, side.estimated),
+    ),
     el(
       "td.number",
       {},
@@ -53,7 +58,11 @@ function lineChangeRow(sides, scale, onShow) {
 }
 
 function peakChanges(change) {
-  const peaks = (level) => change.sides.map((side) => ({ bytes: side.peaks[level] }));
+  const peaks = (level) =>
+    change.sides.map((side) => ({
+      bytes: side.peaks[level],
+      atLeast: level === USED && side.atLeast,
+    }));
   const levels = [USED, RESERVED, ALLOCATED].map((level) => ({
     name: LEVEL_NAMES[level],
     sides: peaks(level),

@@ -97,7 +97,9 @@ class Panel {
     );
     const shown = new Set(urgent.slice(0, this.entries.length > MOST_TABS ? 4 : MOST_TABS));
     const size = (entry) =>
-      bytesText(entry.peak) + (entry.limit === null ? "" : ` of ${bytesText(entry.limit)}`);
+      (entry.atLeast ? "at least " : "") +
+      bytesText(entry.peak) +
+      (entry.limit === null ? "" : ` of ${bytesText(entry.limit)}`);
     const tabs = this.entries
       .filter((entry) => shown.has(entry))
       .map((entry) => {
