@@ -37,11 +37,13 @@ static inline int fm_bare_page_size(void)
 static inline long fm_bare_call(long number, long first, long second, long third, long fourth)
 {
 #ifdef __x86_64__
+    /* NOLINTBEGIN(portability-no-assembler): other processors take the branch below */
     register long r10 __asm__("r10") = fourth;
     __asm__ volatile("syscall"
                      : "+a"(number)
                      : "D"(first), "S"(second), "d"(third), "r"(r10)
                      : "rcx", "r11", "memory");
+    /* NOLINTEND(portability-no-assembler) */
     if (number >= 0)
         return number;
     errno = (int)-number;
