@@ -168,7 +168,7 @@ static void record(node *here, const char *directory)
         if (tick % (20000 / here->ranks) == 0)
             must(fm_store_drain(store, FM_NEVER));
         if (!here->first && (tick == here->ticks / 40 * 4 || tick == here->ticks)) {
-            must(fm_store_drain(store, FM_NEVER));
+            must(fm_store_settle(store)); /* or the compressor's buffers would count */
             printf("%zu\n", (mallinfo2().uordblks + mallinfo2().hblkhd) / 1024);
         }
     }

@@ -55,12 +55,17 @@ static void compress_last(fm_segments *segments)
     fm_error_set(0, "%s", error);
 }
 
-/* Returns whether it added a segment to those that are closed. */
-static bool close_segment(fm_segments *segments)
+void fm_segments_settle(fm_segments *segments)
 {
     if (segments->tidying)
         pthread_join(segments->tidier, NULL);
     segments->tidying = false;
+}
+
+/* Returns whether it added a segment to those that are closed. */
+static bool close_segment(fm_segments *segments)
+{
+    fm_segments_settle(segments);
     if (segments->fd < 0)
         return false;
     fm_file_close(&segments->fd);

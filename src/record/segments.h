@@ -34,6 +34,9 @@ int fm_segments_init(fm_segments *out, const char *directory, int64_t max_bytes)
  * in the background, so `segments` must not move. */
 int fm_segments_begin(fm_segments *segments, const void *blocks, size_t size);
 
+/* Waits for that to end. */
+void fm_segments_settle(fm_segments *segments);
+
 /* After a failure nothing can be appended until fm_segments_begin() has succeeded. */
 int fm_segments_append(fm_segments *segments, const void *blocks, size_t size);
 

@@ -158,6 +158,13 @@ int fm_store_drain(fm_store *store, int64_t deadline)
     return in_time ? fm_store_status(store) : fm_fail(FM_EOUTPUT, "the disk has stalled");
 }
 
+int fm_store_settle(fm_store *store)
+{
+    int rc = fm_store_drain(store, FM_NEVER);
+    fm_segments_settle(&store->segments); /* the thread is idle until this one puts more */
+    return rc;
+}
+
 void fm_store_free(fm_store *store, int64_t deadline)
 {
     if (!store)

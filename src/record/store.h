@@ -22,6 +22,9 @@ bool fm_store_overspends(const fm_store *store);
 /* Waits until all is written or `deadline` (steady clock), and fails if the store is failing. */
 int fm_store_drain(fm_store *store, int64_t deadline);
 
+/* The same without a deadline, and for compressing and pruning too. */
+int fm_store_settle(fm_store *store);
+
 /* Fails, with the cause, from a lost write until a segment has been begun again. */
 int fm_store_status(fm_store *store);
 

@@ -586,10 +586,8 @@ static void a_follower_outlives_rolling_compressing_and_pruning(void **state)
         assert_ok(follower ? fm_follower_update(follower)
                            : fm_follower_open(&follower, &session, *state, 0));
     }
-    const char *oldest = scratch_path(*state, "00000001" FM_SEGMENT_SUFFIX);
-    for (int i = 0; i < 20000 && fm_known(fm_path_size(oldest)); i++) /* a drain does not wait */
-        usleep(1000);
-    assert_false(fm_known(fm_path_size(oldest)));
+    assert_ok(fm_store_settle(store));
+    assert_false(fm_known(fm_path_size(scratch_path(*state, "00000001" FM_SEGMENT_SUFFIX))));
     assert_ok(fm_follower_update(follower));
     assert_int_equal(right_ticks(session), made.ticks);
     assert_int_equal(session->notes.count, 0);
