@@ -1,7 +1,9 @@
 """Long and wide jobs stay within their bounds and keep what matters. bench/scale.py times them."""
 
 import contextlib
+import itertools
 import re
+import statistics
 import subprocess
 import sys
 import time
@@ -78,8 +80,9 @@ def test_a_recorder_stays_within_its_budget_and_its_memory_stays_flat(tmp_path, 
     assert on_disk(runs) <= BUDGET
     assert largest_line(report(runs)) == (2, 300)
     assert not is_told(runs)
-    # 75,000 ticks lie between, so this is 7 bytes for each. The least leaves out rollovers.
-    assert min(sizes[125:]) - min(sizes[50:75]) < 512 << 10
+    # The first rollovers add buffers, so the ticks are judged by a typical 10,000 of them.
+    assert statistics.median(b - a for a, b in itertools.pairwise(sizes[::10])) < 32 << 10
+    assert min(sizes[-10:]) - sizes[10] < 4 * MIB
 
 
 def generate(runs, hours, nodes, ranks):
