@@ -237,24 +237,6 @@ def test_a_step_of_the_wall_clock_leaves_the_timeline_alone(tmp_path, stepping):
     assert (result["sessions"][0]["status"], result["warnings"]) == ("completed", [])
 
 
-@pytest.mark.parametrize(("flag", "words"), [("--hang-while", "answer"), ("--lose-on", "lost")])
-def test_a_failing_driver_is_stated_and_the_host_still_recorded(tmp_path, flag, words):
-    runs, trigger = tmp_path / "runs", tmp_path / "trigger"
-    run = [GPUSIM, flag, trigger, "--", FLOODMARK, "run", "-o", runs, "gpusim-hold", "0", "1GiB"]
-    with subprocess.Popen(run, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
-        wait_for(lambda: "1.1 GiB" in floodmark("report", runs).stdout)
-        trigger.touch()
-        wait_for(lambda: any(words in warning for warning in report(runs)["warnings"]))
-        process.communicate(timeout=120)
-    result = report(runs)
-    assert (process.returncode, result["sessions"][0]["exit_code"]) == (0, 0)
-    assert {space["name"] for space in result["spaces"] if space["used_peak_bytes"]} >= {
-        "host",
-        "gpu0",
-    }
-
-
 LOSES_CARD = """
 import sys, time, torch, floodmark
 

@@ -73,6 +73,7 @@ def test_a_gpu_whose_readings_stopped_passes_no_gate(tmp_path, flag, words):
         wait_for(lambda: "1.1 GiB" in floodmark("report", runs).stdout)
         trigger.touch()
         wait_for(lambda: warned(runs, words))
+    assert (process.returncode, report(runs)["sessions"][0]["exit_code"]) == (0, 0)
     assert_only_the_host_passes(runs)
     assert "peak at least 1.1 GiB" in floodmark("report", runs).stdout
 
